@@ -13,10 +13,10 @@ from kenpin.audit import advice, days
 from kenpin.audit.casts import reason_for
 from kenpin.audit.measure import rows_of
 from kenpin.audit.model import AuditedModel
-from kenpin.audit.resolve import parse_type
 from kenpin.audit.tree import fill
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 from kenpin.sql.parse import SqlError, to_sql
+from kenpin.sql.types import parse_type
 from kenpin.warehouses.base import QueryError, Warehouse
 
 # A day is empty below this part of the column's usual share, which allows for stragglers.

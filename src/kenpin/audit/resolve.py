@@ -17,6 +17,7 @@ from kenpin.audit.losses import may_lose
 from kenpin.audit.tree import aliased, is_aggregate, with_ctes
 from kenpin.sql.parse import SqlError, to_sql
 from kenpin.sql.relations import find_cte, relation_key
+from kenpin.sql.types import parse_type
 from kenpin.warehouses.base import Column, Relation, Warehouse
 
 # Aliases that read each other can grow without bound when they are written out.
@@ -238,10 +239,3 @@ def _rename_repeated_outputs(query: exp.Expr) -> bool:
 
 def _normalized(name: exp.Identifier, dialect: str) -> str:
     return str(Dialect.get_or_raise(dialect).normalize_identifier(name.copy()).name)
-
-
-def parse_type(sql_type: str, dialect: str) -> exp.DataType:
-    try:
-        return exp.DataType.build(sql_type, dialect=dialect, udt=True)
-    except SqlglotError:
-        return exp.DataType(this=exp.DType.UNKNOWN)

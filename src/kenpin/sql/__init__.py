@@ -1,1 +1,1 @@
-"""SQL as a tree: parse it, swap its relations, write literals. Knows no connection."""
+"""SQL as a tree: parse it, swap its relations, tell types, write literals. Knows no engine."""

@@ -67,7 +67,7 @@ def kind_of(type_: DataType | None) -> Kind:
 def limit_of(type_: DataType) -> int | None:
     """Return the decimal places, digits of a second, or characters that a type says it keeps.
 
-    >>> spellings = ["numeric(9, 2)", "numeric(9)", "numeric", "varchar(5)", "timestamp_ms"]
+    >>> spellings = ["numeric(9, 2)", "numeric(9)", "numeric", "varchar(5)", "time(3)"]
     >>> [limit_of(parse_type(spelling, "postgres")) for spelling in spellings]
     [2, 0, None, 5, 3]
     """

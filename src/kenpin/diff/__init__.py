@@ -1,5 +1,6 @@
 """Are two tables, or two builds of a project, equal?
 
-`tables.diff_tables` compares two tables or files, `revisions.diff_revisions` builds two versions
-of a project, and `existing.diff_existing` compares two builds that exist already.
+One module a way to ask: `tables` (two tables or files), `revisions` (build two versions) and
+`existing` (two builds that exist). They use `rows`, which compares two tables; `models`, which does
+that for each model of two builds; and `scratch`, which builds apart from real data.
 """

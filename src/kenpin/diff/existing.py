@@ -9,14 +9,14 @@ from typing import Any
 
 from dbt_common.invocation import get_invocation_id
 
-from kenpin.diff.build import Build
-from kenpin.diff.causes import find_root_causes
-from kenpin.diff.comparison import Comparison
-from kenpin.diff.graph import Graph, is_built
-from kenpin.diff.guard import Guard
-from kenpin.diff.guarded import GuardedDbt, Plan
+from kenpin.diff.models.all_models import Comparison
+from kenpin.diff.models.build import Build
+from kenpin.diff.models.graph import Graph, is_built
+from kenpin.diff.models.root_causes import find_root_causes
 from kenpin.diff.rules import FALSE_SAME, DiffOptions
-from kenpin.diff.scratch import scratch_project
+from kenpin.diff.scratch.dbt_process import GuardedDbt, Plan
+from kenpin.diff.scratch.guard import Guard
+from kenpin.diff.scratch.version import scratch_project
 from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, Project, ProjectOptions

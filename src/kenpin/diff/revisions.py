@@ -8,16 +8,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from kenpin.diff.build import Build
-from kenpin.diff.causes import find_root_causes
-from kenpin.diff.changes import affected_nodes
-from kenpin.diff.checkout import Repository
-from kenpin.diff.comparison import Comparison
-from kenpin.diff.graph import Graph, is_built, is_stateful
-from kenpin.diff.packages import have_same_packages, install_packages
-from kenpin.diff.places import scratch_places
+from kenpin.diff.models.all_models import Comparison
+from kenpin.diff.models.build import Build
+from kenpin.diff.models.changed_files import affected_nodes
+from kenpin.diff.models.graph import Graph, is_built, is_stateful
+from kenpin.diff.models.root_causes import find_root_causes
 from kenpin.diff.rules import FALSE_SAME, DiffOptions
-from kenpin.diff.scratch import Loader, ScratchBuild, scratch_project
+from kenpin.diff.scratch.databases import scratch_databases
+from kenpin.diff.scratch.dbt_packages import have_same_packages, install_packages
+from kenpin.diff.scratch.git_copies import Repository
+from kenpin.diff.scratch.version import Loader, ScratchVersion, scratch_project
 from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Project, ProjectOptions
@@ -94,8 +94,8 @@ def diff_revisions(
 
 def _check_out(
     real: Project, repository: Repository, revisions: Revisions, folder: Path, stack: ExitStack
-) -> list[ScratchBuild]:
-    places = stack.enter_context(scratch_places(real, folder, revisions.trusted, revisions.keep))
+) -> list[ScratchVersion]:
+    places = stack.enter_context(scratch_databases(real, folder, revisions.trusted, revisions.keep))
     trees = {label: repository.make_room(folder / label / "tree") for label in ("base", "head")}
     roots = repository.copy_revision(trees["base"]), repository.copy_working_tree(trees["head"])
     reuse = have_same_packages(*roots)
@@ -112,13 +112,13 @@ def _check_out(
             name = f"the base, {revisions.base}" if label == "base" else "the working tree"
             raise KenpinError(f"In {name}: {error.problem}") from error
         sides.append(
-            ScratchBuild(label, project, place, home, revisions.trusted, revisions.skip_hooks)
+            ScratchVersion(label, project, place, home, revisions.trusted, revisions.skip_hooks)
         )
     return sides
 
 
 def _choose(
-    sides: Sequence[ScratchBuild],
+    sides: Sequence[ScratchVersion],
     graph: Graph,
     repository: Repository,
     revisions: Revisions,
@@ -155,7 +155,7 @@ def _choose(
     return chosen
 
 
-def _build(sides: Sequence[ScratchBuild], ids: Collection[str]) -> tuple[Build, Build]:
+def _build(sides: Sequence[ScratchVersion], ids: Collection[str]) -> tuple[Build, Build]:
     with ThreadPoolExecutor(len(sides)) as pool:
         base, head = futures = [pool.submit(side.run, ids) for side in sides]
         try:
@@ -169,7 +169,7 @@ def _build(sides: Sequence[ScratchBuild], ids: Collection[str]) -> tuple[Build, 
 
 
 def _check_incremental_runs(
-    sides: Sequence[ScratchBuild],
+    sides: Sequence[ScratchVersion],
     graph: Graph,
     comparison: Comparison,
     results: dict[str, TableDiff],
@@ -216,7 +216,7 @@ def _merge(fresh: TableDiff, again: TableDiff, existing_rows: int, is_changed: b
     return result
 
 
-def _what_was_left_out(sides: Sequence[ScratchBuild], revisions: Revisions) -> Iterator[str]:
+def _what_was_left_out(sides: Sequence[ScratchVersion], revisions: Revisions) -> Iterator[str]:
     exports = {
         node.label for side in sides for node in side.wanted if node.materialized == "external"
     }

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from kenpin.diff.compare import compare
-from kenpin.diff.files import open_file
+from kenpin.diff.rows.compare import compare
+from kenpin.diff.rows.local_duckdb import LocalDuckDB, find_side, open_local_duckdb
+from kenpin.diff.rows.read_file import open_file
+from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import FALSE_SAME, DiffOptions, Key, Rules
-from kenpin.diff.sides import Side
-from kenpin.diff.workspace import Workspace, find_side, open_workspace
 from kenpin.errors import KenpinError, suggest
 from kenpin.progress import SILENT, Progress
 from kenpin.redact import redact
@@ -22,16 +22,16 @@ def diff_tables(
     """Compare two files, `FILE.duckdb:TABLE`s or database URLs. Reads only."""
     options = options or DiffOptions()
     with ExitStack() as stack:
-        workspace = stack.enter_context(open_workspace(options.memory_limit, progress))
+        local = stack.enter_context(open_local_duckdb(options.memory_limit, progress))
         (old, old_load), (new, new_load) = (
-            _open(address, workspace, stack) for address in (before, after)
+            _open(address, local, stack) for address in (before, after)
         )
         rules = _rules(options, old, new)
         try:
             old, new = old.where(options.where), new.where(options.where)
         except QueryError as error:
             raise KenpinError(f"--where does not fit both sides: {error.problem}") from error
-        result = compare(redact(f"{before} -> {after}"), *workspace.meet(old, new), rules)
+        result = compare(redact(f"{before} -> {after}"), *local.meet(old, new), rules)
     result.root_cause = result.failed
     if options.where:
         result.notes.append(f"Only rows where {options.where} were compared.")
@@ -39,14 +39,14 @@ def diff_tables(
     return Outcome("diff", tables=[result], notes=[] if result.failed else [FALSE_SAME])
 
 
-def _open(address: str, workspace: Workspace, stack: ExitStack) -> tuple[Side, LoadResult | None]:
+def _open(address: str, local: LocalDuckDB, stack: ExitStack) -> tuple[Side, LoadResult | None]:
     opened = open_table(address, read_only=True)
     if opened is None:
-        return open_file(address, workspace)
+        return open_file(address, local)
     warehouse, relation = stack.enter_context(opened[0]), opened[1]
-    warehouse.progress = workspace.progress
+    warehouse.progress = local.progress
     if warehouse.capabilities.in_process:
-        side = workspace.take(warehouse, {address: relation})[address]
+        side = local.take(warehouse, {address: relation})[address]
     else:
         side = find_side(warehouse, relation)
     if isinstance(side, KenpinError):

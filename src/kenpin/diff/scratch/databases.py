@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from kenpin.diff.guard import NotIsolatedError
+from kenpin.diff.scratch.guard import NotIsolatedError
 from kenpin.project import Node, Project
 from kenpin.storage import explain_storage_errors
 from kenpin.warehouses import QueryError, Relation, Warehouse
@@ -37,7 +37,7 @@ _COPY_TABLE = {
 }
 
 
-class Place(ABC):
+class ScratchDatabase(ABC):
     """One side's scratch place."""
 
     # The target that dbt gets.
@@ -69,7 +69,7 @@ class Place(ABC):
             )
 
 
-class DatabaseCopy(Place):
+class DatabaseCopy(ScratchDatabase):
     """The copy has the database's name, so that every name in the project leads into it."""
 
     schemas = None
@@ -146,7 +146,7 @@ def _is_file(path: str) -> bool:
     return not re.match(r"\w{2,}:", path) and "=" not in Path(path).name
 
 
-class ScratchSchemas(Place):
+class ScratchSchemas(ScratchDatabase):
     """One new schema stands in for each real one."""
 
     schemas: set[str]
@@ -177,9 +177,9 @@ class ScratchSchemas(Place):
 
 
 @contextmanager
-def scratch_places(
+def scratch_databases(
     real: Project, folder: Path, trusted: Collection[str], keep: bool
-) -> Iterator[tuple[Place, Place]]:
+) -> Iterator[tuple[ScratchDatabase, ScratchDatabase]]:
     """Yield a place for the base and one for the head. `folder` lasts as long as this run."""
     if real.adapter == "duckdb":
         base, head = (

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from kenpin.diff.build import Build
-from kenpin.diff.graph import BUILT, Graph, is_built, is_stateful, seeds_behind_sources
-from kenpin.diff.guard import Guard, NotIsolatedError
-from kenpin.diff.guarded import GuardedDbt, Plan
-from kenpin.diff.places import Place
-from kenpin.diff.python_models import writing_name
+from kenpin.diff.models.build import Build
+from kenpin.diff.models.graph import BUILT, Graph, is_built, is_stateful, seeds_behind_sources
+from kenpin.diff.scratch.databases import ScratchDatabase
+from kenpin.diff.scratch.dbt_process import GuardedDbt, Plan
+from kenpin.diff.scratch.guard import Guard, NotIsolatedError
+from kenpin.diff.scratch.python_models import writing_name
 from kenpin.errors import KenpinError
 from kenpin.project import DbtRun, Node, Project
 from kenpin.project.nodes import nodes_in
@@ -69,10 +69,10 @@ def scratch_project(
 
 
 @dataclass
-class ScratchBuild:
+class ScratchVersion:
     label: str
     project: Project
-    place: Place
+    place: ScratchDatabase
     # All that it writes on this machine is in here.
     folder: Path
     trusted: Collection[str]

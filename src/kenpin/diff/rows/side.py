@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from kenpin.diff.engines import Engine, engine_of
-from kenpin.diff.families import EXACT_NUMBERS, MOMENTS, Family, family_of
+from kenpin.diff.rows.hash_sql import Engine, engine_of
+from kenpin.diff.rows.type_families import EXACT_NUMBERS, MOMENTS, Family, family_of
 from kenpin.warehouses import Column, Warehouse
 
 # The alias of a side's rows, unlikely to be a column's name too.

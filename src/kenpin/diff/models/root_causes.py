@@ -4,9 +4,9 @@ import difflib
 import json
 from collections.abc import Mapping
 
-from kenpin.diff.build import Build
-from kenpin.diff.graph import Graph
-from kenpin.diff.noise import without_run_facts
+from kenpin.diff.models.build import Build
+from kenpin.diff.models.graph import Graph
+from kenpin.diff.models.noise import without_run_facts
 from kenpin.project import Node
 from kenpin.results.diff import TableDiff
 from kenpin.sql.parse import SqlError, parse_query

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kenpin.diff.changes import affected_nodes
+from kenpin.diff.models.changed_files import affected_nodes
 from kenpin.project import Project, ProjectOptions
 from tests.fixtures.projects import checks_yaml
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from kenpin.diff.guard import Guard, NotIsolatedError
+from kenpin.diff.scratch.guard import Guard, NotIsolatedError
 from kenpin.progress import Progress
 from kenpin.project import DbtRun, Project
 from kenpin.project.own import OwnDbt
@@ -67,7 +67,7 @@ class GuardedDbt(OwnDbt):
     def _call(self, command: str, arguments: Sequence[str], log: Progress) -> tuple[int, list[str]]:
         environment = self._environment()
         self._process = subprocess.Popen(
-            [self._python, str(Path(__file__).with_name("launcher.py"))],
+            [self._python, str(Path(__file__).with_name("inside_dbt.py"))],
             cwd=self.options.project_dir,
             env={
                 name: text for name, text in environment.items() if not _NARROWING.fullmatch(name)

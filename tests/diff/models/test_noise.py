@@ -2,8 +2,8 @@
 
 import pytest
 
-from kenpin.diff.build import Build
-from kenpin.diff.noise import NoiseTracer
+from kenpin.diff.models.build import Build
+from kenpin.diff.models.noise import NoiseTracer
 from kenpin.project import Node
 
 PURE, MIXED, DATA = "pure", "mixed", "data"

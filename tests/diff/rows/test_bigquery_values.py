@@ -6,9 +6,9 @@ import pyarrow as pa
 import sqlglot
 from sqlglot.optimizer.qualify import qualify
 
-from kenpin.diff.compare import compare
+from kenpin.diff.rows.compare import compare
+from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import Rules
-from kenpin.diff.sides import Side
 from kenpin.warehouses import Capabilities, Column
 
 RECORDS = pa.list_(pa.struct([("a", pa.string())]))

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kenpin.diff.engines import engine_of
-from kenpin.diff.families import ORDERED, Family
+from kenpin.diff.rows.hash_sql import engine_of
+from kenpin.diff.rows.side import ROW, Pair, Side, hash_of
+from kenpin.diff.rows.type_families import ORDERED, Family
 from kenpin.diff.rules import Key
-from kenpin.diff.sides import ROW, Pair, Side, hash_of
 
 _KEY_NAME = re.compile(r"(^|_)(id|key|code|no|uuid)$|(?-i:[a-z]I[Dd])$|コード|番号|ＩＤ", re.I)
 _GUESS_ROWS = 2_000

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kenpin.diff.engines import engine_of
-from kenpin.diff.sides import ROW, Pair, Side, hash_of
+from kenpin.diff.rows.hash_sql import engine_of
+from kenpin.diff.rows.side import ROW, Pair, Side, hash_of
 
 # Rows are summed in buckets, so that a second look can skip the buckets that are equal.
 _BUCKETS = 4096

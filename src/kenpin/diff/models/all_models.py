@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from kenpin.diff.build import Build
-from kenpin.diff.causes import code_change
-from kenpin.diff.compare import MovingRowsError, compare
-from kenpin.diff.graph import Graph
-from kenpin.diff.noise import CLOCK, RANDOM, NoiseTracer, Traits
+from kenpin.diff.models.build import Build
+from kenpin.diff.models.graph import Graph
+from kenpin.diff.models.noise import CLOCK, RANDOM, NoiseTracer, Traits
+from kenpin.diff.models.root_causes import code_change
+from kenpin.diff.rows.compare import MovingRowsError, compare
+from kenpin.diff.rows.local_duckdb import Found, LocalDuckDB, find_side, open_local_duckdb
+from kenpin.diff.rows.side import ROW, Side
 from kenpin.diff.rules import DiffOptions, Key, Rules
-from kenpin.diff.sides import ROW, Side
-from kenpin.diff.workspace import Found, Workspace, find_side, open_workspace
 from kenpin.errors import KenpinError
 from kenpin.progress import Progress
 from kenpin.results.diff import TableDiff
@@ -51,10 +51,8 @@ class Comparison:
             id for id, change in changes.items() if change or not self.base.is_its_own_code
         )
         with ExitStack() as stack:
-            workspace = stack.enter_context(
-                open_workspace(self.options.memory_limit, self.progress)
-            )
-            old, new = (self._read(build, order, workspace, stack) for build in self.builds)
+            local = stack.enter_context(open_local_duckdb(self.options.memory_limit, self.progress))
+            old, new = (self._read(build, order, local, stack) for build in self.builds)
             pool = ThreadPoolExecutor(_THREADS)
             stack.callback(pool.shutdown, cancel_futures=True)
             futures = {}
@@ -64,7 +62,7 @@ class Comparison:
                 if isinstance(before, Side) and isinstance(after, Side):
                     traits = self._tracer.trace(id, after.names, self.builds)
                 table = _Table(self, id, traits, id in touched)
-                futures[id] = pool.submit(table.compare, before, after, workspace)
+                futures[id] = pool.submit(table.compare, before, after, local)
             for number, future in enumerate(as_completed(futures.values()), 1):
                 done = future.result()
                 self.progress.log(
@@ -76,7 +74,7 @@ class Comparison:
         return results
 
     def _read(
-        self, build: Build, ids: Sequence[str], workspace: Workspace, stack: ExitStack
+        self, build: Build, ids: Sequence[str], local: LocalDuckDB, stack: ExitStack
     ) -> Mapping[str, Found]:
         nodes = [build.nodes[id] for id in ids if id in build.nodes]
         failed = {id: KenpinError(build.errors[id]) for id in ids if id in build.errors}
@@ -85,7 +83,7 @@ class Comparison:
             warehouse = connection.enter_context(build.connect())
             warehouse.progress = self.progress
             if warehouse.capabilities.in_process:
-                return {**workspace.take(warehouse, relations), **failed}
+                return {**local.take(warehouse, relations), **failed}
             stack.enter_context(connection.pop_all())
         return {**{id: find_side(warehouse, place) for id, place in relations.items()}, **failed}
 
@@ -131,7 +129,7 @@ class _Table:
         base, head = self.comparison.base, self.comparison.head
         return (head.nodes.get(self.id) or base.nodes[self.id]).label
 
-    def compare(self, before: Found | None, after: Found | None, workspace: Workspace) -> TableDiff:
+    def compare(self, before: Found | None, after: Found | None, local: LocalDuckDB) -> TableDiff:
         errors = [
             f"In the {build.label}: {side}"
             for build, side in zip(self.comparison.builds, (before, after), strict=True)
@@ -139,7 +137,7 @@ class _Table:
         ]
         try:
             if isinstance(before, Side) and isinstance(after, Side):
-                return self._both(before, after, workspace)
+                return self._both(before, after, local)
             if isinstance(after, Side) and not errors:
                 rows = _count(after)
                 return TableDiff(self.label, "added", rows_added=rows, rows_after=rows)
@@ -150,7 +148,7 @@ class _Table:
             errors.append(str(error))
         return TableDiff(self.label, "error", error="\n".join(errors) or "Neither build has it.")
 
-    def _both(self, before: Side, after: Side, workspace: Workspace) -> TableDiff:
+    def _both(self, before: Side, after: Side, local: LocalDuckDB) -> TableDiff:
         notes = []
         if where := self.comparison.options.where:
             try:
@@ -159,7 +157,7 @@ class _Table:
                 notes.append(f"Only rows where {where} were compared.")
             except QueryError:
                 notes.append("--where does not fit its columns, so every row was compared.")
-        sides = workspace.meet(before, after)
+        sides = local.meet(before, after)
         rules = self._rules(before, after)
         try:
             result = compare(self.label, *sides, rules)

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from kenpin.diff.checkout import Repository, read_project_file
-from kenpin.diff.guard import NotIsolatedError
+from kenpin.diff.scratch.git_copies import Repository, read_project_file
+from kenpin.diff.scratch.guard import NotIsolatedError
 from kenpin.errors import KenpinError
 from kenpin.project import Project
 

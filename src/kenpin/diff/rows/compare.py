@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from kenpin.diff.drill import Drill, Explanation
-from kenpin.diff.families import Family, family_of, portable_type
-from kenpin.diff.fingerprint import Fingerprinter, count_rows, differing_buckets
-from kenpin.diff.keys import KeyFinder
+from kenpin.diff.rows.explain import Explainer, Explanation
+from kenpin.diff.rows.fingerprint import Fingerprinter, count_rows, differing_buckets
+from kenpin.diff.rows.keys import KeyFinder
+from kenpin.diff.rows.side import Pair, Side
+from kenpin.diff.rows.type_families import Family, family_of, portable_type
 from kenpin.diff.rules import Rules
-from kenpin.diff.sides import Pair, Side
 from kenpin.errors import KenpinError
 from kenpin.results.diff import ColumnChange, NotCompared, TableDiff
 from kenpin.warehouses import Column
@@ -40,7 +40,7 @@ def compare(name: str, before: Side, after: Side, rules: Rules) -> TableDiff:
         pairing = keys.choose(
             scan.bucket_by, narrowed, result.rows_before == result.rows_after == 1
         )
-        found = _explain(result, Drill(narrowed, pairs, pairing, rules.samples))
+        found = _explain(result, Explainer(narrowed, pairs, pairing, rules.samples))
         for column, rows in found.columns.items():
             changes[column].values_changed, changes[column].rows = True, rows
     result.column_changes = [
@@ -94,7 +94,7 @@ def _pair(name: str, before: Side, after: Side, rules: Rules) -> Pair:
     return pair
 
 
-def _explain(result: TableDiff, drill: Drill) -> Explanation:
+def _explain(result: TableDiff, drill: Explainer) -> Explanation:
     found, pairing = drill.explain(), drill.pairing
     growth = (result.rows_after or 0) - (result.rows_before or 0)
     is_explained = found.added or found.removed or found.changed or found.tolerated

@@ -8,10 +8,10 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from kenpin.diff.compare import compare
-from kenpin.diff.engines import engine_of
+from kenpin.diff.rows.compare import compare
+from kenpin.diff.rows.hash_sql import engine_of
+from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import Rules
-from kenpin.diff.sides import Side
 from kenpin.warehouses import Column
 from kenpin.warehouses.duckdb import DuckDBWarehouse
 

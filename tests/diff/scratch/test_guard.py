@@ -2,7 +2,7 @@
 
 import pytest
 
-from kenpin.diff.guard import Guard, NotIsolatedError
+from kenpin.diff.scratch.guard import Guard, NotIsolatedError
 
 SENT, LEFT_OUT, REFUSED = "sent", "left out", "refused"
 

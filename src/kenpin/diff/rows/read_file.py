@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kenpin.diff.sides import Side
-from kenpin.diff.workspace import Workspace
+from kenpin.diff.rows.local_duckdb import LocalDuckDB
+from kenpin.diff.rows.side import Side
 from kenpin.errors import KenpinError
 from kenpin.results.load import LoadResult
 from kenpin.storage import explain_storage_errors
@@ -18,10 +18,10 @@ from kenpin.warehouses import Column, QueryError, UnstorableError
 _PARQUET_MARK = b"PAR1"
 
 
-def open_file(address: str, workspace: Workspace) -> tuple[Side, LoadResult | None]:
+def open_file(address: str, local: LocalDuckDB) -> tuple[Side, LoadResult | None]:
     """Read Parquet where it lies, and anything else as `kenpin run` would load it."""
     if _is_parquet(Path(address)):
-        return _parquet([Path(address)], address, workspace), None
+        return _parquet([Path(address)], address, local), None
 
     from kenpin.load.inputs import find_inputs
     from kenpin.load.job import LoadJob
@@ -29,12 +29,12 @@ def open_file(address: str, workspace: Workspace) -> tuple[Side, LoadResult | No
     from kenpin.load.spec import LoadSpec
 
     job = LoadJob(address, LoadSpec(path=address, allow_empty=True))
-    files = [file.local_path(workspace.folder) for file in find_inputs(job)]
+    files = [file.local_path(local.folder) for file in find_inputs(job)]
     if all(map(_is_parquet, files)):
-        return _parquet(files, address, workspace), None
-    into = workspace.new_path(".parquet")
-    loaded = read_to_parquet(job, into, progress=workspace.progress)
-    return replace(_parquet([into], address, workspace), type_system="inferred"), loaded
+        return _parquet(files, address, local), None
+    into = local.new_path(".parquet")
+    loaded = read_to_parquet(job, into, progress=local.progress)
+    return replace(_parquet([into], address, local), type_system="inferred"), loaded
 
 
 def _is_parquet(path: Path) -> bool:
@@ -44,8 +44,8 @@ def _is_parquet(path: Path) -> bool:
         return file.read(len(_PARQUET_MARK)) == _PARQUET_MARK
 
 
-def _parquet(files: Sequence[Path], address: str, workspace: Workspace) -> Side:
-    warehouse = workspace.warehouse
+def _parquet(files: Sequence[Path], address: str, local: LocalDuckDB) -> Side:
+    warehouse = local.warehouse
     with explain_storage_errors("read the file as Parquet", address):
         schema, *others = (pq.read_schema(file) for file in files)
     if any(sorted(map(str, other)) != sorted(map(str, schema)) for other in others):
@@ -60,7 +60,7 @@ def _parquet(files: Sequence[Path], address: str, workspace: Workspace) -> Side:
     for field in schema:
         try:
             if field.name not in long and not pa.types.is_duration(field.type):
-                _refuse_rounding(field.type, workspace)
+                _refuse_rounding(field.type, local)
         except UnstorableError as error:
             raise KenpinError(
                 f"values of the type {field.type} cannot be read exactly, so cannot be compared.",
@@ -69,7 +69,7 @@ def _parquet(files: Sequence[Path], address: str, workspace: Workspace) -> Side:
             ) from error
     if long or len({name.lower() for name in schema.names}) < len(schema):
         declared = [Column(field.name, str(field.type), field.type) for field in schema]
-        return workspace.keep(_batches(files, schema, long), declared, "arrow")
+        return local.keep(_batches(files, schema, long), declared, "arrow")
     paths = ", ".join(warehouse.literal(glob.escape(str(file.resolve()))) for file in files)
     # A folder such as day=2024-01-01 holds a column, unless the user names the file itself.
     partitioned = "" if not Path(address).is_file() else ", hive_partitioning = false"
@@ -84,9 +84,9 @@ def _is_long_decimal(arrow_type: pa.DataType) -> bool:
     return bool(pa.types.is_decimal(arrow_type) and arrow_type.precision > 38)
 
 
-def _refuse_rounding(arrow_type: pa.DataType, workspace: Workspace) -> None:
+def _refuse_rounding(arrow_type: pa.DataType, local: LocalDuckDB) -> None:
     if pa.types.is_nested(arrow_type) or getattr(arrow_type, "unit", None) == "ns":
-        workspace.warehouse.stored_type(arrow_type)
+        local.warehouse.stored_type(arrow_type)
 
 
 def _batches(files: Sequence[Path], schema: pa.Schema, long: set[str]) -> Iterator[pa.RecordBatch]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kenpin.diff.engines import Engine, engine_of
-from kenpin.diff.families import ORDERED
-from kenpin.diff.keys import Pairing
-from kenpin.diff.sides import ROW, Pair, Side, hash_of
+from kenpin.diff.rows.hash_sql import Engine, engine_of
+from kenpin.diff.rows.keys import Pairing
+from kenpin.diff.rows.side import ROW, Pair, Side, hash_of
+from kenpin.diff.rows.type_families import ORDERED
 from kenpin.results.diff import RowSample, Tolerated
 
 # A paired row's pattern has one of these for each column.
@@ -31,7 +31,7 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class Drill:
+class Explainer:
     """In its SQL, `h` is a row's hash and `k` its key's; `b3` and `a3` are a column's values."""
 
     sides: Sequence[Side]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from kenpin.diff.build import Build, snapshot_column
+from kenpin.diff.models.build import Build, snapshot_column
 from kenpin.project import Node
 from kenpin.sql.origins import Origin, Origins
 from kenpin.sql.parse import SqlError, parse_query

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from kenpin.diff.engines import engine_of
-from kenpin.diff.families import Family, family_of
-from kenpin.diff.sides import ROW, Side
+from kenpin.diff.rows.hash_sql import engine_of
+from kenpin.diff.rows.side import ROW, Side
+from kenpin.diff.rows.type_families import Family, family_of
 from kenpin.errors import KenpinError
 from kenpin.progress import Progress
 from kenpin.storage import scratch_folder
@@ -34,7 +34,7 @@ def find_side(warehouse: Warehouse, relation: Relation) -> Found:
         return error
 
 
-class Workspace:
+class LocalDuckDB:
     def __init__(self, warehouse: DuckDBWarehouse, folder: Path, progress: Progress) -> None:
         self.warehouse = warehouse
         self.folder = folder
@@ -107,7 +107,7 @@ class Workspace:
     def keep(
         self, batches: Iterable[pa.RecordBatch], declared: Sequence[Column], type_system: str
     ) -> Side:
-        """Store at least one batch of rows in a table of the workspace."""
+        """Store at least one batch of rows in a table of this DuckDB."""
         table = f"fetched.main.rows{next(self._numbers)}"
         path = self.warehouse.literal(str(self.folder / "fetched.duckdb"))
         self.warehouse.execute(f"attach if not exists {path} as fetched (storage_version 'latest')")
@@ -127,7 +127,7 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(memory_limit: str | None, progress: Progress) -> Iterator[Workspace]:
+def open_local_duckdb(memory_limit: str | None, progress: Progress) -> Iterator[LocalDuckDB]:
     with scratch_folder() as folder, DuckDBWarehouse.open() as warehouse:
         warehouse.execute(f"set temp_directory = {warehouse.literal(str(folder / 'spill'))}")
         warehouse.execute("set preserve_insertion_order = false")
@@ -138,7 +138,7 @@ def open_workspace(memory_limit: str | None, progress: Progress) -> Iterator[Wor
             raise KenpinError(
                 f"`{memory_limit}` is not an amount of memory.", fix="Write --memory-limit 4GB."
             ) from None
-        yield Workspace(warehouse, folder, progress)
+        yield LocalDuckDB(warehouse, folder, progress)
 
 
 def _stored_at(source: Warehouse, relation: Relation) -> tuple[str, Relation] | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import duckdb
 import pyarrow as pa
 
-from kenpin.diff.families import Family, family_of
+from kenpin.diff.rows.type_families import Family, family_of
 from kenpin.errors import KenpinError
 from kenpin.warehouses import Column, Warehouse
 

@@ -1,0 +1,1 @@
+"""Compare two builds of a project, model by model. Start at `all_models`."""

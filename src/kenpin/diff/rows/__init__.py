@@ -1,0 +1,1 @@
+"""Compare two tables. Start at `compare`."""

@@ -1,0 +1,5 @@
+"""Build one version of a project apart from real data. Start at `version`."""
+
+from kenpin.diff.scratch.version import Loader
+
+__all__ = ["Loader"]

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from kenpin.unit.compare import Display, compare
-from kenpin.unit.offline import DuckDBEngine
+from kenpin.unit.on_duckdb import DuckDBEngine
 from kenpin.unit.types import Column, sql_type
 from kenpin.unit.values import fit
 

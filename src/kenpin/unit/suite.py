@@ -14,13 +14,14 @@ from kenpin.project.offline_profile import without_profile
 from kenpin.project.rendering import Renderer
 from kenpin.results import Outcome
 from kenpin.results.tests import RowDiff, TestResult
-from kenpin.unit.bench import Bench, Tools
+from kenpin.unit.case_run import CaseRun
 from kenpin.unit.cases import Case
 from kenpin.unit.engine import Engine
-from kenpin.unit.native import native_case
-from kenpin.unit.offline import DuckDBEngine
-from kenpin.unit.package import PackageFile
-from kenpin.unit.shapes import Shapes
+from kenpin.unit.inputs import Tools
+from kenpin.unit.native_syntax import native_case
+from kenpin.unit.on_duckdb import DuckDBEngine
+from kenpin.unit.package_syntax import PackageFile
+from kenpin.unit.table_columns import ColumnFinder
 
 _MOST_NAMED = 5
 
@@ -98,7 +99,7 @@ class Suite:
     unpassed: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._shape_engine = self.engine.twin()
+        self._columns_engine = self.engine.twin()
         self._guessed: dict[str, None] = {}
         self._names: list[str] = []
 
@@ -109,8 +110,8 @@ class Suite:
     def run(self, tests: list[Node]) -> Outcome:
         """Nothing that was worked out from the project's files is kept from an earlier run."""
         renderer = Renderer(self.project)
-        shapes = Shapes(self.project, renderer, self._shape_engine)
-        tools = Tools(self.project, renderer, self.engine, shapes, self.progress)
+        columns = ColumnFinder(self.project, renderer, self._columns_engine)
+        tools = Tools(self.project, renderer, self.engine, columns, self.progress)
         self._guessed, self._names = {}, []
         results = [
             TestResult(test.model, test.name, "error", test.reason, test.path)
@@ -135,12 +136,12 @@ class Suite:
 
     def _cases(self, tools: Tools, test: Node) -> Iterable[Case]:
         def passes(case: Case) -> bool:
-            return self._compare(tools, Bench(tools, case)) is None
+            return self._compare(tools, CaseRun(tools, case)) is None
 
         if test.kind == "unit_test":
             cases = [native_case(self.project, test)]
         else:
-            cases = PackageFile(self.project, tools.renderer, test, passes).read(tools.shapes)
+            cases = PackageFile(self.project, tools.renderer, test, passes).read(tools.columns)
         self._names += [case.name for case in cases]
         return filter(self._is_wanted, cases)
 
@@ -158,17 +159,17 @@ class Suite:
         if case.error:
             result.status, result.message = "error", str(case.error)
         else:
-            self._judge(tools, Bench(tools, case), result)
+            self._judge(tools, CaseRun(tools, case), result)
         if result.failed:
             self.unpassed.add(case.test.id)
             result.line = self._line_of(case)
         result.seconds = round(time.perf_counter() - started, 4)
         return result
 
-    def _judge(self, tools: Tools, bench: Bench, result: TestResult) -> None:
+    def _judge(self, tools: Tools, run: CaseRun, result: TestResult) -> None:
         try:
-            if not (verdict := bench.case.verdict_sql):
-                result.diff = self._compare(tools, bench)
+            if not (verdict := run.case.verdict_sql):
+                result.diff = self._compare(tools, run)
             elif self.engine.query(self.engine.translate(verdict)).rows:
                 result.message = "The macro around this test reports a failure."
             result.status = "fail" if result.diff or result.message else "pass"
@@ -181,18 +182,18 @@ class Suite:
             result.status = "error"
             result.message = str(KenpinError.unexpected(error))
         with suppress(KenpinError):
-            if result.failed and (advice := bench.advice()):
+            if result.failed and (advice := run.inputs.advice()):
                 result.message = f"{result.message}\n{advice}" if result.message else advice
 
-    def _compare(self, tools: Tools, bench: Bench) -> RowDiff | None:
+    def _compare(self, tools: Tools, run: CaseRun) -> RowDiff | None:
         try:
-            diff = bench.run()
+            diff = run.run()
         finally:
-            self.touched[bench.case.test.id] |= bench.touched
-            self._guessed |= dict.fromkeys(bench.guessed)
+            self.touched[run.case.test.id] |= run.inputs.touched
+            self._guessed |= dict.fromkeys(run.inputs.guessed)
         with closing(self.engine.other_sessions()) as doubts:
             for doubt in doubts:
-                if (Bench(tools, bench.case).run() is None) != (diff is None):
+                if (CaseRun(tools, run.case).run() is None) != (diff is None):
                     raise doubt
         return diff
 

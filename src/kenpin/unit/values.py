@@ -59,6 +59,12 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def plain(number: Decimal) -> str:
+    """Return a decimal with no zeros at its end."""
+    text = format(number, "f")
+    return (text.rstrip("0").rstrip(".") if "." in text else text) if number else "0"
+
+
 def shown(value: object) -> str:
     """Return a value for a message, with text in quotes.
 
@@ -70,8 +76,8 @@ def shown(value: object) -> str:
             return "NULL"
         case str():
             return json.dumps(value, ensure_ascii=False)
-        case Decimal() if "." in (text := as_text(value)):
-            return text.rstrip("0").rstrip(".")
+        case Decimal():
+            return plain(value)
         case Mapping():
             return "{" + ", ".join(f"{key}: {shown(item)}" for key, item in value.items()) + "}"
         case list() | tuple():

@@ -157,6 +157,18 @@ class Library:
         return result if result is None or isinstance(function.returns, str) else as_text(result)
 
 
+BIGQUERY, POSTGRES, SPARK = Library("BigQuery"), Library("PostgreSQL"), Library("Spark")
+
+
+def in_pairs(signatures: Signatures) -> dict[str, str]:
+    """Return the signatures for two arguments that meet in one type.
+
+    >>> in_pairs({"BIGINT": "DOUBLE"})
+    {'BIGINT; BIGINT': 'DOUBLE'}
+    """
+    return {f"{kind}; {kind}": result for kind, result in signatures.items()}
+
+
 def _caller(returns: str) -> str:
     return "kenpin_" + returns.lower().replace("[]", "_list").partition("(")[0]
 

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 from sqlglot import exp
 
+from kenpin.unit.translate.arithmetic import WIDE_DECIMAL, WIDE_PLACES, places_of
 from kenpin.unit.translate.calls import Call
-from kenpin.unit.translate.exact import WIDE_DECIMAL, WIDE_PLACES, places_of
-from kenpin.unit.translate.writer import Writer
+from kenpin.unit.translate.writer import Writer, in_long_sum
 
 _TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
 
@@ -24,15 +24,22 @@ class StandardWriter(Writer):
             if isinstance(item, exp.Cast) and isinstance(inner, exp.Column):
                 name_column(item, inner.name)
 
-    def number(self, literal: str) -> str:
-        if literal.isdigit():
-            return literal
-        if not 0 <= (number := Decimal(literal)) < 10**18 or places_of(number) > WIDE_PLACES:
-            raise self.refusal(f"number {literal}")
+    def number(self, digits: str) -> str:
+        if digits.isdigit():
+            return digits
+        if not 0 <= (number := Decimal(digits)) < 10**18 or places_of(number) > WIDE_PLACES:
+            raise self.refusal(f"number {digits}")
         return f"cast('{number:f}' as {WIDE_DECIMAL})"
 
     def call(self, name: str, *arguments: exp.Expr | None) -> str:
         return self.library.call(name, [self.sql(argument) for argument in arguments if argument])
+
+    def on_sub(self, node: exp.Sub) -> str | None:
+        """DuckDB's DATE - DATE is a bigint. In a long sum, only the first step is mended."""
+        if in_long_sum(node) and isinstance(node.this, exp.Add | exp.Sub):
+            return None
+        sides = self.operands([node.this, node.expression])
+        return self.library.typed("-", " - ".join(sides), sides)
 
     def on_substring(self, node: exp.Substring) -> str:
         start = node.args.get("start") or exp.Literal.number(1)

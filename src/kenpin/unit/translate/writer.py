@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from sqlglot import exp
 
 from kenpin.sql.parse import to_sql
+from kenpin.unit.on_duckdb import literal, quoted
 from kenpin.unit.translate.calls import Call, parse_as_written
 from kenpin.unit.translate.library import Library, Untranslatable
 
@@ -31,6 +32,7 @@ _COUNTING = (exp.Group, exp.Ordered, exp.Limit, exp.Offset, exp.Fetch, exp.Windo
 _INTERVAL_UNITS = "year|quarter|month|week|day|hour|minute|second|millisecond|microsecond"
 # Each operator whose type depends on its operands repeats them, so nesting doubles the text.
 _MOST_ADDED_CHARACTERS = 300_000
+_MOST_TYPED_TERMS = 4
 
 SAME_FUNCTIONS = {name: name for name in ("coalesce", "nullif", "grouping")}
 SAME_AGGREGATES = {
@@ -130,9 +132,6 @@ class Writer:
         """Write values that the engine brings to one type."""
         return list(map(self.sql, nodes))
 
-    def text(self, value: str) -> str:
-        return "'" + value.replace("'", "''") + "'"
-
     def string(self, node: exp.Expr) -> str | None:
         """Return a string literal's value, or None for any other node."""
         if not node.is_string and not isinstance(node, exp.RawString):
@@ -141,13 +140,13 @@ class Writer:
 
     def on_literal(self, node: exp.Literal) -> str:
         if (value := self.string(node)) is not None:
-            return self.text(value)
+            return literal(value)
         return node.name if isinstance(node.parent, _COUNTING) else self.number(node.name)
 
     def on_rawstring(self, node: exp.RawString) -> str:
-        return self.text(node.name)
+        return literal(node.name)
 
-    def number(self, literal: str) -> str:
+    def number(self, digits: str) -> str:
         raise NotImplementedError
 
     def on_interval(self, node: exp.Interval) -> str:
@@ -156,7 +155,7 @@ class Writer:
             return f"({amount} * interval '1 {unit}')"
         if node.unit or not re.fullmatch(rf"( ?-?\d+ ({_INTERVAL_UNITS})s?)+", node.name, re.I):
             raise self.refusal(f"`{node.sql(self.dialect)}`")
-        return f"interval {self.text(node.name)}"
+        return f"interval {literal(node.name)}"
 
     def interval_parts(self, node: exp.Expr) -> tuple[str, str]:
         unit = node.text("unit").lower().removesuffix("s")
@@ -280,6 +279,14 @@ class Writer:
 
     on_window = on_filter = on_ignorenulls = on_respectnulls = on_safefunc = on_anonymous
 
+    def aggregate_sum(self, call: Call, value: exp.Expr) -> str:
+        item = self.sql(value)
+        # MIN has the items' own type, which SUM widens.
+        return self.library.typed("sum", call.sql("sum", item), [call.sql("min", item)])
+
+    def count_where(self, call: Call, condition: exp.Expr) -> str:
+        return call.sql("count", f"case when {self.sql(condition)} then 1 end")
+
     def aggregate_arguments(self, call: Call) -> list[str]:
         return list(map(self.sql, call.arguments))
 
@@ -356,15 +363,12 @@ def value_of(field: exp.Expr) -> exp.Expr:
     return value
 
 
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def terms(node: exp.Expr) -> int:
-    """Return how many terms the run of + and - that holds this node has."""
-    while isinstance(node.parent, exp.Add | exp.Sub):
-        node = node.parent
-    count = 1
-    while isinstance(node, exp.Add | exp.Sub):
-        count, node = count + 1, node.this
-    return count
+def in_long_sum(node: exp.Add | exp.Sub) -> bool:
+    """Say whether the run of + and - that holds this node is too long to give each step a type."""
+    top: exp.Expr = node
+    while isinstance(top.parent, exp.Add | exp.Sub):
+        top = top.parent
+    terms = 1
+    while isinstance(top, exp.Add | exp.Sub):
+        terms, top = terms + 1, top.this
+    return terms > _MOST_TYPED_TERMS

@@ -60,8 +60,8 @@ class DuckDBEngine(Engine):
         db.execute(f"set disabled_optimizers = '{_IDLE_OPTIMIZERS}'")
         db.execute("set max_expression_depth = 20000")
         if self._database:
-            db.execute(f"attach if not exists ':memory:' as {self.quote(self._database)}")
-            db.execute(f"use {self.quote(self._database)}")
+            db.execute(f"attach if not exists ':memory:' as {quoted(self._database)}")
+            db.execute(f"use {quoted(self._database)}")
         with self._explained():
             self._set_up(db)
         return db
@@ -70,7 +70,7 @@ class DuckDBEngine(Engine):
         for section in ("config_options", "settings"):
             for name, value in (self._target.get(section) or {}).items():
                 if name.lower() in _SETTINGS_OF_MEANING and value is not None:
-                    db.execute(f"set {name} = {self.literal(str(value))}")
+                    db.execute(f"set {name} = {literal(str(value))}")
 
     @cached_property
     def zone(self) -> Any:  # type: ignore[override]
@@ -89,10 +89,10 @@ class DuckDBEngine(Engine):
         return stored.sql
 
     def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+        return quoted(name)
 
     def literal(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
+        return literal(text)
 
     @contextmanager
     def isolated(self) -> Iterator[None]:
@@ -108,12 +108,12 @@ class DuckDBEngine(Engine):
 
     def define(self, relation: str, sql: str, compute: bool = False) -> None:
         parts = self._place(relation)
-        name, kind = self._name(parts), "table" if compute else "view"
+        name, kind = _dotted(parts), "table" if compute else "view"
         with self._explained():
             if (schema := parts[:-1]) and schema not in self._schemas:
                 if len(schema) == 2:
-                    self._db.execute(f"attach if not exists ':memory:' as {self.quote(schema[0])}")
-                self._db.execute(f"create schema if not exists {self._name(schema)}")
+                    self._db.execute(f"attach if not exists ':memory:' as {quoted(schema[0])}")
+                self._db.execute(f"create schema if not exists {_dotted(schema)}")
                 self._schemas.add(schema)
             self._db.execute(f"create or replace {kind} {name} as {enclosed(sql)}")
         self._defined[name] = kind
@@ -129,7 +129,7 @@ class DuckDBEngine(Engine):
             columns = [_column(name, kind) for name, kind, *_ in cursor.description]
             if fine := [column.name for column in columns if _has_nanoseconds(column)]:
                 # Python's times would drop the nanoseconds.
-                as_text = ", ".join(f"{name}::varchar as {name}" for name in map(self.quote, fine))
+                as_text = ", ".join(f"{name}::varchar as {name}" for name in map(quoted, fine))
                 cursor = self._db.execute(f"select * replace ({as_text}) from {enclosed(sql)}")
             rows = cursor.fetchmany(MOST_ROWS + 1)
         if len(rows) > MOST_ROWS:
@@ -144,9 +144,6 @@ class DuckDBEngine(Engine):
 
     def _place(self, relation: str) -> tuple[str, ...]:
         return _parts(relation, self.project_dialect)
-
-    def _name(self, parts: tuple[str, ...]) -> str:
-        return ".".join(map(self.quote, parts))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -169,11 +166,23 @@ class DuckDBEngine(Engine):
         return KenpinError(message, fix=fix)
 
 
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 @cache
 def _parts(relation: str, dialect: str) -> tuple[str, ...]:
     if dialect == "duckdb" and re.fullmatch(r'"[^"]+"(\."[^"]+")*', relation):
         return tuple(relation[1:-1].split('"."'))
     return tuple(part.name for part in exp.to_table(relation, dialect=dialect).parts)
+
+
+def _dotted(parts: tuple[str, ...]) -> str:
+    return ".".join(map(quoted, parts))
 
 
 def _column(name: str, kind: object) -> Column:

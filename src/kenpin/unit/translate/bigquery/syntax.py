@@ -6,16 +6,10 @@ from types import MappingProxyType
 
 from sqlglot import exp
 
-from kenpin.unit.translate.bigquery_calls import BigQueryCalls, word_of
-from kenpin.unit.translate.bigquery_functions import NUMERIC
-from kenpin.unit.translate.writer import (
-    quoted,
-    terms,
-    value_of,
-)
-
-# A longer sum is left to DuckDB, which gives the same values but knows no DATE + INT64.
-_MOST_TERMS = 4
+from kenpin.unit.on_duckdb import literal, quoted
+from kenpin.unit.translate.bigquery.calls import BigQueryCalls, word_of
+from kenpin.unit.translate.bigquery.numbers import NUMERIC
+from kenpin.unit.translate.writer import in_long_sum, value_of
 
 
 class BigQueryWriter(BigQueryCalls):
@@ -59,8 +53,8 @@ class BigQueryWriter(BigQueryCalls):
                 ):
                     column.replace(exp.Paren(this=meant.copy()))
 
-    def number(self, literal: str) -> str:
-        return f"cast('{literal}' as {'BIGINT' if literal.isdigit() else 'DOUBLE'})"
+    def number(self, digits: str) -> str:
+        return f"cast('{digits}' as {'BIGINT' if digits.isdigit() else 'DOUBLE'})"
 
     def on_hexstring(self, node: exp.HexString) -> str:
         return self.number(str(int(node.name, 16)))
@@ -73,16 +67,17 @@ class BigQueryWriter(BigQueryCalls):
 
     def _like(self, nodes: Sequence[exp.Expr], sample: str) -> None:
         for node in nodes:
-            if literal := _float_literal(node):
+            if digits := _float_literal(node):
                 self.written_as(
-                    node, self.library.typed("a number literal", self.text(literal), [sample])
+                    node, self.library.typed("a number literal", literal(digits), [sample])
                 )
 
     def on_add(self, node: exp.Add | exp.Sub) -> str | None:
         sides = [node.this, node.expression]
         if any(isinstance(side, exp.Interval) for side in sides):
             return None
-        if terms(node) <= _MOST_TERMS:
+        # A long sum is left to DuckDB, which gives the same values but knows no DATE + INT64.
+        if not in_long_sum(node):
             return self.library.call(
                 "+" if isinstance(node, exp.Add) else "-", self.operands(sides)
             )
@@ -175,8 +170,8 @@ class BigQueryWriter(BigQueryCalls):
             fields = zip(map(value_of, value.expressions), to.expressions, strict=True)
             cells = (self.cast(cell, field.args["kind"], safe) for cell, field in fields)
             return f"cast(row({', '.join(cells)}) as {stored})"
-        if to.is_type("decimal") and (literal := _float_literal(value)):
-            value = exp.Literal.string(literal)
+        if to.is_type("decimal") and (digits := _float_literal(value)):
+            value = exp.Literal.string(digits)
         return super().cast(value, to, safe)
 
     def on_parsejson(self, node: exp.ParseJSON) -> str:
@@ -225,9 +220,6 @@ class BigQueryWriter(BigQueryCalls):
         is_bare = not node.args.get("on") and not node.args.get("using") and node.kind != "CROSS"
         if isinstance(node.this, exp.Unnest) and is_bare:
             node.set("on", exp.true())
-
-
-WRITER = BigQueryWriter
 
 
 def _float_literal(node: exp.Expr) -> str | None:

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from kenpin.unit.translate import bigquery_dates  # noqa: F401 (it adds to the library)
-from kenpin.unit.translate.bigquery_functions import LIBRARY
+from kenpin.unit.on_duckdb import literal
 from kenpin.unit.translate.calls import Call
+from kenpin.unit.translate.library import BIGQUERY
 from kenpin.unit.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS, Writer
 
 _KINDS = ("date", "datetime", "timestamp")
@@ -27,7 +27,7 @@ _OF_LIKE_NUMBERS = ("div", "mod", "safe_add", "safe_subtract", "safe_multiply", 
 
 class BigQueryCalls(Writer):
     dialect = "bigquery"
-    library = LIBRARY
+    library = BIGQUERY
     special_syntax = ("ARRAY", "CAST", "EXTRACT", "SAFE_CAST", "STRUCT")
     same_functions = SAME_FUNCTIONS | {"ifnull": "coalesce", "rand": "random"}
     same_aggregates = SAME_AGGREGATES | {
@@ -45,10 +45,10 @@ class BigQueryCalls(Writer):
         for place, argument in enumerate(call.arguments):
             dated = _DATED.fullmatch(call.name)
             if _WORD_AT.get(call.name) == place:
-                written.append(self.text(_word(argument)))
+                written.append(literal(_word(argument)))
             elif isinstance(argument, exp.Interval):
                 amount, unit = self.interval_parts(argument)
-                written += [amount, self.text(unit)]
+                written += [amount, literal(unit)]
             elif dated and argument.is_string and place in ((1,) if dated[3] else (0, 1)):
                 kind = exp.DataType.build(dated[1] or dated[3], dialect=self.dialect)
                 written.append(self.cast(argument, kind, safe=False))
@@ -72,7 +72,7 @@ class BigQueryCalls(Writer):
         moment, *zone = map(self.sql, sides)
         if part in ("date", "datetime", "time"):
             return self.library.call(part, [moment, *zone])
-        return self.library.call("extract", [moment, self.text(part), *zone])
+        return self.library.call("extract", [moment, literal(part), *zone])
 
     def on_currentdatetime(self, node: exp.CurrentDatetime) -> str:
         return "cast(current_timestamp as TIMESTAMP)"
@@ -134,19 +134,14 @@ class BigQueryCalls(Writer):
         groups = len(re.findall(r"\((?!\?)|\(\?P?<", bare))
         if source is None or groups > 1:
             raise self.refusal(f"{call.name.upper()} with this pattern")
-        return f"regexp_extract_all({self.sql(text)}, {self.text(source)}, {groups})"
-
-    def aggregate_sum(self, call: Call, value: exp.Expr) -> str:
-        total = call.sql("sum", self.sql(value))
-        return self.library.typed("sum", total, [total])
+        return f"regexp_extract_all({self.sql(text)}, {literal(source)}, {groups})"
 
     def aggregate_avg(self, call: Call, value: exp.Expr) -> str:
         return self.library.call(
             "/", [self.aggregate_sum(call, value), call.sql("count", self.sql(value))]
         )
 
-    def aggregate_countif(self, call: Call, condition: exp.Expr) -> str:
-        return call.sql("count", f"case when {self.sql(condition)} then 1 end")
+    aggregate_countif = Writer.count_where
 
     def aggregate_array_agg(self, call: Call, value: exp.Expr) -> str:
         item = self.sql(value)

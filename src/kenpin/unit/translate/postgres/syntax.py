@@ -4,18 +4,17 @@ from types import MappingProxyType
 
 from sqlglot import exp
 
+from kenpin.unit.on_duckdb import literal, quoted
 from kenpin.unit.translate.calls import Call
-from kenpin.unit.translate.postgres_functions import LIBRARY, NUMERIC
+from kenpin.unit.translate.library import POSTGRES
+from kenpin.unit.translate.postgres.numbers import NUMERIC
 from kenpin.unit.translate.standard import StandardWriter, name_column
-from kenpin.unit.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS, quoted, terms
-
-# In a longer run, DATE - DATE is a bigint where PostgreSQL has an integer.
-_MOST_TERMS = 4
+from kenpin.unit.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS
 
 
 class PostgresWriter(StandardWriter):
     dialect = "postgres"
-    library = LIBRARY
+    library = POSTGRES
     same_functions = SAME_FUNCTIONS | {
         name: name for name in ("greatest", "least", "random", "unnest")
     }
@@ -56,18 +55,12 @@ class PostgresWriter(StandardWriter):
 
     def on_bytestring(self, node: exp.ByteString) -> str | None:
         """An E'' string, of which sqlglot reads only the simple escapes."""
-        return None if "\\" in node.name else self.text(node.name)
+        return None if "\\" in node.name else literal(node.name)
 
     def cast(self, value: exp.Expr, to: exp.DataType, safe: bool) -> str:
         if to.is_type("interval") and value.is_string:
             return self.on_interval(exp.Interval(this=value.copy()))
         return super().cast(value, to, safe)
-
-    def on_sub(self, node: exp.Sub) -> str | None:
-        if terms(node) > _MOST_TERMS and node.this.key in ("add", "sub"):
-            return None
-        sides = self.operands([node.this, node.expression])
-        return self.library.typed("-", " - ".join(sides), sides)
 
     def on_mul(self, node: exp.Mul) -> str | None:
         for span, count in ((node.this, node.expression), (node.expression, node.this)):
@@ -94,7 +87,7 @@ class PostgresWriter(StandardWriter):
 
     def on_extract(self, node: exp.Extract) -> str:
         part, value = node.name.lower(), self.sql(node.expression)
-        text = self.library.call("extract", [self.text(part), value, f"cast({value} as VARCHAR)"])
+        text = self.library.call("extract", [literal(part), value, f"cast({value} as VARCHAR)"])
         return f"cast({text} as {NUMERIC if part in ('epoch', 'second') else 'HUGEINT'})"
 
     def call_date_part(self, call: Call, part: exp.Expr, value: exp.Expr) -> str:
@@ -141,12 +134,5 @@ class PostgresWriter(StandardWriter):
     def on_bracket(self, node: exp.Bracket) -> str:
         return f"list_extract({self.sql(node.this)}, greatest({self.sql(node.expressions[0])}, 0))"
 
-    def aggregate_sum(self, call: Call, value: exp.Expr) -> str:
-        item = self.sql(value)
-        return self.library.typed("sum", call.sql("sum", item), [call.sql("min", item)])
-
     def aggregate_avg(self, call: Call, value: exp.Expr) -> str:
         return self._divide(call.sql("sum", self.sql(value)), call.sql("count", self.sql(value)))
-
-
-WRITER = PostgresWriter

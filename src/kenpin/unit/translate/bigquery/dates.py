@@ -1,14 +1,13 @@
 """BigQuery's functions of dates and times, and its casts to those."""
 
-import math
 import re
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import partial
 from typing import Any
 
-from kenpin.unit.translate import exact
-from kenpin.unit.translate.bigquery_functions import LIBRARY
-from kenpin.unit.translate.exact import (
+from kenpin.unit.translate import arithmetic, moments
+from kenpin.unit.translate.library import BIGQUERY, Unsure, sure, valid
+from kenpin.unit.translate.moments import (
     EPOCH,
     LENGTH_OF,
     MONTHS_IN,
@@ -16,10 +15,9 @@ from kenpin.unit.translate.exact import (
     as_instant,
     zone_named,
 )
-from kenpin.unit.translate.library import Unsure, sure, valid
 from kenpin.unit.values import read_zone
 
-add, function = LIBRARY.add, LIBRARY.function
+add, function = BIGQUERY.add, BIGQUERY.function
 
 _MOMENTS = {kind: kind for kind in ("DATE", "TIMESTAMP", "TIMESTAMPTZ")}
 _DATE = r"(\d{4})-(\d\d?)-(\d\d?)"
@@ -27,7 +25,7 @@ _TIME = r"(\d\d?):(\d\d?):(\d\d?)(?:\.(\d{1,6}))?"
 _MOMENT = re.compile(
     rf"{_DATE}(?:[ Tt]{_TIME})?(?:([+-]\d\d?(?::\d\d)?|Z)| ([A-Z][\w/]+))?", re.ASCII
 )
-_WEEKDAYS = {f"week({name.lower()})": number for number, name in enumerate(exact.DAY_NAMES)}
+_WEEKDAYS = {f"week({name.lower()})": number for number, name in enumerate(moments.DAY_NAMES)}
 _WEEKDAYS |= {"week": 6, "isoweek": 0}
 _ELEMENT = re.compile(r"%E[*\d]?.|%.|.", re.DOTALL)
 _SHORTHANDS = {
@@ -121,7 +119,7 @@ def _added(sign: int, value: Any, amount: int, unit: str) -> Any:
     is_instant = isinstance(value, datetime) and value.tzinfo
     if unit in MONTHS_IN:
         sure(not is_instant)
-        return exact.add_months(value, sign * amount * MONTHS_IN[unit])
+        return moments.add_months(value, sign * amount * MONTHS_IN[unit])
     moment = value if isinstance(value, datetime) or unit in ("day", "week") else as_datetime(value)
     return moment + sign * amount * LENGTH_OF[unit]
 
@@ -129,7 +127,7 @@ def _added(sign: int, value: Any, amount: int, unit: str) -> Any:
 def _start(moment: datetime, unit: str) -> datetime:
     if unit == "isoyear":
         return datetime.fromisocalendar(moment.isocalendar().year, 1, 1)
-    return exact.start_of(moment, "week" if unit in _WEEKDAYS else unit, _WEEKDAYS.get(unit, 0))
+    return moments.start_of(moment, "week" if unit in _WEEKDAYS else unit, _WEEKDAYS.get(unit, 0))
 
 
 def _truncated(value: Any, unit: str, zone: str = "UTC") -> date:
@@ -144,7 +142,7 @@ def _difference(end: date, start: date, unit: str) -> int:
         # Whole units between instants; for the other types, boundaries crossed.
         sure(unit != "week")
         elapsed = (as_instant(end) - as_instant(start)) // LENGTH_OF["microsecond"]
-        return math.trunc(exact.quotient(elapsed, LENGTH_OF[unit] // LENGTH_OF["microsecond"]))
+        return arithmetic.whole_quotient(elapsed, LENGTH_OF[unit] // LENGTH_OF["microsecond"])
     last, first = (_start(_local(side), unit) for side in (end, start))
     if unit == "isoyear":
         return last.isocalendar().year - first.isocalendar().year
@@ -167,7 +165,7 @@ def _last_day(value: Any, unit: str = "month") -> date:
     start = _start(_local(value), unit).date()
     if unit in _WEEKDAYS:
         return start + timedelta(days=6)
-    return exact.add_months(start, MONTHS_IN[unit]) - timedelta(days=1)
+    return moments.add_months(start, MONTHS_IN[unit]) - timedelta(days=1)
 
 
 @function("extract", "BIGINT")
@@ -175,13 +173,13 @@ def _extract(value: Any, part: str, zone: str = "UTC") -> int:
     moment = datetime.combine(EPOCH, value) if isinstance(value, time) else _local(value, zone)
     if part.startswith("week"):
         days_into_week = (moment.weekday() - _WEEKDAYS[part]) % 7
-        return (exact.field_of(moment, "dayofyear") + 6 - days_into_week) // 7
+        return (moments.field_of(moment, "dayofyear") + 6 - days_into_week) // 7
     own = {
         "dayofweek": moment.isoweekday() % 7 + 1,
         "millisecond": moment.microsecond // 1000,
         "microsecond": moment.microsecond,
     }
-    return own[part] if part in own else exact.field_of(moment, part)
+    return own[part] if part in own else moments.field_of(moment, part)
 
 
 @function("generate_date_array", "DATE[]")
@@ -224,13 +222,13 @@ def _formatted(element: str, moment: datetime, has_time: bool) -> str:
     if len(element) == 1:
         sure(element != "%")
         return element
-    month, day = exact.MONTH_NAMES[moment.month - 1], exact.DAY_NAMES[moment.weekday()]
+    month, day = moments.MONTH_NAMES[moment.month - 1], moments.DAY_NAMES[moment.weekday()]
     known = {"%B": month, "%b": month[:3], "%h": month[:3], "%A": day, "%a": day[:3], "%%": "%"}
-    known |= {"%e": f"{moment.day:2}", "%Q": str(exact.field_of(moment, "quarter"))}
+    known |= {"%e": f"{moment.day:2}", "%Q": str(moments.field_of(moment, "quarter"))}
     known |= {f"%{letter}": moment.strftime(f"%{letter}") for letter in "YymdjuwUWGV"}
     if has_time:
         known |= {f"%{letter}": moment.strftime(f"%{letter}") for letter in "HIMS"}
-        known |= {"%p": "AM" if moment.hour < 12 else "PM", "%E*S": exact.clock_text(moment)[6:]}
+        known |= {"%p": "AM" if moment.hour < 12 else "PM", "%E*S": moments.clock_text(moment)[6:]}
         known |= {f"%E{n}S": f"{moment:%S.%f}"[: 3 + n] for n in range(1, 7)}
     if moment.tzinfo:
         known |= {"%z": f"{moment:%z}", "%Ez": f"{moment:%z}"[:3] + ":" + f"{moment:%z}"[3:]}
@@ -248,7 +246,7 @@ _PARSED = {
     "%E*S": r"(?P<second>\d{1,2}+)(\.(?P<fraction>\d{1,6}))?",
     "%z": r"(?P<zone>[+-]\d{4})",
     "%Ez": r"(?P<zone>[+-]\d\d:\d\d)",
-    "%b": rf"(?P<name>(?i:{'|'.join(f'{m}|{m[:3]}' for m in exact.MONTH_NAMES)}))",
+    "%b": rf"(?P<name>(?i:{'|'.join(f'{m}|{m[:3]}' for m in moments.MONTH_NAMES)}))",
     " ": r"\s*",
 }
 _PARSED["%B"] = _PARSED["%b"]
@@ -268,7 +266,9 @@ def _parse(pattern: str, text: str, allowed: str) -> tuple[datetime, tzinfo | No
     valid(match, "it does not match the format")
     found = {name: part for name, part in (match.groupdict() if match else {}).items() if part}
     if name := found.get("name"):
-        found["month"] = str([month[:3] for month in exact.MONTH_NAMES].index(name[:3].title()) + 1)
+        found["month"] = str(
+            [month[:3] for month in moments.MONTH_NAMES].index(name[:3].title()) + 1
+        )
     if short := found.get("short_year"):
         found["year"] = str(int(short) + (2000 if int(short) < 69 else 1900))
     day = date(int(found.get("year", 1970)), int(found.get("month", 1)), int(found.get("day", 1)))

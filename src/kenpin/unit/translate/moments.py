@@ -1,23 +1,18 @@
-"""Arithmetic, text and calendar steps that several engines' functions share."""
+"""Steps on dates and times that several engines' functions share."""
 
 import calendar
 import math
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from decimal import Decimal
-from fractions import Fraction
 from typing import TypeVar
 
 from kenpin.unit.translate.library import Library, Unsure, sure, valid
 from kenpin.unit.values import read_zone
 
-Number = int | Decimal | float
 _Conversion = Callable[[date], datetime]
 _Moment = TypeVar("_Moment", bound=date)
 
-# One type stands for every decimal, as DuckDB drops digits where two wide ones meet.
-WIDE_DECIMAL, WIDE_PLACES = "DECIMAL(38,20)", 20
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 LENGTH_OF = {
@@ -29,84 +24,12 @@ LENGTH_OF = {
     "day": timedelta(days=1),
     "week": timedelta(weeks=1),
 }
-DECIMAL_TEXT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 # Not the calendar module's, which follow the locale.
 MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June", "July", "August"),
     *("September", "October", "November", "December"),
 )
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-
-
-def rounded(value: Number | Fraction, places: int = 0) -> Decimal:
-    """Round half away from zero.
-
-    >>> rounded(Fraction(-5, 2)), rounded(Decimal("1.005"), 2), rounded(1.005, 2)
-    (Decimal('-3'), Decimal('1.01'), Decimal('1.00'))
-    """
-    sure(abs(places) < 400)
-    units = math.floor(abs(Fraction(value)) * Fraction(10) ** places + Fraction(1, 2))
-    return Decimal(f"{units if value >= 0 else -units}e{-places}")
-
-
-def truncated(value: Number | Fraction, places: int = 0) -> Decimal:
-    sure(abs(places) < 400)
-    return Decimal(f"{math.trunc(Fraction(value) * Fraction(10) ** places)}e{-places}")
-
-
-def quotient(left: Number, right: Number) -> Fraction:
-    valid(right != 0, "division by zero")
-    return Fraction(left) / Fraction(right)
-
-
-def remainder(left: Number, right: Number) -> Number:
-    """The sign is the dividend's."""
-    exact = Fraction(left) - Fraction(right) * math.trunc(quotient(left, right))
-    if has_float(left, right):
-        return float(exact)
-    return int(exact) if exact.denominator == 1 else rounded(exact, 38)
-
-
-def has_float(*values: object) -> bool:
-    return any(isinstance(value, float) for value in values)
-
-
-def floating(operation: Callable[..., float], *values: Number) -> float:
-    # Decimals have their own versions of these functions, with other digits.
-    sure(all(type(value) in (int, float) for value in values))
-    return operation(*map(float, values))
-
-
-def finite(result: float, *operands: Number) -> float:
-    valid(math.isfinite(result) or not all(map(math.isfinite, operands)), "overflow")
-    return result
-
-
-def read_decimal(text: str) -> Decimal:
-    valid(DECIMAL_TEXT.fullmatch(text), "it is not a number")
-    sure(len(text.lower().partition("e")[2]) <= 4)
-    return Decimal(text)
-
-
-def plain(number: Decimal) -> str:
-    """Return a decimal with no zeros at its end."""
-    text = format(number, "f")
-    return (text.rstrip("0").rstrip(".") if "." in text else text) if number else "0"
-
-
-def places_of(number: Number) -> int:
-    return len(plain(Decimal(number)).partition(".")[2])
-
-
-def padded(text: str, length: int, filler: str, left: bool) -> str:
-    sure(length <= 1_000_000)
-    fill = (filler * length)[: max(length - len(text), 0)]
-    return (fill + text if left else text + fill)[: max(length, 0)]
-
-
-def translated(text: str, old: str, new: str) -> str:
-    """The first mention of a character counts."""
-    return text.translate({ord(c): new[i : i + 1] for i, c in reversed(list(enumerate(old)))})
 
 
 def zone_named(name: str) -> tzinfo:
@@ -179,8 +102,5 @@ def clock_text(value: datetime | time, digit_step: int = 1) -> str:
     return f"{value:%H:%M:%S}" + (f".{digits[:length]}" if length else "")
 
 
-def recased(text: str, upper: bool) -> str:
-    """Engines differ on letters that change length or depend on their place, such as ß and Σ."""
-    result = text.upper() if upper else text.lower()
-    sure(len(result) == len(text) and "Σ" not in text)
-    return result
+def moment_text(moment: datetime, digit_step: int = 1) -> str:
+    return f"{moment.date()} {clock_text(moment, digit_step)}"

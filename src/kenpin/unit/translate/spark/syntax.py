@@ -4,20 +4,21 @@ from types import MappingProxyType
 
 from sqlglot import exp
 
+from kenpin.unit.on_duckdb import quoted
+from kenpin.unit.translate.arithmetic import WIDE_DECIMAL, WIDE_PLACES
 from kenpin.unit.translate.calls import Call
-from kenpin.unit.translate.exact import WIDE_DECIMAL, WIDE_PLACES
-from kenpin.unit.translate.spark_functions import LIBRARY
+from kenpin.unit.translate.library import SPARK
 from kenpin.unit.translate.standard import StandardWriter
-from kenpin.unit.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS, quoted, terms
+from kenpin.unit.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS
 
 _COMPARISONS = {"eq": "=", "neq": "<>", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 _EXTRACTED = ("year", "quarter", "month", "day", "hour", "minute", "dayofweek")
-_MOST_TERMS = 4
+_WHOLE_DAYS = ("year", "month", "week", "day")
 
 
 class SparkWriter(StandardWriter):
     dialect = "spark"
-    library = LIBRARY
+    library = SPARK
     same_functions = SAME_FUNCTIONS | {
         **{name: name for name in ("greatest", "least")},
         **dict.fromkeys(("nvl", "ifnull"), "coalesce"),
@@ -44,8 +45,8 @@ class SparkWriter(StandardWriter):
         }
     )
 
-    def number(self, literal: str) -> str:
-        return f"cast('{literal}' as DOUBLE)" if "e" in literal.lower() else super().number(literal)
+    def number(self, digits: str) -> str:
+        return f"cast('{digits}' as DOUBLE)" if "e" in digits.lower() else super().number(digits)
 
     def on_cast(self, node: exp.Cast) -> str:
         name = f"try cast as {self.types.get(node.to.this, ('', ''))[1]}"
@@ -70,19 +71,16 @@ class SparkWriter(StandardWriter):
         return self.library.call("in", [self.sql(part) for part in (node.this, *node.expressions)])
 
     def on_add(self, node: exp.Add | exp.Sub) -> str | None:
+        """A date stays a date when whole days are added."""
         span = node.expression
-        if isinstance(span, exp.Interval):
-            shifted = f"{self.sql(node.this)} {'+' if node.key == 'add' else '-'} {self.sql(span)}"
-            if self.interval_parts(span)[1] in ("year", "month", "week", "day"):
-                return self.library.typed("+ INTERVAL", shifted, [self.sql(node.this)])
-        elif node.key == "sub" and (
-            terms(node) <= _MOST_TERMS or node.this.key not in ("add", "sub")
-        ):
-            sides = self.operands([node.this, span])
-            return self.library.typed("-", " - ".join(sides), sides)
-        return None
+        if not isinstance(span, exp.Interval) or self.interval_parts(span)[1] not in _WHOLE_DAYS:
+            return None
+        shifted = f"{self.sql(node.this)} {'+' if node.key == 'add' else '-'} {self.sql(span)}"
+        return self.library.typed("+ INTERVAL", shifted, [self.sql(node.this)])
 
-    on_sub = on_add
+    def on_sub(self, node: exp.Sub) -> str | None:
+        is_shift = isinstance(node.expression, exp.Interval)
+        return self.on_add(node) if is_shift else super().on_sub(node)
 
     def on_div(self, node: exp.Div | exp.Mul) -> str:
         sides = self.operands([node.this, node.expression])
@@ -127,10 +125,6 @@ class SparkWriter(StandardWriter):
         fields = (f"{quoted(name.name)} := {self.sql(value)}" for name, value in pairs)
         return f"struct_pack({', '.join(fields)})"
 
-    def aggregate_sum(self, call: Call, value: exp.Expr) -> str:
-        item = self.sql(value)
-        return self.library.typed("sum", call.sql("sum", item), [call.sql("min", item)])
-
     def aggregate_avg(self, call: Call, value: exp.Expr) -> str:
         whole: exp.Expr = value.find_ancestor(exp.Anonymous) or value
         while isinstance(whole.parent, exp.Window | exp.Filter) and whole.arg_key == "this":
@@ -140,14 +134,10 @@ class SparkWriter(StandardWriter):
             "avg", [self.aggregate_sum(call, value), count, _places_kept(whole)]
         )
 
-    def aggregate_count_if(self, call: Call, condition: exp.Expr) -> str:
-        return call.sql("count", f"case when {self.sql(condition)} then 1 end")
+    aggregate_count_if = StandardWriter.count_where
 
     def aggregate_collect_list(self, call: Call, value: exp.Expr) -> str:
         return f"coalesce({call.without_nulls(self.sql(value)).sql('list', self.sql(value))}, [])"
-
-
-WRITER = SparkWriter
 
 
 def _places_kept(node: exp.Expr) -> str:

@@ -17,7 +17,7 @@ from kenpin.sql.parse import parse_query
 from kenpin.sql.relations import relation_key
 from kenpin.unit.column_use import Use, output_names, use_of
 from kenpin.unit.engine import Engine
-from kenpin.unit.fixtures import rows_sql
+from kenpin.unit.mock_sql import rows_sql
 from kenpin.unit.types import Column, SqlType
 
 # The types of a source's `meta.kenpin.columns` that SQL spells another way.
@@ -38,7 +38,7 @@ _AS_BUILT = Overrides()
 
 
 @dataclass(frozen=True)
-class Shape:
+class TableColumns:
     columns: Sequence[Column]
     # Whether the real table has these columns and no others.
     complete: bool = True
@@ -52,23 +52,23 @@ def runs_as_sql(node: Node) -> bool:
     return node.kind in ("model", "snapshot") and node.language == "sql" and bool(node.raw_sql)
 
 
-class Shapes:
-    """Remembers each shape: make a new one when a file changes."""
+class ColumnFinder:
+    """Remembers what it found: make a new one when a file changes."""
 
     def __init__(self, project: OfflineProject, renderer: Renderer, engine: Engine) -> None:
         self._project, self._renderer, self._engine = project, renderer, engine
-        self._shapes: dict[str, Shape] = {}
+        self._found: dict[str, TableColumns] = {}
 
-    def of(self, node: Node) -> Shape:
-        if node.id not in self._shapes:
+    def of(self, node: Node) -> TableColumns:
+        if node.id not in self._found:
             # What a macro sees if it asks about the very node that is being worked out.
-            self._shapes[node.id] = Shape(self._declared(node), complete=False)
+            self._found[node.id] = TableColumns(self._declared(node), complete=False)
             try:
-                self._shapes[node.id] = self._work_out(node)
+                self._found[node.id] = self._work_out(node)
             except KenpinError:
-                del self._shapes[node.id]
+                del self._found[node.id]
                 raise
-        return self._shapes[node.id]
+        return self._found[node.id]
 
     def _seed_columns(self, node: Node) -> list[Column]:
         types = self._project.seed(node)[0]
@@ -86,21 +86,21 @@ class Shapes:
         ]
 
     def query(self, sql: str, reads: Sequence[Node]) -> tuple[list[str], list[Any]]:
-        shapes = {node: self.of(node) for node in reads}
+        tables = {node: self.of(node) for node in reads}
         with self._engine.isolated():
-            self._define_empty(shapes)
+            self._define_empty(tables)
             table = self._engine.query(self._engine.translate(sql))
         return [column.name for column in table.columns], table.rows
 
-    def _work_out(self, node: Node) -> Shape:
+    def _work_out(self, node: Node) -> TableColumns:
         if node.kind == "seed":
-            return Shape(self._seed_columns(node))
+            return TableColumns(self._seed_columns(node))
         if runs_as_sql(node):
             # A mock may well stand for a model that cannot run here.
             with suppress(KenpinError):
                 return self._from_sql(node)
         if existing := self._engine.existing_columns(node):
-            return Shape(existing)
+            return TableColumns(existing)
         if node.kind == "source" and (maker := self._makers.get(self._place(node))):
             return self.of(maker)
         columns = {column.name.lower(): column for column in self._declared(node)}
@@ -111,12 +111,12 @@ class Shapes:
             if name.lower() not in columns or not columns[name.lower()].type:
                 kind = "text" if as_text else hint and hint.value
                 columns[name.lower()] = Column(name, self._generic(kind), certain=as_text)
-        return Shape(list(columns.values()), complete=False)
+        return TableColumns(list(columns.values()), complete=False)
 
-    def _from_sql(self, node: Node) -> Shape:
+    def _from_sql(self, node: Node) -> TableColumns:
         rendering = self._renderer.render(node, self, _AS_BUILT)
         parents = {parent: self.of(parent) for parent in rendering.reads}
-        certain = all(shape.certain for shape in parents.values())
+        certain = all(table.certain for table in parents.values())
         try:
             sql = self._engine.translate(rendering.sql)
         except KenpinError:
@@ -126,7 +126,7 @@ class Shapes:
             found = self._engine.describe(sql)
         declared = {column.name.lower(): column.type for column in self._declared(node)}
         enforced = (node.config.get("contract") or {}).get("enforced")
-        sure = {(c.name, c.type) for shape in parents.values() for c in shape.columns if c.certain}
+        sure = {(c.name, c.type) for table in parents.values() for c in table.columns if c.certain}
         columns = [
             replace(column, type=declared[column.name.lower()])
             if declared.get(column.name.lower()) and (enforced or not certain or not column.type)
@@ -139,13 +139,13 @@ class Shapes:
                 Column(renamed.get(name) or name, self._generic(kind), certain=False)
                 for name, kind in _SNAPSHOT_COLUMNS.items()
             ]
-        open_parents = (parent for parent, shape in parents.items() if not shape.complete)
+        open_parents = (parent for parent, table in parents.items() if not table.complete)
         passes_on = any(self._use(parent, node).passes_on for parent in open_parents)
-        return Shape(columns, complete=not passes_on and not rendering.asked)
+        return TableColumns(columns, complete=not passes_on and not rendering.asked)
 
-    def _define_empty(self, shapes: Mapping[Node, Shape]) -> None:
-        for node, shape in shapes.items():
-            sql = rows_sql(self._engine, shape.columns, [])
+    def _define_empty(self, tables: Mapping[Node, TableColumns]) -> None:
+        for node, table in tables.items():
+            sql = rows_sql(self._engine, table.columns, [])
             self._engine.define(self._renderer.relation_name(node), sql)
 
     def _declared(self, node: Node) -> list[Column]:
@@ -220,7 +220,7 @@ class Shapes:
 
 
 class _NoAnswers:
-    """For a look at a model's SQL that must not lead to any other shape."""
+    """For a look at a model's SQL that must not lead to any other node's columns."""
 
     def columns(self, node: Node) -> list[tuple[str, str]]:
         return [(name, "text") for name in node.columns]

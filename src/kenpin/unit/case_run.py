@@ -1,0 +1,100 @@
+"""Run one test: its model on its inputs, with the rows beside the expected ones."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from typing import Any
+
+from sqlglot import exp
+
+from kenpin.errors import KenpinError, suggest
+from kenpin.results.tests import RowDiff
+from kenpin.unit.cases import Case, Query
+from kenpin.unit.compare import Misfit, compare
+from kenpin.unit.engine import Table
+from kenpin.unit.inputs import Inputs, Tools, blaming
+from kenpin.unit.mock_sql import rows_sql
+from kenpin.unit.types import Column
+from kenpin.unit.values import fit, shown
+
+
+class CaseRun:
+    def __init__(self, tools: Tools, case: Case) -> None:
+        self._engine, self.case = tools.engine, case
+        self.inputs = Inputs(tools, case)
+
+    def run(self) -> RowDiff | None:
+        """Return how the rows differ, or None if they do not. Raises KenpinError."""
+        with self._engine.isolated():
+            with self.inputs.tested_sql() as sql:
+                actual = self._engine.query(sql)
+            with blaming("the expected rows"):
+                columns, found, wanted = self._beside_expected(actual)
+            if transformed := self._transformed(columns, sql):
+                columns, found, wanted = transformed
+        self._engine.vouch_for(columns, found)
+        return compare(columns, found, wanted, self.case.display)
+
+    def _beside_expected(self, actual: Table) -> tuple[list[Column], list[Any], list[Any]]:
+        """Return the compared columns, the model's rows in them, and the expected rows."""
+        expected = self.case.expected
+        if isinstance(expected, Query):
+            table = self._engine.query(self.inputs.query_sql(expected))
+            names, rows = [column.name for column in table.columns], table.rows
+        else:
+            names = expected.names
+            rows = list(zip(*map(expected.column, names), strict=True)) or [()] * len(expected.rows)
+        if not rows and not names:
+            return actual.columns, actual.rows, []
+        places = [_place_of(name, actual.columns) for name in names]
+        columns = [actual.columns[place] for place in places]
+        found = [[row[place] for place in places] for row in actual.rows]
+        return columns, found, self._fitted(rows, columns)
+
+    def _fitted(self, rows: Sequence[Sequence[Any]], columns: list[Column]) -> list[Any]:
+        return [list(map(self._fitted_value, row, columns)) for row in rows]
+
+    def _fitted_value(self, value: Any, column: Column) -> Any:
+        if column.type is None or value is None:
+            return value
+        with suppress(ValueError):
+            if column.type.kind != "other" or not isinstance(value, str | date):
+                return fit(value, column.type, self._engine.zone)
+            # Such as an interval or a UUID, whose text only the engine can read.
+            return self._engine.query(rows_sql(self._engine, [column], [[value]])).rows[0][0]
+        return Misfit(shown(value))
+
+    def _transformed(
+        self, columns: list[Column], model_sql: str
+    ) -> tuple[list[Column], list[Any], list[Any]] | None:
+        changes = {name.lower(): sql for name, sql in self.case.transformations.items() if sql}
+        expected = self.case.expected
+        if not isinstance(expected, Query) or changes.keys().isdisjoint(
+            c.name.lower() for c in columns
+        ):
+            return None
+        tables = []
+        with blaming("column_transformations"):
+            for side, sql in (("actual", model_sql), ("expected", self.inputs.query_sql(expected))):
+                own = self._engine.describe(sql)
+                cells = []
+                for column in columns:
+                    name = exp.to_identifier(own[_place_of(column.name, own)].name, quoted=True)
+                    quoted = name.sql(self._engine.project_dialect)
+                    change = changes.get(column.name.lower(), quoted).replace("##column##", quoted)
+                    cells.append(f"{change} as {quoted}")
+                self._engine.define(f"kenpin_{side}", sql)
+                select = f"select {', '.join(cells)} from kenpin_{side}"
+                tables.append(self._engine.query(self._engine.translate(select)))
+        return tables[0].columns, tables[0].rows, self._fitted(tables[1].rows, tables[0].columns)
+
+
+def _place_of(name: str, columns: Sequence[Column]) -> int:
+    names = [column.name for column in columns]
+    places = [place for place, own in enumerate(names) if own == name]
+    places = places or [place for place, own in enumerate(names) if own.lower() == name.lower()]
+    if not places:
+        raise KenpinError(f"The model has no column `{name}`.", fix=suggest(name, names))
+    if len(places) > 1:
+        raise KenpinError(f"The model has {len(places)} columns called `{name}`.")
+    return places[0]

@@ -1,0 +1,202 @@
+"""Give one test's model its inputs: the mocks, and the models that run on top of them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kenpin.errors import KenpinError, suggest
+from kenpin.progress import Progress
+from kenpin.project import Node
+from kenpin.project.nodes import ancestors
+from kenpin.project.offline import OfflineProject
+from kenpin.project.rendering import Overrides, Renderer
+from kenpin.unit.cases import Case, Mock, Query, SeedRows
+from kenpin.unit.engine import Engine
+from kenpin.unit.mock_sql import call_for, padded_sql, records_sql, rows_sql, stub
+from kenpin.unit.table_columns import ColumnFinder, runs_as_sql
+from kenpin.unit.types import Column
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What the tests of one run share."""
+
+    project: OfflineProject
+    renderer: Renderer
+    engine: Engine
+    columns: ColumnFinder
+    progress: Progress
+
+
+class _PlacedError(KenpinError):
+    """It already says in which part of the test it arose."""
+
+
+class Inputs:
+    """Defines each relation in the engine when the SQL, or a macro, first asks for it."""
+
+    def __init__(self, tools: Tools, case: Case) -> None:
+        assert case.model
+        self._tools, self._engine, self._case, self._model = tools, tools.engine, case, case.model
+        self._name = tools.renderer.relation_name
+        # By relation, as a source and a seed may name the same one.
+        self._mocks = {self._name(node): (node, mock) for node, mock in case.mocks.items()}
+        self._defined: set[str] = set()
+        self._emptied: list[Node] = []
+        self.touched: set[str] = {case.model.id}
+        # Columns, as `node.column`, whose types only the test's values told.
+        self.guessed: list[str] = []
+
+    @contextmanager
+    def tested_sql(self) -> Iterator[str]:
+        """Yield the tested model's SQL, ready to run. An error inside is blamed on that model."""
+        with self._blaming_model(self._model):
+            yield self._model_sql(self._model, self._case.overrides)
+
+    def advice(self) -> str | None:
+        """Name the inputs that were empty for want of a mock."""
+        if not self._emptied:
+            return None
+        nodes = self._emptied if self._case.empty_parents else self._unmocked() or self._emptied
+        calls = " or ".join(map(call_for, nodes))
+        stubs = self._stubs(nodes)
+        return f"There is no mock for {calls}, so its input is empty. To give it rows:\n{stubs}"
+
+    # A macro's questions to the warehouse are answered from this test's own tables.
+    def columns(self, node: Node) -> list[tuple[str, str]]:
+        if node.id == self._model.id and self._name(node) not in self._mocks:
+            return self._tools.columns.columns(node)
+        self._provide(node)
+        sql = self._engine.translate(f"select * from {self._name(node)}")
+        return self._tools.columns.spelled(self._engine.describe(sql))
+
+    def query(self, sql: str, reads: Sequence[Node]) -> tuple[list[str], list[Any]]:
+        self._provide_for(sql, reads)
+        table = self._engine.query(self._engine.translate(sql))
+        return [column.name for column in table.columns], table.rows
+
+    def _model_sql(self, node: Node, overrides: Overrides) -> str:
+        if not runs_as_sql(node):
+            raise KenpinError("Only a model written in SQL can be tested.")
+        rendering = self._tools.renderer.render(node, self, overrides)
+        if self._case.verbose:
+            self._tools.progress.log(f"-- {self._case.name}: {node.label}\n{rendering.sql.strip()}")
+        self._provide_for(rendering.sql, rendering.reads)
+        return self._engine.translate(rendering.sql)
+
+    def _provide_for(self, sql: str, reads: Sequence[Node]) -> None:
+        for node in reads:
+            self._provide(node)
+        if self._name(self._model) in self._mocks:
+            self._provide(self._model)
+        elif self._case.overrides.incremental and self._name(self._model) in sql:
+            raise self._missing([self._model])
+
+    def _provide(self, node: Node) -> None:
+        name = self._name(node)
+        if name in self._defined:
+            return
+        self._defined.add(name)
+        self.touched.add(node.id)
+        if name in self._mocks:
+            mocked, mock = self._mocks[name]
+            with blaming(f"the mock of {call_for(mocked)}"):
+                self._engine.define(name, self._mock_sql(mocked, mock))
+        elif runs_as_sql(node) and not self._case.empty_parents:
+            macros = {k: v for k, v in self._case.overrides.macros.items() if k != "is_incremental"}
+            overrides = replace(self._case.overrides, macros=macros, incremental=False)
+            with self._blaming_model(node):
+                self._engine.define(name, self._model_sql(node, overrides), compute=True)
+        elif self._case.is_native or (node.kind == "model" and not self._case.empty_parents):
+            raise self._missing(self._unmocked() or [node])
+        else:
+            self._emptied.append(node)
+            self._engine.define(
+                name, rows_sql(self._engine, self._tools.columns.of(node).columns, [])
+            )
+
+    def _mock_sql(self, node: Node, mock: Mock) -> str:
+        table = self._tools.columns.of(node)
+        if isinstance(mock, Query):
+            return padded_sql(self._engine, self.query_sql(mock), table.columns)
+        if isinstance(mock, SeedRows):
+            columns, rows = table.columns, self._tools.project.seed(node)[1]
+            # As `dbt seed` does, this leaves the conversion to the engine.
+            return rows_sql(self._engine, [_as_scalar(column) for column in columns], rows)
+        known = {column.name.lower(): column.name for column in table.columns}
+        for name in mock.names:
+            if table.complete and name.lower() not in known:
+                raise KenpinError(f"It has no column `{name}`.", fix=suggest(name, known.values()))
+        sql, guessed = records_sql(self._engine, mock, table.columns)
+        self.guessed += [f"{node.label}.{name}" for name in guessed]
+        return sql
+
+    def query_sql(self, query: Query) -> str:
+        sql, reads = query.sql, query.reads
+        if query.is_template:
+            rendering = self._tools.renderer.render(self._model, self, self._case.overrides, sql)
+            sql, reads = rendering.sql, rendering.reads
+        for node in reads:
+            # A seed that a mock or an expectation selects from is there for its rows.
+            if node.kind == "seed":
+                self._mocks.setdefault(self._name(node), (node, SeedRows()))
+            self._provide(node)
+        return self._engine.translate(sql)
+
+    def _unmocked(self) -> list[Node]:
+        """Return the topmost inputs that need rows from somewhere and have no mock under them."""
+        nodes, found = self._tools.project.nodes, []
+
+        def is_mocked(node: Node) -> bool:
+            return node.kind != "function" and self._name(node) in self._mocks
+
+        waiting = [self._model]
+        for reader in waiting:
+            for node in (nodes[id] for id in reader.depends_on if id in nodes):
+                below = [node, *ancestors(nodes, [node], runs_as_sql).values()]
+                if is_mocked(node) or node in waiting or node in found:
+                    continue
+                if runs_as_sql(node) and any(map(is_mocked, below)):
+                    waiting.append(node)
+                elif not all(map(runs_as_sql, below)):
+                    found.append(node)
+        return found
+
+    def _missing(self, nodes: list[Node]) -> KenpinError:
+        self._emptied.clear()
+        calls = " or ".join("`this`" if node is self._model else call_for(node) for node in nodes)
+        return _PlacedError(
+            f"There is no mock for {calls}.", fix=f"Add to the test:\n{self._stubs(nodes)}"
+        )
+
+    def _stubs(self, nodes: list[Node]) -> str:
+        native = self._case.is_native
+        return "\n".join(
+            stub(
+                None if native and node is self._model else node,
+                self._tools.columns.of(node).columns,
+                native,
+            )
+            for node in nodes
+        )
+
+    def _blaming_model(self, node: Node) -> AbstractContextManager[None]:
+        return blaming(f"the model {node.label} ({self._tools.project.shown_path(node)})")
+
+
+@contextmanager
+def blaming(part: str) -> Iterator[None]:
+    """Say in which part of the test an error arose, unless it already does."""
+    try:
+        yield
+    except _PlacedError:
+        raise
+    except KenpinError as error:
+        raise _PlacedError(f"In {part}: {error.problem}", fix=error.fix) from error
+
+
+def _as_scalar(column: Column) -> Column:
+    if column.type and column.type.parts:
+        return replace(column, type=replace(column.type, kind="other"))
+    return column

@@ -1,0 +1,146 @@
+"""A DuckDB that stands for another engine: its session, its types and its errors."""
+
+import importlib
+import re
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import lru_cache
+
+import duckdb
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from kenpin.errors import KenpinError
+from kenpin.unit.engine import Engine
+from kenpin.unit.on_duckdb import DuckDBEngine
+from kenpin.unit.translate.library import Untranslatable
+from kenpin.unit.translate.writer import Writer, schema_for
+from kenpin.unit.types import Column, SqlType, sql_type
+from kenpin.unit.values import plain, read_zone
+
+_DIALECTS = ("bigquery", "postgres", "spark")
+_COLLATIONS = ("C", "POSIX", "en_US")
+_SURE_DIGITS = 15
+# The furthest east and west, and the likeliest.
+_OTHER_ZONES = ("Pacific/Kiritimati", "Pacific/Pago_Pago", "Asia/Tokyo")
+_MAKES_INSTANTS = re.compile("timestamptz|time zone|date_trunc|generate_series", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Session:
+    """What the warehouse's session settles. None is unknown."""
+
+    database: str | None = None
+    time_zone: str | None = None
+    collation: str | None = None
+
+
+class TranslatingEngine(DuckDBEngine):
+    def __init__(self, dialect: str, session: Session) -> None:
+        if dialect not in _DIALECTS:
+            raise KenpinError(
+                f"kenpin cannot run {dialect} SQL offline, as it could not vouch for the values.",
+                fix=f"It translates {', '.join(_DIALECTS)}. Run these tests with: dbt test",
+            )
+        super().__init__({}, None)
+        self.project_dialect = dialect
+        if dialect != "postgres":
+            session = replace(session, collation="C")
+        self._session = replace(session, time_zone="UTC") if dialect == "bigquery" else session
+        self._writer: type[Writer] = importlib.import_module(f"{__package__}.{dialect}").WRITER
+        self._library = self._writer.library
+        self._translate: Callable[[str, bool], str] = lru_cache(maxsize=2048)(self._write)
+        self._met_instants = False
+        self._assume(self._db, self._session)
+
+    def _set_up(self, db: duckdb.DuckDBPyConnection) -> None:
+        self._library.install(db)
+
+    def _assume(self, db: duckdb.DuckDBPyConnection, session: Session) -> None:
+        zone, collation = session.time_zone or "UTC", (session.collation or "C").partition(".")[0]
+        # DuckDB's order for other locales, such as ja_JP, is far from the C library's.
+        if collation not in _COLLATIONS:
+            raise KenpinError(
+                f"kenpin cannot order text as `{collation}` does.",
+                fix=f"Set kenpin_collation to one of {', '.join(_COLLATIONS)}, or leave it out.",
+            )
+        try:
+            db.execute(f"set TimeZone = {self.literal(zone)}")
+            db.execute(f"set default_collation = {self.literal(collation)}")
+            self.zone = self._library.zone = read_zone(zone)
+        except (duckdb.Error, KeyError, ValueError):
+            raise KenpinError(
+                f"`{zone}` is not a time zone.", fix="Write it as in Asia/Tokyo."
+            ) from None
+
+    def other_sessions(self) -> Generator[KenpinError, None, None]:
+        session, others = self._session, []
+        if session.time_zone is None and self._met_instants:
+            doubt = self._doubt("time zone", "kenpin_time_zone: Asia/Tokyo")
+            others += [(replace(session, time_zone=zone), doubt) for zone in _OTHER_ZONES]
+        if session.collation is None:
+            doubt = self._doubt("order of text", "kenpin_collation: en_US")
+            others.append((replace(session, collation="en_US"), doubt))
+        try:
+            for other, doubt in others:
+                self._assume(self._db, other)
+                yield doubt
+        finally:
+            self._met_instants = False
+            if others:
+                self._assume(self._db, session)
+
+    def _doubt(self, setting: str, example: str) -> KenpinError:
+        return KenpinError(
+            f"The result depends on {self._library.engine}'s {setting}, which is unknown offline.",
+            fix=f"Name yours under `vars:` in dbt_project.yml, as in `{example}`.",
+        )
+
+    def _write(self, sql: str, lenient: bool) -> str:
+        return self._writer(sql, self._session.database, lenient).write()
+
+    def translate(self, sql: str, lenient: bool = False) -> str:
+        translated = self._translate(sql, lenient)
+        self._met_instants |= bool(_MAKES_INSTANTS.search(translated))
+        return translated
+
+    def define(self, relation: str, sql: str, compute: bool = False) -> None:
+        self._met_instants |= bool(_MAKES_INSTANTS.search(sql))
+        super().define(relation, sql, compute)
+
+    def stored_type(self, declared: str) -> SqlType | None:
+        try:
+            parsed = exp.DataType.build(declared, dialect=self.project_dialect)
+            stored = sql_type(self._writer("").type_sql(parsed), self.dialect)
+        except (SqlglotError, ValueError):
+            return None
+        except Untranslatable:
+            return SqlType(declared, "untranslated")
+        limit = sql_type(declared, self.project_dialect).limit
+        return stored if limit is None else replace(stored, limit=limit)
+
+    def declared_type(self, stored: SqlType) -> str:
+        if stored.kind == "untranslated":
+            return stored.sql
+        return self._writer.declared_type(exp.DataType.build(stored.sql, dialect=self.dialect))
+
+    def vouch_for(self, columns: Sequence[Column], rows: Sequence[Sequence[object]]) -> None:
+        lost_digits, self._library.lost_digits = self._library.lost_digits, False
+        for row in rows if lost_digits else ():
+            for column, value in zip(columns, row, strict=True):
+                digits = plain(value).replace(".", "") if isinstance(value, Decimal) else ""
+                if len(digits.strip("-0")) > _SURE_DIGITS:
+                    what = f"division past {_SURE_DIGITS} digits; round `{column.name}`"
+                    raise Untranslatable(what, self._library.engine)
+
+    def twin(self) -> Engine:
+        return TranslatingEngine(self.project_dialect, self._session)
+
+    def _place(self, relation: str) -> tuple[str, ...]:
+        *owners, name = super()._place(relation)
+        return (schema_for(owners, self._session.database), name) if owners else (name,)
+
+    def _explain(self, error: duckdb.Error) -> KenpinError:
+        own: KenpinError | None = self._library.last_error
+        return own if own and "Python exception" in str(error) else super()._explain(error)

@@ -46,7 +46,11 @@ BAD_FILES = {
         r"line 20002, column 名前: the bytes \xff",
     ),
     "cut-off utf-8": (TEXT.encode() + "1,品".encode()[:-1], "line 20002, column 名前: the bytes"),
-    "damaged short utf-8": ("名前,都市\n山田,東京\n".encode() + b"\xe9,x\n", "set `encoding`"),
+    "damaged short utf-8": ("名前,都市\n山田,東京\n".encode() + b"\xe9,x\n", "Set `encoding`"),
+    "bytes that read as text two ways": (
+        "id,kana\n1,ﾔﾏﾀﾞ ﾀﾛｳ\n2,ｽｽﾞｷ ﾊﾅｺ\n3,ｶ)ﾐﾅﾄｼﾖｳｼﾞ\n".encode("cp932"),
+        "cannot be told",
+    ),
     "old excel": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600), "Save it as .xlsx"),
     "cut-off json": (b'[{"a": 1},\n{"a": 2', "line 2: this is not valid JSON"),
     "repeated json key": (

@@ -37,11 +37,28 @@ def test_one_word_after_megabytes_of_ascii_is_enough(load, text, encoding):
     assert loaded.table["t"][-1].as_py() == text
 
 
-def test_a_guess_from_one_word_shows_that_word(load):
-    loaded = load("id,city\n1,São\n".encode("cp1252"))
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("São", "cp1252"),
+        ("★★★☆", "utf-8"),
+        ("札幌市", "cp932"),
+        ("札幌市", "euc_jp"),
+        ("山田", "cp932"),
+        ("佐藤", "euc_jp"),
+    ],
+)
+def test_one_word_repeated_among_english_is_read_rightly(load, word, encoding):
+    names = [f"{word}{chr(65 + index % 26)}{index}" for index in range(200)]
+    text = "note,name\n" + "".join(f"it was delivered on time,{name}\n" for name in names)
 
-    assert f'It reads as "{loaded.table["city"][0]}"' in loaded.notes
-    assert load(encoding="cp1252").rows == [["1", "São"]]
+    assert load(text.encode(encoding)).table["name"].to_pylist() == names
+
+
+def test_half_width_kana_under_a_kanji_header_is_shift_jis(load):
+    text = "口座番号,受取人名,振込金額\n1,ﾔﾏﾀﾞ ﾀﾛｳ,100\n2,ｶ)ﾐﾅﾄｼﾖｳｼﾞ,200\n3,ｽｽﾞｷ ﾊﾅｺ,300\n"
+
+    assert load(text.encode("cp932")).table["受取人名"][1].as_py() == "ｶ)ﾐﾅﾄｼﾖｳｼﾞ"
 
 
 def test_shift_jis_means_cp932(load):

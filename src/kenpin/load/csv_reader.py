@@ -244,6 +244,7 @@ class _Reader:
         error.column = sorter.name_at(len(record.fields) - 1) if sorter else None
         before = (record.fields[-1] or "")[-41:-1]
         error.problem += f' They follow "{before}".' if before else ""
+        error.problem += " This may be a binary file." if error.line == 1 else ""
         return error
 
 

@@ -18,16 +18,18 @@ _NOT_CP932 = {
     "\uf8f2": b"\xfe",
     "\uf8f3": b"\xff",
 }
-# Given all encodings to choose from, a detector takes short Japanese text for Chinese or UTF-16.
-_DETECTED = ["utf_8", "cp932", "euc_jp", "iso2022_jp", "cp1252"]
-# No byte inside a multibyte character is below 0x21, nor a comma, a quote or a semicolon.
-_WORD = re.compile(rb'\x1b\$B[^\r\n]+|[^\x00-\x20,";]+')
-_WORD_BYTES = bytes(set(range(0x21, 0x100)) - set(b',";'))
-_SAMPLE_BYTES = 256
-# Below this, a few words can read well in two encodings.
-_SURE_BYTES = 64
-# cp1252 decodes nearly anything, damaged Japanese too, so its text has to look like text.
-_CP1252_CHAOS = 0.2
+# Given all encodings to choose from, the detector takes EUC-JP for Chinese.
+_DETECTED = ["utf-8", "utf-8-sig", "utf-16", "cp932", "euc-jp", "iso-2022-jp", "cp1252"]
+_NAMES = {"utf-8-sig": "utf-8", "euc_jis_2004": "euc-jp", "iso2022_jp_2": "iso2022-jp"}
+# The detector is shown each word that is not ASCII once, or English and repeats outweigh the rest.
+# UTF-16 and ISO-2022-JP cannot be cut into words.
+_WORD = re.compile(
+    rb"(?s)\A[\xfe\xff].*|\x1b\$[^\n]+|[a-zA-Z]{0,8}(?:[\x80-\xff][\x40-\xff]?[a-z]*)+"
+)
+# A short sample leaves damage further on to the decoder, which can name its line.
+_SAMPLE_WORDS, _SAMPLE_BYTES = 2000, 512
+# Text that is read in the wrong encoding scores next to nothing.
+_LEAST_CONFIDENCE = 0.002
 
 
 class UndecodableError(DataError):
@@ -59,13 +61,10 @@ def decode(chunks: Iterator[bytes], encoding: str | None, tally: Tally) -> Itera
         # ASCII reads alike in every candidate, and a file may be ASCII for megabytes.
         tally.account.inferred["encoding"] = "utf-8"
         for chunk in chunks:
-            if not chunk.isascii() or (b"\x1b" in chunk and b"\x1b$B" in chunk):
-                following = next(chunks, b"")
-                sample = chunk + following
-                # A word that the sample cuts may end inside a character.
-                whole_words = sample.rstrip(_WORD_BYTES) if following else sample
-                encoding = _detect(sample if whole_words.isascii() else whole_words, tally)
-                tally.account.inferred["encoding"] = encoding
+            if not chunk.isascii() or (b"\x1b" in chunk and b"\x1b$" in chunk):
+                # The first word may be cut by the chunk's end.
+                sample = chunk + next(chunks, b"")
+                encoding = tally.account.inferred["encoding"] = _detect(sample, tally.account.path)
                 chunks = chain([sample], chunks)
                 break
             has_started = True
@@ -75,42 +74,25 @@ def decode(chunks: Iterator[bytes], encoding: str | None, tally: Tally) -> Itera
         has_started = has_started or bool(text)
 
 
-def _detect(data: bytes, tally: Tally) -> str:
-    from charset_normalizer import from_bytes
+def _detect(data: bytes, file: str) -> str:
+    import chardet
 
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if data.startswith(codecs.BOM_UTF8):
-        return "utf-8"
-    words = (match[0] for match in _WORD.finditer(data))
-    telling = (word for word in words if not word.isascii() or word.startswith(b"\x1b"))
-    # A short sample leaves damage further on to the decoder, which can name its line.
-    sample = b""
-    for word in islice(telling, _SAMPLE_BYTES):
-        if len(sample) < _SAMPLE_BYTES:
-            sample += word + b" "
-    matches = from_bytes(sample, cp_isolation=_DETECTED, threshold=10, preemptive_behaviour=False)
-    found = [
-        encoding
-        for match in matches
-        for encoding in match.could_be_from_charset
-        if encoding != "cp1252" or match.chaos <= _CP1252_CHAOS
-    ]
-    if not found:
+    words = dict.fromkeys(word[0] for word in islice(_WORD.finditer(data), _SAMPLE_WORDS))
+    found = chardet.detect(
+        b" ".join(words),
+        max_bytes=_SAMPLE_BYTES,
+        include_encodings=_DETECTED,
+        no_match_encoding="cp932",
+        compat_names=False,
+    )
+    if found["encoding"] is None or found["confidence"] < _LEAST_CONFIDENCE:
         raise DataError(
-            "this is not text in UTF-8, Shift JIS, EUC-JP, UTF-16 or Windows-1252."
-            " It is a binary file, a damaged one, or in another encoding.",
-            file=tally.account.path,
-            fix="If it is text, set `encoding` (such as cp932): any bad bytes are then located.",
+            "its encoding cannot be told. It has too few words to go by, is damaged, is a binary"
+            " file, or is not in UTF-8, Shift JIS, EUC-JP, UTF-16 or Windows-1252.",
+            file=file,
+            fix="Set `encoding` (cp932 for Shift JIS). Any bad bytes are then located.",
         )
-    is_utf8 = "utf_8" in found and not sample.isascii()
-    chosen = "iso2022_jp" if sample.isascii() else "utf_8" if is_utf8 else found[0]
-    if len(sample) < _SURE_BYTES and len(found) > 1 and not is_utf8:
-        tally.notes.append(
-            f'little text shows the encoding. It reads as "{sample.decode(chosen).strip()}";'
-            " if that is wrong, set `encoding`."
-        )
-    return chosen.replace("_", "-")
+    return _NAMES.get(found["encoding"], found["encoding"])
 
 
 def _decode_strictly(chunks: Iterator[bytes], codec: str, file: str) -> Iterator[str]:

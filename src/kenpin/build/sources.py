@@ -10,7 +10,7 @@ from kenpin.load.job import LoadJob
 from kenpin.load.spec import parse_spec
 from kenpin.project import Node, Project
 from kenpin.project.duckdb_session import OWN_PLUGIN
-from kenpin.project.nodes import ancestors, reads_through
+from kenpin.project.nodes import BUILT, ancestors, reads_through
 from kenpin.project.s3 import storage_options
 from kenpin.sql.relations import relation_key
 from kenpin.warehouses import Relation
@@ -178,7 +178,7 @@ def _refuse_bypass(node: Node) -> None:
 def _refuse_shared_relations(project: Project, sources: list[Source]) -> None:
     writers: dict[str, list[Node]] = {}
     for node in project.nodes.values():
-        if node.relation and (node.kind in ("model", "seed", "snapshot") or is_declared(node)):
+        if node.relation and (node.kind in BUILT or is_declared(node)):
             writers.setdefault(str(node.relation).lower(), []).append(node)
     for source in sources:
         for other in writers[str(source.node.relation).lower()]:

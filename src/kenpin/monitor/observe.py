@@ -5,13 +5,13 @@ from datetime import date, timedelta
 from sqlglot import exp
 
 from kenpin.audit import audited_model, days
-from kenpin.audit.resolve import parse_type
 from kenpin.audit.tree import fill
 from kenpin.monitor.records import Observation
 from kenpin.project import Node, Project
 from kenpin.project.nodes import ancestors, reads_through
 from kenpin.results import Outcome
 from kenpin.sql.parse import to_sql
+from kenpin.sql.types import parse_type
 from kenpin.warehouses import Warehouse
 
 # Where scans are billed, a larger table gives only its row count, which is free.

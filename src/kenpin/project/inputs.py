@@ -22,10 +22,10 @@ _FOLDERS = {
 }
 
 
-def settings_of(root: Path) -> dict[str, Any]:
-    """Return dbt_project.yml, unrendered. A file that cannot be read is left for dbt to report."""
+def settings_of(root: Path, name: str = PROJECT_FILE) -> dict[str, Any]:
+    """Return a project's YAML file, unrendered. One that cannot be read is for dbt to report."""
     try:
-        settings = yaml.safe_load((root / PROJECT_FILE).read_bytes())
+        settings = yaml.safe_load((root / name).read_bytes())
     except (OSError, yaml.YAMLError):
         return {}
     return settings if isinstance(settings, dict) else {}

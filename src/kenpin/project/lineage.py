@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 
-from kenpin.project.nodes import Node
+from kenpin.project.nodes import BUILT, Node
 from kenpin.results.lineage import LineageNode
-
-_DRAWN = ("source", "seed", "model", "snapshot")
 
 
 def lineage_of(nodes: Mapping[str, Node]) -> list[LineageNode]:
-    drawn = [node for node in nodes.values() if node.kind in _DRAWN]
+    drawn = [node for node in nodes.values() if node.kind in (*BUILT, "source")]
     places = {node.id: place for place, node in enumerate(drawn)}
     return [
         LineageNode(

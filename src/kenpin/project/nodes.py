@@ -6,6 +6,9 @@ from typing import Any, Self
 
 from kenpin.warehouses.base import Relation
 
+# The kinds of node that dbt builds and `ref()` can name.
+BUILT = ("model", "seed", "snapshot")
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

@@ -234,6 +234,53 @@ def test_a_hook_that_writes_to_a_real_table_is_refused(kenpin, repository, engin
     assert engine.rows("log") == [(1,)]
 
 
+def test_a_plain_hook_is_refused_before_anything_is_built(kenpin, repository, postgres):
+    postgres.write_profile(repository.root, "shop")
+    harmless = [
+        "create index on {{ this }} (n)",
+        "{{ make_notes() }}",
+        "insert into notes select 1",
+        "{% if target.name == 'prod' %} delete from {{ target.schema }}.log {% endif %}",
+    ]
+    repository.commit(
+        {
+            "macros/notes.sql": "{% macro make_notes() %}"
+            "create temporary table notes (n int){% endmacro %}",
+            "models/one.sql": f"{{{{ config(materialized='table', post_hook={harmless}) }}}} "
+            "select 1 as n",
+        }
+    )
+    diff(kenpin, repository, "--base=main", code=0)
+    hook = "insert into {{ target.schema }}.log values (1)"
+    repository.write({"dbt_project.yml": {"name": "shop", "profile": "shop", "on-run-end": hook}})
+
+    _, run = diff(kenpin, repository, "--base=main", code=2)
+
+    (error,) = run.json["errors"]
+    assert f"it writes to {postgres.schema}.log" in error["problem"]
+    assert Path(error["file"]) == Path("dbt_project.yml")
+    assert "1 of 1 OK" not in run.stderr
+
+
+def test_new_data_is_not_taken_for_the_clock(kenpin, repository):
+    ages = "select id, date_diff('year', born, current_date) as age from "
+    people = "id,born\n1,1990-01-01\n"
+    repository.commit(
+        {
+            "people.csv": people,
+            "seeds/staff.csv": people,
+            "models/of_file.sql": TABLE + ages + "'people.csv'",
+            "models/of_seed.sql": TABLE + ages + "{{ ref('staff') }}",
+        }
+    )
+    for file in ("people.csv", "seeds/staff.csv"):
+        repository.edit(file, "1990", "1960")
+
+    tables, _ = diff(kenpin, repository, "--base=main", "--select=of_file", "of_seed")
+
+    assert by_model(tables.values(), "columns") == {"of_file": ["age"], "of_seed": ["age"]}
+
+
 def test_the_next_diff_clears_what_a_killed_one_left(kenpin, repository, postgres, scratch):
     postgres.write_profile(repository.root, "shop")
     repository.commit({"models/one.sql": "select 1 as n"})

@@ -9,14 +9,15 @@ from typing import Any
 
 from dbt_common.invocation import get_invocation_id
 
-from kenpin.diff.models.all_models import Comparison
+from kenpin.diff.models.all_models import ModelComparer
 from kenpin.diff.models.build import Build
-from kenpin.diff.models.graph import Graph, is_built
+from kenpin.diff.models.graph import Graph, is_built, selected_tables
 from kenpin.diff.models.root_causes import find_root_causes
-from kenpin.diff.rules import FALSE_SAME, DiffOptions
+from kenpin.diff.outcome import outcome_of
+from kenpin.diff.rules import DiffOptions
 from kenpin.diff.scratch.dbt_process import GuardedDbt, Plan
 from kenpin.diff.scratch.guard import Guard
-from kenpin.diff.scratch.version import scratch_project
+from kenpin.diff.scratch.project_copy import scratch_project
 from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, Project, ProjectOptions
@@ -57,24 +58,16 @@ def diff_existing(
             scratch_project(real, real.root, real.target, folder / "head", dbt)
         )
         old = stack.enter_context(scratch_project(other, real.root, target, folder / "base", dbt))
-        selected = {node.id for node in new.selected if is_built(node)}
+        selected = selected_tables(new)
         head = _compiled(new, Graph(new.nodes).upstream(selected), notes)
-        if not selected:
-            raise KenpinError(
-                "There is no model, seed or snapshot to compare.", fix="Check --select."
-            )
         base = _base(old, manifest, selected)
         if not project.selection_flags():
             selected |= {id for id, n in base.nodes.items() if is_built(n)}
         selected -= _shared(selected, (old, new), base, head, notes)
-        comparison = Comparison(base, head, str(real.dialect), options or DiffOptions(), progress)
-        results = comparison.run(selected)
+        comparer = ModelComparer(str(real.dialect), options or DiffOptions(), progress)
+        results = comparer.compare(base, head, selected)
     find_root_causes(results, Graph(base.nodes, head.nodes))
-    notes += comparison.unused_flags()
-    notes += [FALSE_SAME] if any(not table.failed for table in results.values()) else []
-    return Outcome(
-        "diff", tables=list(results.values()), notes=notes, lineage=lineage_of(head.nodes)
-    )
+    return outcome_of(results.values(), notes + comparer.flags.unused(), lineage_of(head.nodes))
 
 
 def _read_manifest(path: Path) -> Mapping[str, Any]:

@@ -1,23 +1,23 @@
 """`kenpin diff --base REF`: build two versions of a project apart, and compare every table."""
 
-import os
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from kenpin.diff.models.all_models import Comparison
-from kenpin.diff.models.build import Build
+from kenpin.diff.incremental import add_incremental_runs
+from kenpin.diff.models.all_models import ModelComparer
 from kenpin.diff.models.changed_files import affected_nodes
-from kenpin.diff.models.graph import Graph, is_built, is_stateful
+from kenpin.diff.models.graph import Graph, selected_tables
 from kenpin.diff.models.root_causes import find_root_causes
-from kenpin.diff.rules import FALSE_SAME, DiffOptions
+from kenpin.diff.outcome import outcome_of
+from kenpin.diff.rules import DiffOptions
 from kenpin.diff.scratch.databases import scratch_databases
 from kenpin.diff.scratch.dbt_packages import have_same_packages, install_packages
-from kenpin.diff.scratch.git_copies import Repository
-from kenpin.diff.scratch.version import Loader, ScratchVersion, scratch_project
+from kenpin.diff.scratch.git_copies import CODE_SUFFIXES, Repository
+from kenpin.diff.scratch.project_copy import ProjectCopy, scratch_project
+from kenpin.diff.scratch.version import Loader, ScratchVersion, build_both
 from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Project, ProjectOptions
@@ -25,8 +25,10 @@ from kenpin.project.dbt import DbtError
 from kenpin.project.lineage import lineage_of
 from kenpin.project.versions import find_dbt
 from kenpin.results import Outcome
-from kenpin.results.diff import TableDiff
 from kenpin.storage import scratch_folder
+
+# The nodes that each changed file affects. None: any.
+_Reach = Mapping[Path, set[str] | None]
 
 
 @dataclass(frozen=True)
@@ -61,87 +63,75 @@ def diff_revisions(
         if revisions.keep:
             folder = Path(tempfile.mkdtemp(prefix="kenpin-diff-")).resolve()
             progress.log(f"Keeping both builds in {folder}")
-        sides = _check_out(real, repository, revisions, folder, stack)
-        graph = Graph(*(side.project.nodes for side in sides))
-        chosen = _choose(sides, graph, repository, revisions, notes)
-        lineage = lineage_of(sides[1].project.nodes)
+        copies = _copy_both(real, repository, revisions, folder, stack)
+        projects = [copy.project for copy in copies]
+        graph = Graph(*(one.nodes for one in projects))
+        reach = {file: affected_nodes(projects, file) for file in repository.changed_files()}
+        chosen = _choose(projects, graph, reach, revisions.everything, notes)
+        lineage = lineage_of(projects[1].nodes)
         if not chosen:
-            return Outcome("diff", tables=[], notes=notes, lineage=lineage)
+            return outcome_of([], notes, lineage)
         needed = graph.upstream(chosen)
-        for side in sides:
-            side.check(needed, revisions.loader)
-        for side in sides:
-            side.prepare()
+        versions = [
+            ScratchVersion(copy, needed, revisions.loader, revisions.trusted, revisions.skip_hooks)
+            for copy in copies
+        ]
+        for version in versions:
+            version.prepare()
 
-        comparison = Comparison(
-            *_build(sides, needed), str(real.dialect), options or DiffOptions(), progress
+        comparer = ModelComparer(
+            str(real.dialect), options or DiffOptions(), progress, _with_new_data(reach, needed)
         )
-        results = comparison.run({node.id for side in sides for node in side.wanted})
-        notes += comparison.unused_flags()
-        _check_incremental_runs(sides, graph, comparison, results, real.options.full_refresh)
+        built = {node.id for version in versions for node in version.wanted}
+        results = comparer.compare(*build_both(versions, needed), built)
+        add_incremental_runs(results, versions, comparer, real.options.full_refresh)
         find_root_causes(results, graph)
-        notes += _what_was_left_out(sides, revisions)
+        notes += [*comparer.flags.unused(), *_what_was_left_out(versions, revisions)]
 
     is_selection = bool(project.selection_flags())
-    tables = [
+    tables = (
         result
         for id, result in results.items()
         if id in chosen or (result.failed if id.startswith("source.") else not is_selection)
-    ]
-    notes += [FALSE_SAME] if any(not table.failed for table in tables) else []
-    return Outcome("diff", tables=tables, notes=notes, lineage=lineage)
+    )
+    return outcome_of(tables, notes, lineage)
 
 
-def _check_out(
+def _copy_both(
     real: Project, repository: Repository, revisions: Revisions, folder: Path, stack: ExitStack
-) -> list[ScratchVersion]:
-    places = stack.enter_context(scratch_databases(real, folder, revisions.trusted, revisions.keep))
+) -> list[ProjectCopy]:
+    databases = stack.enter_context(
+        scratch_databases(real, folder, revisions.trusted, revisions.keep)
+    )
     trees = {label: repository.make_room(folder / label / "tree") for label in ("base", "head")}
     roots = repository.copy_revision(trees["base"]), repository.copy_working_tree(trees["head"])
     reuse = have_same_packages(*roots)
-    versions = (revisions.base_dbt, revisions.head_dbt)
-    sides = []
-    for label, root, place, version in zip(trees, roots, places, versions, strict=True):
-        dbt = find_dbt(version, real.adapter, real.progress) if version else real.options.dbt
+    wanted_dbts = (revisions.base_dbt, revisions.head_dbt)
+    copies = []
+    for label, root, database, wanted in zip(trees, roots, databases, wanted_dbts, strict=True):
+        dbt = find_dbt(wanted, real.adapter, real.progress) if wanted else real.options.dbt
         home = folder / label
-        project = stack.enter_context(scratch_project(real, root, place.target, home, dbt))
+        project = stack.enter_context(scratch_project(real, root, database.target, home, dbt))
         try:
             install_packages(project, repository, trees[label], reuse)
             real.progress.log(f"{label}: dbt {project.manifest['metadata']['dbt_version']}")
         except DbtError as error:
             name = f"the base, {revisions.base}" if label == "base" else "the working tree"
             raise KenpinError(f"In {name}: {error.problem}") from error
-        sides.append(
-            ScratchVersion(label, project, place, home, revisions.trusted, revisions.skip_hooks)
-        )
-    return sides
+        copies.append(ProjectCopy(label, project, database, home))
+    return copies
 
 
 def _choose(
-    sides: Sequence[ScratchVersion],
-    graph: Graph,
-    repository: Repository,
-    revisions: Revisions,
-    notes: list[str],
+    projects: Sequence[Project], graph: Graph, reach: _Reach, everything: bool, notes: list[str]
 ) -> set[str]:
     """Return the nodes to report on."""
-    projects = [side.project for side in sides]
-    options = projects[0].options
-    selected = {
-        node.id
-        for project in projects
-        for node in (project.selected if options.selection_flags() else project.nodes.values())
-        if is_built(node)
-    }
-    if not selected:
-        raise KenpinError("There is no model, seed or snapshot to compare.", fix="Check --select.")
-    files = [Path(os.path.relpath(file, repository.project)) for file in repository.changed_files()]
+    selected, options = selected_tables(*projects), projects[0].options
     is_upgrade = len({project.options.dbt for project in projects}) > 1
-    if revisions.everything or is_upgrade or options.select or options.selector or not files:
+    if everything or is_upgrade or options.select or options.selector or not reach:
         return selected
     changed: set[str] = set()
-    for file in files:
-        affected = affected_nodes(projects, file)
+    for file, affected in reach.items():
         if affected is None:
             notes.append(f"{file} changed, which may affect any model, so all were compared.")
             return selected
@@ -155,78 +145,28 @@ def _choose(
     return chosen
 
 
-def _build(sides: Sequence[ScratchVersion], ids: Collection[str]) -> tuple[Build, Build]:
-    with ThreadPoolExecutor(len(sides)) as pool:
-        base, head = futures = [pool.submit(side.run, ids) for side in sides]
-        try:
-            for future in as_completed(futures):
-                future.result()
-        except BaseException:
-            for side in sides:
-                side.dbt.stop()
-            raise
-    return base.result(), head.result()
+def _with_new_data(reach: _Reach, ids: set[str]) -> set[str]:
+    """A change of code shows in the compiled SQL, but a change of a seed or data file does not."""
+    data = (affected for file, affected in reach.items() if file.suffix not in CODE_SUFFIXES)
+    return {id for affected in data for id in (ids if affected is None else affected)}
 
 
-def _check_incremental_runs(
-    sides: Sequence[ScratchVersion],
-    graph: Graph,
-    comparison: Comparison,
-    results: dict[str, TableDiff],
-    full_refresh: bool,
-) -> None:
-    """A fresh build never takes the `is_incremental()` branch, so run again on the real rows."""
-    ready = set()
-    for id, result in results.items():
-        stateful = [side for side in sides if is_stateful(side.project.nodes.get(id))]
-        if stateful and result.status in ("same", "different"):
-            if not full_refresh and all(id in side.existing for side in stateful):
-                ready.add(id)
-                continue
-            reason = "--full-refresh was given" if full_refresh else "its table does not exist yet"
-            result.incremental = "unchecked"
-            result.notes.append(f"unchecked: its run on an existing table, since {reason}.")
-    if not ready:
-        return
-    comparison.progress.log("Running incremental models and snapshots on copies of their tables")
-    sizes = {id: size for side in sides for id, size in side.restore(ready).items()}
-    between = graph.downstream(ready) & graph.upstream(ready)
-    comparison.base, comparison.head = _build(sides, between)
-    for id, result in comparison.run(ready).items():
-        results[id] = _merge(results[id], result, sizes[id], bool(comparison.changes[id]))
-
-
-def _merge(fresh: TableDiff, again: TableDiff, existing_rows: int, is_changed: bool) -> TableDiff:
-    """Report the fresh build, unless only the run on the existing table differs."""
-    result = again if again.failed and not fresh.failed else fresh
-    result.incremental = "same" if not again.failed else "error" if again.error else "different"
-    run = f"its run on a copy of the existing table (rows: {existing_rows:,})"
-    if result is again:
-        result.notes.append(f"A fresh build is the same; this is {run}.")
-    elif again.failed:
-        result.notes.append(f"This is the fresh build; {run} is {again.status} too.")
-    elif again.rows_after == existing_rows and is_changed:
-        result.incremental = "unchecked"
-        result.notes.append(f"unchecked: its code changed, but {run} had no new row to try it on.")
-    elif again.rows_after == existing_rows:
-        result.notes.append(f"Same in {run}, which added no row.")
-    else:
-        result.notes.append(f"Same in {run}.")
-    result.not_compared += [one for one in again.not_compared if one not in result.not_compared]
-    return result
-
-
-def _what_was_left_out(sides: Sequence[ScratchVersion], revisions: Revisions) -> Iterator[str]:
+def _what_was_left_out(versions: Sequence[ScratchVersion], revisions: Revisions) -> Iterator[str]:
     exports = {
-        node.label for side in sides for node in side.wanted if node.materialized == "external"
+        node.label
+        for version in versions
+        for node in version.wanted
+        if node.materialized == "external"
     }
     if exports:
         yield f"Compared as tables, with no file written or compared: {', '.join(sorted(exports))}."
-    for statement in dict.fromkeys(sql for side in sides for sql in side.guard.left_out):
+    for statement in dict.fromkeys(sql for version in versions for sql in version.guard.left_out):
         yield f"Not run, since it reaches outside the scratch build: {statement}"
     if revisions.skip_hooks:
         yield "No hook ran (--skip-hooks), so what hooks do to a table is unchecked."
     if revisions.keep:
-        for side in sides:
-            where = ", ".join(sorted(side.place.schemas or ())) or side.place.target["path"]
-            yield f"Kept the {side.label}: tables in {where}, project in {side.project.root}"
+        for version in versions:
+            where = (
+                ", ".join(sorted(version.database.schemas or ())) or version.database.target["path"]
+            )
+            yield f"Kept the {version.label}: tables in {where}, project in {version.project.root}"

@@ -7,11 +7,6 @@ from typing import NamedTuple
 # Relative. Adding millions of doubles in another order moves their sum by less than this.
 TOLERANCE = 1e-12
 
-FALSE_SAME = (
-    '"same" rests on a 64-bit hash of every row. The chance of a false "same" is about 1 in 10^19 '
-    "a table, and 1 in 10^10 for the text that DuckDB hashes worst."
-)
-
 
 @dataclass(frozen=True)
 class DiffOptions:
@@ -26,6 +21,11 @@ class DiffOptions:
     samples: int = 3
     # For the local DuckDB, as in `4GB`.
     memory_limit: str | None = None
+
+
+def columns_in(value: str, known: Sequence[str]) -> list[str]:
+    """Split a flag's value at its commas, unless it is one column's name."""
+    return [value] if value in known else value.split(",")
 
 
 class Key(NamedTuple):

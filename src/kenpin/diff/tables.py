@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from kenpin.diff.outcome import outcome_of
 from kenpin.diff.rows.compare import compare
-from kenpin.diff.rows.local_duckdb import LocalDuckDB, find_side, open_local_duckdb
-from kenpin.diff.rows.read_file import open_file
-from kenpin.diff.rows.side import Side
-from kenpin.diff.rules import FALSE_SAME, DiffOptions, Key, Rules
+from kenpin.diff.rows.local_duckdb import LocalDuckDB, open_local_duckdb
+from kenpin.diff.rows.side import Side, find_side
+from kenpin.diff.rules import DiffOptions, Key, Rules, columns_in
 from kenpin.errors import KenpinError, suggest
 from kenpin.progress import SILENT, Progress
 from kenpin.redact import redact
@@ -36,12 +36,15 @@ def diff_tables(
     if options.where:
         result.notes.append(f"Only rows where {options.where} were compared.")
     result.notes += [_describe(load) for load in (old_load, new_load) if load]
-    return Outcome("diff", tables=[result], notes=[] if result.failed else [FALSE_SAME])
+    return outcome_of([result])
 
 
 def _open(address: str, local: LocalDuckDB, stack: ExitStack) -> tuple[Side, LoadResult | None]:
     opened = open_table(address, read_only=True)
     if opened is None:
+        # Two tables need no reader of files, and it is slow to import.
+        from kenpin.diff.rows.read_file import open_file
+
         return open_file(address, local)
     warehouse, relation = stack.enter_context(opened[0]), opened[1]
     warehouse.progress = local.progress
@@ -69,7 +72,7 @@ def _rules(options: DiffOptions, before: Side, after: Side) -> Rules:
 
 
 def _columns(flag: str, values: Sequence[str], known: Sequence[str], place: str) -> list[str]:
-    names = [name for value in values for name in ([value] if value in known else value.split(","))]
+    names = [name for value in values for name in columns_in(value, known)]
     for name in names:
         if name not in known:
             raise KenpinError(

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from kenpin.project import Node
+from kenpin.errors import KenpinError
+from kenpin.project import Node, Project
 
 BUILT = ("model", "seed", "snapshot")
 
@@ -11,6 +12,21 @@ BUILT = ("model", "seed", "snapshot")
 def is_built(node: Node) -> bool:
     """Whether dbt makes a table or view for a node."""
     return node.kind in BUILT and node.relation is not None
+
+
+def selected_tables(*projects: Project) -> set[str]:
+    """Return the ids of the tables and views that any of these selects."""
+    ids = {
+        node.id
+        for project in projects
+        for node in (
+            project.selected if project.options.selection_flags() else project.nodes.values()
+        )
+        if is_built(node)
+    }
+    if not ids:
+        raise KenpinError("There is no model, seed or snapshot to compare.", fix="Check --select.")
+    return ids
 
 
 def is_stateful(node: Node | None) -> bool:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from kenpin.diff.rows.column_pair import Pair
 from kenpin.diff.rows.explain import Explainer, Explanation
 from kenpin.diff.rows.fingerprint import Fingerprinter, count_rows, differing_buckets
 from kenpin.diff.rows.keys import KeyFinder
-from kenpin.diff.rows.side import Pair, Side
+from kenpin.diff.rows.side import Side
 from kenpin.diff.rows.type_families import Family, family_of, portable_type
 from kenpin.diff.rules import Rules
 from kenpin.errors import KenpinError

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kenpin.diff.rows.column_pair import Pair, hash_of
 from kenpin.diff.rows.hash_sql import Engine, engine_of
 from kenpin.diff.rows.keys import Pairing
-from kenpin.diff.rows.side import ROW, Pair, Side, hash_of
+from kenpin.diff.rows.side import ROW, Side
 from kenpin.diff.rows.type_families import ORDERED
 from kenpin.results.diff import RowSample, Tolerated
 

@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import duckdb
 import pyarrow as pa
@@ -12,20 +13,32 @@ from kenpin.diff.rows.type_families import Family, family_of
 from kenpin.errors import KenpinError
 from kenpin.warehouses import Column, Warehouse
 
+# Rows are summed in buckets, so that a second look can skip the buckets that are equal.
+BUCKETS = 2048
+_WITHOUT_NEGATIVE_ZERO = "case when {0} = 0 then 0 else {0} end"
+
 
 class Engine(ABC):
+    """In each template, `{0}` is a value."""
+
     # The engine's own names for these types.
     text_type = "text"
     double_type = "double precision"
     datetime_type = "timestamp"
     # Holds the sum of any number of hashes.
     total_type: str
+    # What to hash, for a type whose values would not do as they are.
+    hashed_as: ClassVar[Mapping[Family, Sequence[str]]] = {}
+    # A value's text, for a type that has no cast to it.
+    written_as: ClassVar[Mapping[Family, str]] = {}
+    # Reads a double's text as an exact number, or as NULL. `{type}` is that number's type.
+    exact_number = "try_cast({0} as {type})"
     # Statements to run before the query that explains a difference.
     settings: tuple[str, ...] = ()
 
-    @abstractmethod
     def parts(self, value: str, column: Column) -> list[str]:
         """Return expressions whose hash tells this value from every other of its type."""
+        return [part.format(value) for part in self.hashed_as.get(family_of(column), ["{0}"])]
 
     @abstractmethod
     def hash(self, parts: Sequence[str]) -> str:
@@ -35,8 +48,12 @@ class Engine(ABC):
         """Sum hashes. Under XOR, two equal rows would cancel."""
         return f"sum(cast({hash_} as {self.total_type}))"
 
+    def bucket(self, hash_: str) -> str:
+        return f"({hash_} & {BUCKETS - 1})"
+
     def text(self, value: str, column: Column | None = None) -> str:
-        return f"cast({value} as {self.text_type})"
+        template = self.written_as.get(family_of(column)) if column else None
+        return template.format(value) if template else f"cast({value} as {self.text_type})"
 
     def text_parts(self, text: str) -> list[str]:
         return self.parts(text, Column("", self.text_type, pa.string()))
@@ -54,13 +71,13 @@ class Engine(ABC):
 
     def survives_as_double(self, value: str, column: Column) -> str:
         """Whether an exact number is still itself after being a double."""
-        return f"try_cast({self.text(self.double(value))} as {column.sql_type}) = {value}"
+        again = self.exact_number.format(self.text(self.double(value)), type=column.sql_type)
+        return f"{again} = {value}"
 
 
 class DuckDB(Engine):
     text_type = "varchar"
     double_type = "double"
-    total_type = "hugeint"
 
     # hash() is one-to-one for these. It confuses 128-bit numbers such as 0 and -1.
     _ONE_WORD = re.compile(
@@ -118,26 +135,27 @@ class DuckDB(Engine):
     def total(self, hash_: str) -> str:
         return f"sum({hash_})"
 
+    def bucket(self, hash_: str) -> str:
+        # Under 4,096 small integers are grouped by position, with no hash table.
+        return f"cast({super().bucket(hash_)} as smallint)"
+
 
 class PostgreSQL(Engine):
     total_type = "numeric"
+    hashed_as: ClassVar = {
+        Family.FLOAT: [_WITHOUT_NEGATIVE_ZERO],
+        Family.DECIMAL: ["trim_scale({0})"],
+    }
+    exact_number = "{0}::numeric"
 
     def parts(self, value: str, column: Column) -> list[str]:
-        family = family_of(column)
-        if family is Family.FLOAT:
-            return [_without_negative_zero(value)]
-        if family is Family.DECIMAL:
-            return [f"trim_scale({value})"]
         if column.sql_type in ("json", "json[]"):
             return [f"cast({value} as {column.sql_type.replace('json', 'jsonb')})"]
-        return [value]
+        return super().parts(value, column)
 
     def hash(self, parts: Sequence[str]) -> str:
         # A row's text quotes its fields, and writes NULL and '' apart.
         return f"('x' || left(md5(row({', '.join(parts)})::text), 16))::bit(64)::bigint"
-
-    def survives_as_double(self, value: str, column: Column) -> str:
-        return f"{self.text(self.double(value))}::numeric = {value}"
 
 
 class BigQuery(Engine):
@@ -145,32 +163,28 @@ class BigQuery(Engine):
     double_type = "float64"
     datetime_type = "datetime"
     total_type = "bignumeric"
-
-    def parts(self, value: str, column: Column) -> list[str]:
-        family = family_of(column)
-        if family is Family.FLOAT:
-            return [_without_negative_zero(value)]
-        if family is Family.DECIMAL:
-            return [self.text(value)]
-        if family is Family.JSON:
-            # JSON's null and SQL's are written alike.
-            return [f"{value} is null", value]
-        return [value]
+    hashed_as: ClassVar = {
+        Family.FLOAT: [_WITHOUT_NEGATIVE_ZERO],
+        Family.DECIMAL: ["cast({0} as string)"],
+        # JSON's null and SQL's are written alike.
+        Family.JSON: ["{0} is null", "{0}"],
+    }
+    _AS_JSON = "if({0} is null, null, to_json_string({0}))"
+    written_as: ClassVar = {
+        Family.BINARY: "to_hex({0})",
+        Family.JSON: _AS_JSON,
+        Family.NESTED: _AS_JSON,
+    }
+    exact_number = "safe_cast({0} as bignumeric)"
 
     def hash(self, parts: Sequence[str]) -> str:
         fields = ", ".join(f"{part} as f{index}" for index, part in enumerate(parts))
         return f"farm_fingerprint(to_json_string(struct({fields})))"
 
     def text(self, value: str, column: Column | None = None) -> str:
-        family = family_of(column) if column else Family.TEXT
-        if family is Family.BINARY:
-            return f"to_hex({value})"
-        if column and (family in (Family.JSON, Family.NESTED) or column.sql_type == "GEOGRAPHY"):
-            return f"if({value} is null, null, to_json_string({value}))"
-        return super().text(value)
-
-    def survives_as_double(self, value: str, column: Column) -> str:
-        return f"safe_cast({self.text(self.double(value))} as bignumeric) = {value}"
+        if column and column.sql_type == "GEOGRAPHY":
+            return self._AS_JSON.format(value)
+        return super().text(value, column)
 
 
 class Spark(Engine):
@@ -178,6 +192,10 @@ class Spark(Engine):
     double_type = "double"
     datetime_type = "timestamp_ntz"
     total_type = "decimal(38, 0)"
+    written_as: ClassVar = {
+        Family.BINARY: "hex({0})",
+        Family.NESTED: "to_json({0}, map('ignoreNullFields', 'false'))",
+    }
     # Spark would restate a filter on a row's hash for every subset of the renamed columns.
     settings = ("set spark.sql.constraintPropagation.enabled = false",)
 
@@ -210,21 +228,11 @@ class Spark(Engine):
     def hash(self, parts: Sequence[str]) -> str:
         return f"xxhash64({', '.join(parts)})"
 
-    def text(self, value: str, column: Column | None = None) -> str:
-        family = family_of(column) if column else Family.TEXT
-        if family is Family.NESTED:
-            return f"to_json({value}, map('ignoreNullFields', 'false'))"
-        return f"hex({value})" if family is Family.BINARY else super().text(value)
-
     def survives_as_double(self, value: str, column: Column) -> str:
         # Spark does not read `10.0` as an integer.
         is_whole = family_of(column) is Family.INTEGER
         exact = replace(column, sql_type=self.total_type) if is_whole else column
         return super().survives_as_double(value, exact)
-
-
-def _without_negative_zero(value: str) -> str:
-    return f"case when {value} = 0 then 0 else {value} end"
 
 
 _ENGINES = {"duckdb": DuckDB(), "postgres": PostgreSQL(), "bigquery": BigQuery(), "spark": Spark()}

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kenpin.diff.rows.column_pair import Pair, hash_of
 from kenpin.diff.rows.hash_sql import engine_of
-from kenpin.diff.rows.side import ROW, Pair, Side, hash_of
+from kenpin.diff.rows.side import ROW, Side
 from kenpin.diff.rows.type_families import ORDERED, Family
 from kenpin.diff.rules import Key
 

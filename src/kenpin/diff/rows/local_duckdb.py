@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from kenpin.diff.rows.hash_sql import engine_of
-from kenpin.diff.rows.side import ROW, Side
+from kenpin.diff.rows.side import ROW, Found, Side, find_side
 from kenpin.diff.rows.type_families import Family, family_of
 from kenpin.errors import KenpinError
 from kenpin.progress import Progress
@@ -20,18 +20,6 @@ from kenpin.warehouses.duckdb import DuckDBWarehouse
 
 # Past this DuckDB spills to the scratch folder. Each thread needs room of its own.
 _DEFAULT_MEMORY = f"{max(1000, 200 * (os.cpu_count() or 1))}MB"
-
-Found = Side | KenpinError
-
-
-def find_side(warehouse: Warehouse, relation: Relation) -> Found:
-    """Return a table where it is, or why it cannot be read."""
-    try:
-        if warehouse.columns(relation) is None:
-            return KenpinError("there is no such table or view.", file=str(relation))
-        return Side.of(warehouse, warehouse.scan(relation))
-    except QueryError as error:
-        return error
 
 
 class LocalDuckDB:

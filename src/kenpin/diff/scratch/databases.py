@@ -38,7 +38,7 @@ _COPY_TABLE = {
 
 
 class ScratchDatabase(ABC):
-    """One side's scratch place."""
+    """Where one version's tables go."""
 
     # The target that dbt gets.
     target: Mapping[str, Any]
@@ -51,7 +51,7 @@ class ScratchDatabase(ABC):
 
     @abstractmethod
     def make(self) -> None:
-        """Make the place, once every node has its relation."""
+        """Make it, once every node has its relation."""
 
     @abstractmethod
     def clear(self, warehouse: Warehouse, node: Node, save: bool) -> Relation | None:
@@ -180,7 +180,7 @@ class ScratchSchemas(ScratchDatabase):
 def scratch_databases(
     real: Project, folder: Path, trusted: Collection[str], keep: bool
 ) -> Iterator[tuple[ScratchDatabase, ScratchDatabase]]:
-    """Yield a place for the base and one for the head. `folder` lasts as long as this run."""
+    """Yield one for the base and one for the head. `folder` lasts as long as this run."""
     if real.adapter == "duckdb":
         base, head = (
             DatabaseCopy(real, folder / s / "database", trusted) for s in ("base", "head")

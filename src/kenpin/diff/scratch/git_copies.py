@@ -14,7 +14,7 @@ import yaml
 from kenpin.errors import KenpinError
 from kenpin.storage import explain_storage_errors, scratch_folder
 
-_CODE = {".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".liquid"}
+CODE_SUFFIXES = {".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".liquid"}
 _NOT_DATA = {".git", ".kenpin", ".user.yml", "__pycache__", "node_modules", "dbt_modules"}
 # Folders that dbt writes, by their key in dbt_project.yml.
 _WRITTEN = {"target-path": "target", "log-path": "logs", "packages-install-path": "dbt_packages"}
@@ -94,9 +94,10 @@ class Repository:
         return into / self.project.relative_to(self.root)
 
     def changed_files(self) -> list[Path]:
-        """Return the files that the two copies do not share."""
+        """Return the files that the two copies do not share, from the project's folder."""
         files = (self.root / name for name in [*self._tracked_changes, *self._new_code])
-        return [file for file in files if not self._is_left_out(file)]
+        kept = (file for file in files if not self._is_left_out(file))
+        return [Path(os.path.relpath(file, self.project)) for file in kept]
 
     @cached_property
     def _tracked_changes(self) -> list[str]:
@@ -134,7 +135,7 @@ class Repository:
         return [*self._git("ls-files", *ignored), *({*self._untracked} - {*self._new_code})]
 
     def _is_code(self, file: Path) -> bool:
-        if file.suffix.lower() in _CODE or file.is_dir():
+        if file.suffix.lower() in CODE_SUFFIXES or file.is_dir():
             return True
         for folder in file.parents if file.suffix.lower() == ".csv" else ():
             if (folder / "dbt_project.yml").is_file():
@@ -169,7 +170,7 @@ class Repository:
                 if file.is_symlink() and not file.resolve().is_relative_to(self.root):
                     copy.symlink_to(file.resolve())
                 # dbt rewrites some YAML files, and Windows seldom allows links.
-                elif link and file.suffix not in _CODE and os.name != "nt":
+                elif link and file.suffix not in CODE_SUFFIXES and os.name != "nt":
                     copy.symlink_to(file)
                 else:
                     shutil.copy2(file, copy, follow_symlinks=False)

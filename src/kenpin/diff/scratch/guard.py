@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kenpin.errors import KenpinError
@@ -44,6 +44,8 @@ class Guard:
     unwritten: set[str] = field(default_factory=set)
     left_out: list[str] = field(default_factory=list)
     _temporary: set[tuple[str, ...]] = field(default_factory=set)
+    # Out of its turn, a name with no schema may be a temporary table that is yet to be made.
+    _is_in_turn: bool = True
 
     def admit(self, script: str) -> str:
         """Return the script to send, less what is left out. Raises `NotIsolatedError`."""
@@ -58,6 +60,12 @@ class Guard:
             raise _refusal(script, "kenpin cannot read it") from None
         kept = [statement.sql for statement in statements if self._admits(statement)]
         return script if len(kept) == len(statements) else "\n;".join(kept) or "select 1"
+
+    def foresee(self, script: str) -> None:
+        """Raise now what `admit` is sure to raise later, and remember nothing."""
+        replace(self, unwritten=set(), left_out=[], _temporary=set(), _is_in_turn=False).admit(
+            script
+        )
 
     def admit_schema(self, schema: str) -> None:
         """Judge a change that is made through an API."""
@@ -118,13 +126,12 @@ class Guard:
 
     def _check_write(self, statement: Statement, write: Write) -> None:
         name = tuple(part.lower() for part in write.name)
+        is_temporary = name in self._temporary or not (self._is_in_turn or write.schema)
         if write.kind == "temporary":
             self._temporary.add(name)
         elif write.kind == "rows" and name[-2:] in self.views:
             raise _refusal(statement.sql, "it changes rows through a view")
-        elif name not in self._temporary and (write.schema or "").lower() not in (
-            self.schemas or ()
-        ):
+        elif not is_temporary and (write.schema or "").lower() not in (self.schemas or ()):
             raise _refusal(statement.sql, f"it writes to {'.'.join(write.name)}")
 
     def _is_scratch(self, location: str) -> bool:

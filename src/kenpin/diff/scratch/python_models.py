@@ -2,6 +2,10 @@
 
 import ast
 import re
+from collections.abc import Iterable
+
+from kenpin.diff.scratch.guard import NotIsolatedError
+from kenpin.project import Node
 
 _PURE_MODULES = {
     *("__future__", "collections", "dataclasses", "datetime", "decimal", "enum", "fractions"),
@@ -9,6 +13,7 @@ _PURE_MODULES = {
     *("statistics", "string", "time", "typing", "unicodedata", "uuid", "zoneinfo"),
     *("numpy", "pandas", "polars", "pyarrow", "pyspark", "scipy", "sklearn"),
 }
+_RISKY_BUILT_INS = {"open", "exec", "eval", "getattr", "__import__"}
 _CONVERSIONS = (
     "arrow|arrow_table|date|datetime|df|dict|frame|list|numeric|numpy|pandas|period|pydict|pylist"
     "|series|timedelta|timestamp"
@@ -19,11 +24,20 @@ _MAY_WRITE = re.compile(
 )
 
 
-def writing_name(code: str) -> str | None:
+def refuse_writing_models(nodes: Iterable[Node]) -> None:
+    for node in nodes:
+        if node.language == "python" and (name := _writing_name(node.raw_sql)):
+            raise NotIsolatedError(
+                f"the Python model {node.label} uses `{name}`, which may write anywhere.",
+                fix=f"If it writes nothing, add --trust {node.label}. Else --exclude it.",
+            )
+
+
+def _writing_name(code: str) -> str | None:
     """Return the first name that could write somewhere, if there is one.
 
-    >>> writing_name("def model(dbt, session): return dbt.ref('a').df().drop_duplicates()")
-    >>> writing_name("def model(dbt, session): dbt.ref('a').df().to_csv('/data/a.csv')")
+    >>> _writing_name("def model(dbt, session): return dbt.ref('a').df().drop_duplicates()")
+    >>> _writing_name("def model(dbt, session): dbt.ref('a').df().to_csv('/data/a.csv')")
     'to_csv'
     """
     for node in ast.walk(ast.parse(code)):
@@ -34,13 +48,7 @@ def writing_name(code: str) -> str | None:
             modules, names = [node.module or "."], [alias.name for alias in node.names]
         elif isinstance(node, ast.Attribute):
             names = [node.attr]
-        elif isinstance(node, ast.Name) and node.id in (
-            "open",
-            "exec",
-            "eval",
-            "getattr",
-            "__import__",
-        ):
+        elif isinstance(node, ast.Name) and node.id in _RISKY_BUILT_INS:
             names = [node.id]
         unknown = [module for module in modules if module.split(".")[0] not in _PURE_MODULES]
         if found := unknown or list(filter(_MAY_WRITE.fullmatch, names)):

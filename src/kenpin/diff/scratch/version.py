@@ -1,19 +1,17 @@
-"""One version of a project, built in a scratch place."""
+"""One version of a project, built in a scratch database."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import yaml
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from typing import NamedTuple
 
 from kenpin.diff.models.build import Build
 from kenpin.diff.models.graph import BUILT, Graph, is_built, is_stateful, seeds_behind_sources
-from kenpin.diff.scratch.databases import ScratchDatabase
 from kenpin.diff.scratch.dbt_process import GuardedDbt, Plan
-from kenpin.diff.scratch.guard import Guard, NotIsolatedError
-from kenpin.diff.scratch.python_models import writing_name
+from kenpin.diff.scratch.guard import Guard
+from kenpin.diff.scratch.hooks import refuse_writing_hooks
+from kenpin.diff.scratch.project_copy import ProjectCopy
+from kenpin.diff.scratch.python_models import refuse_writing_models
 from kenpin.errors import KenpinError
 from kenpin.project import DbtRun, Node, Project
 from kenpin.project.nodes import nodes_in
@@ -36,68 +34,29 @@ class Loader(NamedTuple):
     load: Callable[[Project, Warehouse, Node, Relation], object]
 
 
-@contextmanager
-def scratch_project(
-    real: Project, root: Path, target: Mapping[str, Any], folder: Path, dbt: str | None
-) -> Iterator[Project]:
-    """Yield the project at `root` with this target. All that dbt writes goes into `folder`."""
-    name, target_name = real.profile.profile_name, real.profile.target_name
-    profiles = folder / "profiles.yml"
-    folder.mkdir(parents=True, exist_ok=True)
-    options, profiles_dir = real.options, real.options.profiles_dir
-    try:
-        if target != real.target:
-            outputs = {"target": target_name, "outputs": {target_name: dict(target)}}
-            profiles.write_text(yaml.safe_dump({name: outputs}), encoding="utf-8")
-            profiles_dir = folder
-        options = replace(
-            options,
-            project_dir=root,
-            profiles_dir=profiles_dir,
-            profile=name,
-            target=target_name,
-            full_refresh=False,
-            state=options.state and real.root / options.state,
-            target_path=folder / "target",
-            log_path=folder / "logs",
-            dbt=dbt,
-        )
-        yield Project(options, real.progress)
-    finally:
-        # It holds the target's secrets, and the folder may be kept.
-        profiles.unlink(missing_ok=True)
-
-
-@dataclass
 class ScratchVersion:
-    label: str
-    project: Project
-    place: ScratchDatabase
-    # All that it writes on this machine is in here.
-    folder: Path
-    trusted: Collection[str]
-    skip_hooks: bool
-    # Copies of the incremental models' and snapshots' real tables can be made from these.
-    existing: dict[str, Relation] = field(default_factory=dict, init=False)
-    errors: dict[str, str] = field(default_factory=dict, init=False)
-
-    def check(self, ids: Collection[str], loader: Loader | None) -> None:
+    def __init__(
+        self,
+        copy: ProjectCopy,
+        ids: Collection[str],
+        loader: Loader | None,
+        trusted: Collection[str],
+        skip_hooks: bool,
+    ) -> None:
         """Settle what to build and where, or refuse. Nothing is written yet."""
+        self.label, self.project, self.database, folder = copy
+        self._loader, self._trusted, self._skip_hooks = loader, trusted, skip_hooks
+        # Copies of the incremental models' and snapshots' real tables can be made from these.
+        self.existing: dict[str, Relation] = {}
+        self._errors: dict[str, str] = {}
         nodes = self.project.nodes
-        self._loader = loader
         self.wanted = [
             node
             for id, node in nodes.items()
             if id in ids and (is_built(node) or (loader and loader.is_declared(node)))
         ]
-        for node in self.wanted:
-            is_unknown = node.language == "python" and node.label not in self.trusted
-            if is_unknown and (name := writing_name(node.raw_sql)):
-                raise NotIsolatedError(
-                    f"the Python model {node.label} uses `{name}`, which may write anywhere.",
-                    fix=f"If it writes nothing, add --trust {node.label}. Else --exclude it.",
-                )
-        self._places = {node.id: self.place.relation_for(node) for node in self.wanted}
+        refuse_writing_models(node for node in self.wanted if node.label not in trusted)
+        self._places = {node.id: self.database.relation_for(node) for node in self.wanted}
         for source, seed in seeds_behind_sources(nodes).items():
             if seed in self._places:
                 self._places[source] = self._places[seed]
@@ -105,11 +64,13 @@ class ScratchVersion:
         self.guard = Guard(
             str(self.project.dialect),
             self.project.root,
-            self.folder,
-            self.place.schemas,
+            folder,
+            self.database.schemas,
             views={(str(self._places[id].schema), self._places[id].name.lower()) for id in views},
             unwritten={self._export_of(n) for n in self.wanted if n.materialized == "external"},
         )
+        if not skip_hooks:
+            refuse_writing_hooks(self.project, self._places, self.guard)
         self.dbt = GuardedDbt(self.project, self.guard, self.label)
 
     def _export_of(self, node: Node) -> str:
@@ -118,11 +79,11 @@ class ScratchVersion:
         return str(node.config.get("location") or default)
 
     def prepare(self) -> None:
-        """Make the place, clear it, and load the declared sources into it."""
-        self.place.make()
+        """Make the database, clear it, and load the declared sources into it."""
+        self.database.make()
         with self.project.warehouse() as warehouse:
             if sql := _WRITING_FUNCTIONS.get(warehouse.dialect):
-                self.guard.functions = {*warehouse.query(sql)[0].to_pylist()} - {*self.trusted}
+                self.guard.functions = {*warehouse.query(sql)[0].to_pylist()} - {*self._trusted}
             # Children first, since a foreign key holds its table in place.
             nodes = self.project.nodes
             order = Graph(nodes).in_order(node.id for node in self.wanted)
@@ -131,8 +92,8 @@ class ScratchVersion:
                     try:
                         self._loader.load(self.project, warehouse, node, self._places[node.id])
                     except KenpinError as error:
-                        self.errors[node.id] = str(error)
-                elif saved := self.place.clear(warehouse, node, save=is_stateful(node)):
+                        self._errors[node.id] = str(error)
+                elif saved := self.database.clear(warehouse, node, save=is_stateful(node)):
                     self.existing[node.id] = saved
 
     def restore(self, ids: Collection[str]) -> dict[str, int]:
@@ -140,30 +101,26 @@ class ScratchVersion:
         with self.project.warehouse() as warehouse:
             restored = [id for id in ids if id in self.existing]
             for id in restored:
-                self.place.restore(warehouse, self.project.nodes[id], self.existing[id])
+                self.database.restore(warehouse, self.project.nodes[id], self.existing[id])
             return {id: warehouse.count(self._places[id]) for id in restored}
 
     def run(self, ids: Collection[str]) -> Build:
         """Have dbt build those of these nodes that this version has. Threads may call it."""
         nodes = self.project.nodes
-        blocked = Graph(nodes).downstream(self.errors)
+        blocked = Graph(nodes).downstream(self._errors)
         asked = [node for node in self.wanted if node.id in ids and node.kind in BUILT]
+        ready = [node for node in asked if node.id not in blocked]
+        # An ephemeral model passes the wait for a seed on to its children.
+        ephemeral = [n for n in nodes.values() if n.id in ids and n.materialized == "ephemeral"]
         seeds = seeds_behind_sources(nodes)
         build = {
             node.id: [seeds[parent] for parent in node.depends_on if parent in seeds]
-            for node in asked
-            if node.id not in blocked
-        }
-        # An ephemeral model passes the wait on to its children.
-        build |= {
-            id: [seeds[parent] for parent in node.depends_on if parent in seeds]
-            for id, node in nodes.items()
-            if build and id in ids and node.materialized == "ephemeral"
+            for node in (*ready, *ephemeral)
         }
         moved = {id: place for id, place in self._places.items() if place != nodes[id].relation}
         run, manifest = DbtRun(True), self.project.manifest
-        if build:
-            run, manifest = self.dbt.carry_out("build", Plan(build, moved, self.skip_hooks))
+        if ready:
+            run, manifest = self.dbt.carry_out("build", Plan(build, moved, self._skip_hooks))
         self._record(run, asked)
         built = {**nodes, **nodes_in(manifest)}
         built |= {id: replace(built[id], relation=place) for id, place in self._places.items()}
@@ -172,7 +129,7 @@ class ScratchVersion:
             built,
             manifest["metadata"],
             lambda: self.project.warehouse(read_only=True),
-            dict(self.errors),
+            dict(self._errors),
         )
 
     def _record(self, run: DbtRun, asked: Sequence[Node]) -> None:
@@ -186,6 +143,19 @@ class ScratchVersion:
         for node in asked:
             found = results.get(node.id)
             if found is None or found.status == "skipped":
-                self.errors[node.id] = "it was not built, since something upstream failed."
+                self._errors[node.id] = "it was not built, since something upstream failed."
             elif found.status != "success":
-                self.errors[node.id] = found.message or found.status
+                self._errors[node.id] = found.message or found.status
+
+
+def build_both(versions: Sequence[ScratchVersion], ids: Collection[str]) -> tuple[Build, Build]:
+    with ThreadPoolExecutor(len(versions)) as pool:
+        base, head = futures = [pool.submit(version.run, ids) for version in versions]
+        try:
+            for future in as_completed(futures):
+                future.result()
+        except BaseException:
+            for version in versions:
+                version.dbt.stop()
+            raise
+    return base.result(), head.result()

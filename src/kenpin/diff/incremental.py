@@ -1,0 +1,57 @@
+"""A fresh build never takes the `is_incremental()` branch, so run again on the real rows."""
+
+from collections.abc import Sequence
+
+from kenpin.diff.models.all_models import ModelComparer
+from kenpin.diff.models.graph import Graph, is_stateful
+from kenpin.diff.models.root_causes import code_change
+from kenpin.diff.scratch.version import ScratchVersion, build_both
+from kenpin.results.diff import TableDiff
+
+
+def add_incremental_runs(
+    results: dict[str, TableDiff],
+    versions: Sequence[ScratchVersion],
+    comparer: ModelComparer,
+    full_refresh: bool,
+) -> None:
+    """Put into each incremental model's and snapshot's result how its second run went."""
+    ready = set()
+    for id, result in results.items():
+        stateful = [version for version in versions if is_stateful(version.project.nodes.get(id))]
+        if stateful and result.status in ("same", "different"):
+            if not full_refresh and all(id in version.existing for version in stateful):
+                ready.add(id)
+                continue
+            reason = "--full-refresh was given" if full_refresh else "its table does not exist yet"
+            result.incremental = "unchecked"
+            result.notes.append(f"unchecked: its run on an existing table, since {reason}.")
+    if not ready:
+        return
+    comparer.progress.log("Running incremental models and snapshots on copies of their tables")
+    sizes = {id: size for version in versions for id, size in version.restore(ready).items()}
+    graph = Graph(*(version.project.nodes for version in versions))
+    base, head = build_both(versions, graph.downstream(ready) & graph.upstream(ready))
+    for id, again in comparer.compare(base, head, ready).items():
+        is_changed = bool(code_change(id, base, head, comparer.dialect))
+        results[id] = _merge(results[id], again, sizes[id], is_changed)
+
+
+def _merge(fresh: TableDiff, again: TableDiff, existing_rows: int, is_changed: bool) -> TableDiff:
+    """Report the fresh build, unless only the run on the existing table differs."""
+    result = again if again.failed and not fresh.failed else fresh
+    result.incremental = "same" if not again.failed else "error" if again.error else "different"
+    run = f"its run on a copy of the existing table (rows: {existing_rows:,})"
+    if result is again:
+        result.notes.append(f"A fresh build is the same; this is {run}.")
+    elif again.failed:
+        result.notes.append(f"This is the fresh build; {run} is {again.status} too.")
+    elif again.rows_after == existing_rows and is_changed:
+        result.incremental = "unchecked"
+        result.notes.append(f"unchecked: its code changed, but {run} had no new row to try it on.")
+    elif again.rows_after == existing_rows:
+        result.notes.append(f"Same in {run}, which added no row.")
+    else:
+        result.notes.append(f"Same in {run}.")
+    result.not_compared += [one for one in again.not_compared if one not in result.not_compared]
+    return result

@@ -1,0 +1,128 @@
+"""Compare one model of two builds, with its keys, and with its noise set aside."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kenpin.diff.models.build import Build
+from kenpin.diff.models.flags import Flags
+from kenpin.diff.models.noise import CLOCK, RANDOM, Traits
+from kenpin.diff.rows.compare import MovingRowsError, compare
+from kenpin.diff.rows.local_duckdb import LocalDuckDB
+from kenpin.diff.rows.side import ROW, Found, Side
+from kenpin.diff.rules import Key, Rules
+from kenpin.errors import KenpinError
+from kenpin.results.diff import TableDiff
+
+
+@dataclass
+class OneModel:
+    id: str
+    builds: tuple[Build, Build]
+    flags: Flags
+    traits: Traits
+    # Whether code or data, here or upstream, may differ between the builds.
+    is_touched: bool
+
+    @property
+    def label(self) -> str:
+        base, head = self.builds
+        return (head.nodes.get(self.id) or base.nodes[self.id]).label
+
+    def compare(self, before: Found | None, after: Found | None, local: LocalDuckDB) -> TableDiff:
+        errors = [
+            f"In the {build.label}: {side}"
+            for build, side in zip(self.builds, (before, after), strict=True)
+            if isinstance(side, KenpinError)
+        ]
+        try:
+            if isinstance(before, Side) and isinstance(after, Side):
+                return self._both(before, after, local)
+            if isinstance(after, Side) and not errors:
+                rows = _count(after)
+                return TableDiff(self.label, "added", rows_added=rows, rows_after=rows)
+            if isinstance(before, Side) and not errors:
+                rows = _count(before)
+                return TableDiff(self.label, "removed", rows_removed=rows, rows_before=rows)
+        except KenpinError as error:
+            errors.append(str(error))
+        return TableDiff(self.label, "error", error="\n".join(errors) or "Neither build has it.")
+
+    def _both(self, before: Side, after: Side, local: LocalDuckDB) -> TableDiff:
+        before, after, notes = self.flags.filtered(before, after)
+        sides = local.meet(before, after)
+        rules = self._rules(before, after)
+        try:
+            result = compare(self.label, *sides, rules)
+            noisy = self._noisy_columns(result)
+        except MovingRowsError:
+            noisy = {name: noise.reason for name, noise in self.traits.noise.items()}
+            if noisy.keys() <= rules.volatile.keys():
+                raise
+        if noisy.keys() - rules.volatile.keys():
+            volatile = {**rules.volatile, **noisy}
+            result = compare(self.label, *sides, replace(rules, volatile=volatile))
+        result.notes += [*notes, *self._suspicions(result)]
+        return result
+
+    def _rules(self, before: Side, after: Side) -> Rules:
+        known = list(dict.fromkeys([*after.names, *before.names]))
+        given = self.flags.key(self.label, known)
+        keys = [Key(tuple(given), "--key")] if given else []
+        spelled = {name.lower(): name for name in known}
+        for build in reversed(self.builds):
+            for names, origin in build.keys(build.nodes[self.id]):
+                bare = (name.strip(' "`') for name in names)
+                columns = (
+                    name if name in known else spelled.get(name.lower(), name) for name in bare
+                )
+                keys.append(Key(tuple(columns), origin))
+        # A view on a server gives new random numbers to each query.
+        is_view = "view" in (build.nodes[self.id].materialized for build in self.builds)
+        is_live = is_view and not after.warehouse.capabilities.in_process
+        return Rules(
+            keys=keys,
+            ignored=dict.fromkeys(self.flags.ignored(self.label, known), "--ignore-column"),
+            volatile={
+                name: noise.reason
+                for name, noise in self.traits.noise.items()
+                if noise.is_pure or (is_live and RANDOM in noise.source)
+            },
+            tolerance=self.flags.options.tolerance,
+            exact=frozenset(self.traits.exact),
+            samples=self.flags.options.samples,
+        )
+
+    def _noisy_columns(self, result: TableDiff) -> dict[str, str]:
+        """A column of both data and noise is compared, and set aside only if it acts like noise."""
+        paired = (result.rows_after or 0) - result.rows_added
+        suspects = [
+            change.name
+            for change in result.column_changes
+            if change.rows and (not self.is_touched or change.rows > paired / 2)
+        ]
+        if result.rows_added and result.rows_removed:
+            suspects += result.key or list(self.traits.noise)
+        # The clock often only picks rows, as in `due < now()`, so changed code may be the cause.
+        return {
+            name: noise.reason
+            for name in suspects
+            if (noise := self.traits.noise.get(name))
+            and not (self.is_touched and all(CLOCK in part for part in noise.source.split(" and ")))
+        }
+
+    def _suspicions(self, result: TableDiff) -> Iterator[str]:
+        suspects = [
+            name for name in result.columns if name in {*self.traits.noise, *self.traits.rewritten}
+        ]
+        for name in suspects:
+            yield (
+                f"{name} can vary from run to run, but the code or data behind it may have "
+                f"changed, so it counts. --ignore-column {self.label}.{name} leaves it out."
+            )
+        moved = result.rows_added or result.rows_removed
+        if moved and not self.is_touched and self.traits.calls:
+            yield f"Its SQL uses {' and '.join(sorted(self.traits.calls))}, which may be the cause."
+
+
+def _count(side: Side) -> int:
+    return int(side.fetch(f"select count(*) as size from {side.rows} as {ROW}")[0]["size"])

@@ -195,6 +195,7 @@ flow:
       select try_cast(v as int) as n from (unpivot t on x, y into name k value v): [n nulled 3]
       pivot t on kind using sum(try_cast(x as int)) group by id: [x nulled 2]
       select * from (select kind, try_cast(x as int) as n from t) pivot (sum(n) for kind in ('num')): [n nulled 1]
+      pivot t on kind in ('num') using sum(try_cast(x as int)) as n group by id: [n nulled 1]
       select try_cast(x as int) + i as n from t, range(1) as r(i): [n nulled 2]
       with recursive r as (select try_cast(x as int) as n, 1 as d from t union all select n, d + 1 from r where d < 3) select n from r: [n nulled 2]
       # Less common SQL.
@@ -273,3 +274,52 @@ flow:
       select (select max(y) from t where t.id = typed.n) as m from typed where kind = 'num': [m nulled 1]
       select v from typed, unnest([n, 1]) as u(v): ["- nulled 2"]
       select n.abs() as m from typed: [m nulled 2]
+      pivot typed on kind using sum(n) group by id: [n nulled 2]
+      pivot typed on kind in ('num') using sum(n * 2): [n nulled 1]
+      pivot typed on kind using first(id order by n) group by y: [n nulled 2]
+      unpivot typed on id, n into name k value v: [n nulled 2]
+      select * from (select kind, n from typed except select 'a', 1) where kind = 'num': [n nulled 1]
+
+# The keys of rows 2 (kind `text`) and 3 (kind `num`) are spoiled.
+joins:
+  - rows: [["1", "5", num], ["abc", "6", text], ["?", "?", num], ["", "z", num], ["20", "7", num]]
+    cases:
+      # No other condition on a spoiled value hides the row.
+      select b.id from t as a join t as b on try_cast(a.x as int) = b.id where try_cast(a.x as int) > 0: ["- nulled 2"]
+      select b.id from t as a join t as b on try_cast(a.x as int) = b.id and try_cast(a.x as int) > 0: ["- nulled 2"]
+      select b.id from t as a right join t as b on try_cast(a.x as int) = b.id where a.id is null: ["- nulled 2"]
+      select b.id from t as b left join t as a on try_cast(a.x as int) = b.id where a.id is null or a.kind = 'num': ["- nulled 2"]
+      # Another join drops it.
+      select b.id from t as a left join t as b on try_cast(a.x as int) = b.id join (select 'num' as kind) as k on k.kind = a.kind: ["- nulled 1"]
+      select b.id from t as a left join t as b on try_cast(a.x as int) = b.id left join (select 'num' as kind) as k on k.kind = a.kind: ["- nulled 2"]
+    after_typed:
+      select n from typed join t on n = t.id where n > 0: [n nulled 2]
+      select id from typed where exists (from t where t.id = n) and exists (from t where t.id + 1 = n): ["- nulled 2"]
+      select k from (select typed.kind as k from typed, t where n = t.id) where k = 'num': ["- nulled 1"]
+      select id from (from typed where exists (from t where t.id = n)) where kind = 'num': ["- nulled 1"]
+      select m from (select kind, (select max(y) from t where t.id = n) as m from typed) where kind = 'num': [m nulled 1]
+      select m from (select (select max(y) from t where t.id = n) as m from typed) where m = '5': [m nulled 2]
+      select v from (select kind, v from typed, unnest([n]) as u(v)) where kind = 'num': ["- nulled 1"]
+    # Each of these reads `joined`: a.id, a.kind, a.y and b.kind as partner, from t as a joined to t as b on a's cast.
+    after_joined:
+      select * from joined where kind = 'num': ["- nulled 1"]
+      select * from joined where id in (1, 5): []
+      select * from joined where id > (select max(id) - 3 from t): ["- nulled 1"]
+      select * from (select upper(kind) as k from joined) where k = 'NUM': ["- nulled 1"]
+      select * from (select kind, count(*) from joined group by 1) where kind = 'num': ["- nulled 1"]
+      select * from (select distinct kind from joined union select 'a') where kind = 'num': ["- nulled 1"]
+      select * from (select kind, count(*) over (partition by kind) from joined) where kind = 'num': ["- nulled 1"]
+      select joined.id from joined join (select 'num' as kind) using (kind): ["- nulled 1"]
+      select t.id from t left join joined using (id) where joined.kind = 'num': ["- nulled 1"]
+      select id from joined where id = 2 union all select id from joined where id = 5: ["- nulled 1"]
+      select * from joined where kind = 'num' and partner = 'num': ["- nulled 1"]
+      # These filters do not make the row irrelevant.
+      select * from joined where partner = 'num': ["- nulled 2"]
+      select id from joined where kind = 'num' union all select id from joined: ["- nulled 2"]
+      select * from (select kind, count(*) over () from joined) where kind = 'num': ["- nulled 2"]
+      select * from (from joined order by id limit 2) where kind = 'num': ["- nulled 2"]
+      select * from (select kind, count(*) as c from joined group by 1) where c > 5: ["- nulled 2"]
+      select * from (select kind, count(*) from joined group by rollup (kind)) where kind is null: ["- nulled 2"]
+      select t.id from t left join joined using (id) where coalesce(joined.kind, '') = '': ["- nulled 2"]
+      select id from joined where id = 3 and try_cast(y as int) > 0: ["- nulled 1"]
+      select id from joined where exists (from t as a where a.id = joined.id + 3): ["- nulled 2"]

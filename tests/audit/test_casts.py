@@ -8,15 +8,21 @@ from kenpin.audit import AuditedModel, audit_model
 from kenpin.sql.literals import literal_sql
 from kenpin.warehouses.duckdb import DuckDBWarehouse
 
-TYPED = "with typed as (select *, try_cast(x as int) as n from t) "
+# The CTE that goes before the cases under each key.
+OPENINGS = {
+    "cases": "",
+    "after_typed": "with typed as (select *, try_cast(x as int) as n from t) ",
+    "after_joined": "with joined as (select a.id, a.kind, a.y, b.kind as partner "
+    "from t as a join t as b on try_cast(a.x as int) = b.id) ",
+}
 
 
 def cases():
     for groups in yaml.safe_load((Path(__file__).parent / "cases.yml").read_text()).values():
         for group in groups:
-            later = {TYPED + sql: finds for sql, finds in group.get("after_typed", {}).items()}
-            for sql, finds in (group["cases"] | later).items():
-                yield pytest.param(group["rows"], sql, finds, id=sql.replace(TYPED, "typed: "))
+            for key, opening in OPENINGS.items():
+                for sql, finds in group.get(key, {}).items():
+                    yield pytest.param(group["rows"], opening + sql, finds, id=f"{key}: {sql}")
 
 
 @pytest.fixture(scope="module")

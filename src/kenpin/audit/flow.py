@@ -10,8 +10,10 @@ from itertools import count
 
 from sqlglot import exp
 
-from kenpin.audit import joins, marks
+from kenpin.audit import marks
 from kenpin.audit.conversions import conversion_at
+from kenpin.audit.joins import Joins, is_join_in_where
+from kenpin.audit.later import Rows
 from kenpin.audit.lineage import outputs_named
 from kenpin.audit.losses import TIMES, Kind, Reading, hides_fields, loss_tests
 from kenpin.audit.marks import CLEAN, Frame, Lane, Mark, Site, counted_in, derived, either
@@ -23,6 +25,7 @@ from kenpin.audit.tree import (
     operands_of,
     output_names,
     query_behind,
+    rows_from,
     source_of,
     sources_of,
     sources_read,
@@ -38,6 +41,7 @@ class Flow(Values):
     def __init__(self, dialect: str, cargo: Cargo) -> None:
         super().__init__(dialect)
         self._cargo = cargo
+        self._joins = Joins(self)
         self._reach = Reach()
         self._numbers = count(1)
         self._crossed: dict[tuple[int, str | None, Reading], Mark] = {}
@@ -49,8 +53,11 @@ class Flow(Values):
     def frame(self, select: exp.Expr) -> Frame:
         """Return the rows that a wrapper reads."""
         if id(select) not in self._frames:
-            self._frames[id(select)] = Frame(
-                select.args["from_"], lambda: exp.Select(from_=select.args["from_"].copy())
+            place, sources = select.args["from_"], sources_of(select)
+            self._frames[id(select)] = (
+                self._joins.frame(place, Rows(select, sources))
+                if is_isolated(select)
+                else Frame(place, lambda: rows_from(sources, []))
             )
         return self._frames[id(select)]
 
@@ -71,12 +78,12 @@ class Flow(Values):
         if (source := source_of(column)) is None:
             return self._of_unqualified(column, reading)
         if isinstance(column, exp.Column) and not column.is_star:
-            return self._from_source(source, column.name, reading)
+            return self.of_source(source, column.name, reading)
         query = query_behind(source)
         names = output_names(query) if query else []
         wanted = [reading.field] if reading.field in names else names
         whole = replace(reading, field=None)
-        return either(self._from_source(source, name, whole) for name in wanted)
+        return either(self.of_source(source, name, whole) for name in wanted)
 
     def _of_unqualified(self, column: exp.Expr, reading: Reading) -> Mark:
         select = column.parent_select
@@ -85,13 +92,13 @@ class Flow(Values):
             if (query := query_behind(source)) is None:
                 continue
             if column.name in output_names(query):
-                found.append(self._from_source(source, column.name, reading))
+                found.append(self.of_source(source, column.name, reading))
                 continue
             # UNNEST of a struct makes a column of each field.
             for output in branches(query)[0].expressions:
                 if isinstance(output.unalias(), exp.Explode):
                     field = replace(reading, field=column.name)
-                    found.append(self._from_source(source, output.output_name, field))
+                    found.append(self.of_source(source, output.output_name, field))
         return either(found)
 
     def of_subquery(self, query: exp.Expr, reading: Reading) -> Mark:
@@ -114,7 +121,7 @@ class Flow(Values):
 
         return derived([merged], write)
 
-    def _from_source(self, source: exp.Expr, name: str | None, reading: Reading) -> Mark:
+    def of_source(self, source: exp.Expr, name: str | None, reading: Reading) -> Mark:
         """Return the mark of a column of a CTE or subquery; with no name, that of its rows."""
         query = query_behind(source)
         if query is None or not self._reach(query):
@@ -159,7 +166,7 @@ class Flow(Values):
         if not isinstance(output, exp.Star):
             return self.of(output, context)
         unlisted = either(
-            self._from_source(source, name, reading)
+            self.of_source(source, name, reading)
             for source in sources_of(select)
             if (query := query_behind(source))
             for name in output_names(query)
@@ -173,10 +180,10 @@ class Flow(Values):
         found = [self._of_source_rows(source, by_row) for source in sources_of(select)]
         for join in select.args.get("joins") or []:
             for condition in operands_of(join.args.get("on"), exp.And):
-                found.append(joins.of_keys(condition, self, by_row))
+                found.append(self._joins.of_keys(condition, by_row))
         for condition in operands_of(select.args.get("where"), exp.And):
-            if joins.is_join_in_where(condition):
-                found.append(joins.of_keys(condition, self, by_row))
+            if is_join_in_where(condition):
+                found.append(self._joins.of_keys(condition, by_row))
             else:
                 found.append(self._of_filter(condition, by_row))
         if (group := select.args.get("group")) and not is_wrapper(select):
@@ -190,11 +197,10 @@ class Flow(Values):
 
     def _of_source_rows(self, source: exp.Expr, context: Context) -> Mark:
         if query_behind(source) is None:
-            return joins.of_table_function(source, self, context)
-        mark = self._from_source(source, None, context.reading)
+            return self._joins.of_table_function(source, context)
+        mark = self.of_source(source, None, context.reading)
         if isinstance(join := source.parent, exp.Join) and join.is_semi_or_anti_join:
-            rows = Frame(source, lambda: exp.Select(from_=exp.From(this=source.copy())))
-            return counted_in(rows, mark)
+            return counted_in(Frame(source, lambda: rows_from([source], [])), mark)
         return mark
 
     def _of_filter(self, condition: exp.Expr, context: Context) -> Mark:

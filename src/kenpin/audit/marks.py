@@ -50,6 +50,8 @@ class Frame:
     place: exp.Expr
     # A SELECT with no outputs yet. Call it after the marks are written: they add columns.
     rows: Callable[[], exp.Select]
+    # The same, without the rows that the model drops later. Dearer, so only asked after a loss.
+    narrower: "Frame | None" = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from sqlglot import exp
@@ -47,12 +48,14 @@ def counting_queries(plan: Plan) -> list[tuple[list[Outlet], str]]:
     by_frame: dict[Frame, list[Outlet]] = defaultdict(list)
     for outlet in plan.outlets:
         by_frame[outlet.frame].append(outlet)
-    queries = []
-    for frame, outlets in by_frame.items():
-        counts = [fill("SUM(:m)", m=outlet.mark.sql(outlet.lane("rows"))) for outlet in outlets]
-        select = frame.rows().select(*_named([fill("COUNT(*)"), *counts]), copy=False)
-        queries.append((outlets, plan.sql(select, frame.place)))
-    return queries
+    return [(outlets, _counting_sql(outlets, plan)) for outlets in by_frame.values()]
+
+
+def _counting_sql(outlets: list[Outlet], plan: Plan) -> str:
+    frame = outlets[0].frame
+    counts = [fill("SUM(:m)", m=outlet.mark.sql(outlet.lane("rows"))) for outlet in outlets]
+    select = frame.rows().select(*_named([fill("COUNT(*)"), *counts]), copy=False)
+    return plan.sql(select, frame.place)
 
 
 def measure(plan: Plan, warehouse: Warehouse) -> tuple[list[Loss], list[KenpinError]]:
@@ -60,20 +63,31 @@ def measure(plan: Plan, warehouse: Warehouse) -> tuple[list[Loss], list[KenpinEr
     losses, refusals = [], []
     for outlets, sql in counting_queries(plan):
         try:
-            ((total, *counts),) = rows_of(warehouse, sql)
+            found = _losses(outlets, sql, warehouse)
         except ConnectionLostError:
             raise
         except KenpinError as error:
             refusals.append(error)
             continue
-        for outlet, rows in zip(outlets, counts, strict=True):
-            if rows:
-                losses.append(loss := Loss(outlet, int(rows), int(total), outlet.sites))
-                for look_closer in (_add_values_and_since, _add_tally):
-                    # A loss stands even if its details cannot be had.
-                    with suppress(KenpinError):
-                        look_closer(loss, plan, warehouse)
+        # A loss stands even if no closer look can be had.
+        with suppress(KenpinError):
+            if found and (frame := outlets[0].frame.narrower):
+                outlets = [replace(loss.outlet, frame=frame) for loss in found]
+                found = _losses(outlets, _counting_sql(outlets, plan), warehouse)
+        for loss, look_closer in product(found, (_add_values_and_since, _add_tally)):
+            with suppress(KenpinError):
+                look_closer(loss, plan, warehouse)
+        losses += found
     return losses, refusals
+
+
+def _losses(outlets: list[Outlet], sql: str, warehouse: Warehouse) -> list[Loss]:
+    ((total, *counts),) = rows_of(warehouse, sql)
+    return [
+        Loss(outlet, int(rows), int(total), outlet.sites)
+        for outlet, rows in zip(outlets, counts, strict=True)
+        if rows
+    ]
 
 
 def rows_of(warehouse: Warehouse, sql: str) -> list[tuple[Any, ...]]:

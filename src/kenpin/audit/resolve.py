@@ -14,7 +14,7 @@ from sqlglot.schema import MappingSchema
 from kenpin.audit import duckdb_syntax
 from kenpin.audit.conversions import conversion_at
 from kenpin.audit.losses import may_lose
-from kenpin.audit.tree import aliased, is_aggregate, with_ctes
+from kenpin.audit.tree import CALL_WRAPPERS, aliased, is_aggregate, with_ctes
 from kenpin.sql.parse import SqlError, to_sql
 from kenpin.sql.relations import find_cte, relation_key
 from kenpin.sql.types import parse_type
@@ -102,7 +102,7 @@ def _set_inputs_aside(resolved: Resolved, warehouse: Warehouse) -> None:
         types = {key: parse_type(column.sql_type, dialect) for key, column in columns.items()}
         resolved.inputs[name] = Input(original, label, columns, types)
         if _pivot_in(source):
-            resolved.pivoted.append(with_ctes(_read_by_pivot(source), source))
+            resolved.pivoted.append(_read_by_pivot(source))
     for source, name in zip(sources, resolved.inputs, strict=True):
         pivots = source.args.get("pivots")
         alias = (pivots[-1] if pivots else source).args.get("alias")
@@ -180,24 +180,41 @@ def _columns_of(original: exp.Expr, place: exp.Expr, warehouse: Warehouse) -> li
 
 
 def _read_by_pivot(source: exp.Expr) -> exp.Select:
+    """Return a plain SELECT of the rows and values that a PIVOT or UNPIVOT takes."""
     pivot = _pivot_in(source)
     assert pivot is not None
-    table = (pivot.this if pivot is source else source).copy()
+    place = pivot.this if pivot is source else source
+    table = place.copy()
     table.set("pivots", None)
-    group, fields = pivot.args.get("group"), pivot.args.get("fields") or []
-    outputs: list[exp.Expr] = [key.copy() for key in group.expressions] if group else [exp.Star()]
-    for part in [*pivot.expressions, *(pivot.args.get("using") or [])]:
-        call = next((node for node in part.walk() if is_aggregate(node)), None)
-        value = call.this if call else part.this if isinstance(part, exp.In) else part
-        if isinstance(value, exp.Column):
-            outputs += [value.copy()] if group else []
-        elif isinstance(value, exp.Expr) and any(map(conversion_at, value.walk())):
-            read = value.find(exp.Column)
-            outputs.append(value.as_(part.alias or (read.name if read else "value"), quoted=True))
-    wanted = [] if pivot.unpivot else [one.copy() for one in fields if isinstance(one, exp.In)]
+    parts = [*pivot.expressions, *(pivot.args.get("using") or [])]
+    outputs: list[exp.Expr] = []
+    for part in parts:
+        calls = [node for node in part.walk(prune=is_aggregate) if is_aggregate(node)]
+        values = [value for call in calls for value in _arguments(call)]
+        for value in values if calls else [part.this if isinstance(part, exp.In) else part]:
+            if not isinstance(value, exp.Columns) and (read := value.find(exp.Column)):
+                outputs.append(value.unalias().as_(part.alias or read.name, quoted=True))
+    if group := pivot.args.get("group"):
+        keys = [key.copy() for key in group.expressions]
+    else:
+        taken = {column.name: column.this for out in outputs for column in out.find_all(exp.Column)}
+        keys = [exp.Star(except_=[exp.column(name.copy()) for name in taken.values()])]
+    listed = [] if pivot.unpivot else [*parts, *(pivot.args.get("fields") or [])]
+    wanted = [one.copy() for one in listed if isinstance(one, exp.In)]
     for named in [alias for one in wanted for alias in one.find_all(exp.PivotAlias, exp.Alias)]:
         named.replace(named.this)
-    return exp.select(*outputs).from_(table, copy=False).where(*wanted, copy=False)
+    select = exp.select(*keys, *outputs).from_(table, copy=False).where(*wanted, copy=False)
+    return with_ctes(select, place)
+
+
+def _arguments(call: exp.Expr) -> list[exp.Expr]:
+    """Return what an aggregate reads from each row, its FILTER and ORDER BY included."""
+    holders = (exp.AggFunc, exp.Distinct, exp.Order, exp.Ordered, exp.Where, *CALL_WRAPPERS)
+    return [
+        value
+        for part in call.iter_expressions()
+        for value in (_arguments(part) if isinstance(part, holders) else [part])
+    ]
 
 
 def _qualified(query: exp.Expr, schema: MappingSchema, dialect: str) -> exp.Expr:

@@ -167,6 +167,24 @@ def is_inside(node: exp.Expr, ancestor: exp.Expr) -> bool:
     return current is not None
 
 
+def all_in(nodes: list[exp.Expr], others: list[exp.Expr]) -> bool:
+    """`in` would compare nodes by value."""
+    return {id(node) for node in nodes} <= {id(other) for other in others}
+
+
+def rows_from(sources: list[exp.Expr], conditions: list[exp.Expr]) -> exp.Select:
+    """Return a SELECT with no outputs yet, that joins these items of FROM as the author does."""
+    select = exp.Select()
+    for source in sources:
+        if source is sources[0]:
+            select.set("from_", exp.From(this=source.copy()))
+        elif isinstance(source.parent, exp.Join):
+            select.append("joins", source.parent.copy())
+        else:
+            select.append("laterals", source.copy())
+    return select.where(*(condition.copy() for condition in conditions), copy=False)
+
+
 def aliased(query: exp.Expr, name: str) -> exp.Subquery:
     return exp.Subquery(this=query, alias=exp.TableAlias(this=exp.to_identifier(name)))
 

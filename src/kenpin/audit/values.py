@@ -55,6 +55,9 @@ class Values(ABC):
     def of_column(self, column: exp.Expr, reading: Reading) -> Mark: ...
 
     @abstractmethod
+    def of_source(self, source: exp.Expr, name: str | None, reading: Reading) -> Mark: ...
+
+    @abstractmethod
     def of_subquery(self, query: exp.Expr, reading: Reading) -> Mark: ...
 
     def of(self, node: exp.Expr, context: Context) -> Mark:

@@ -13,7 +13,7 @@ from kenpin.load.batches import Batches, RawBatch, RowSource, Tally
 from kenpin.load.csv_blocks import count_lines, find_cut, parse_block
 from kenpin.load.csv_dialect import declared_dialect, infer_dialect, sample_records
 from kenpin.load.csv_tokens import LINE_ENDS, tokenize
-from kenpin.load.decoding import UndecodableError, decode
+from kenpin.load.decoding import UndecodableError, decode, in_blocks
 from kenpin.load.layout import find_layout, refuse_reordered_header
 from kenpin.load.prefetch import prefetch
 from kenpin.load.records import Record
@@ -30,22 +30,9 @@ _BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
 def read_csv(content: Content, spec: LoadSpec, tally: Tally) -> Batches:
-    blocks = _utf8_blocks(decode(content.chunks(), spec.encoding, tally))
+    texts = decode(content.chunks(), spec.encoding, tally)
+    blocks = in_blocks(map(str.encode, texts), BLOCK_BYTES, b"".join)
     yield from _Reader(prefetch(blocks), spec, tally).batches()
-
-
-def _utf8_blocks(texts: Iterator[str]) -> Iterator[bytes]:
-    pieces: list[bytes] = []
-    try:
-        for text in texts:
-            pieces.append(text.encode())
-            if sum(map(len, pieces)) >= BLOCK_BYTES:
-                yield b"".join(pieces)
-                pieces = []
-    except UndecodableError:
-        yield b"".join(pieces)
-        raise
-    yield b"".join(pieces)
 
 
 class _Reader:

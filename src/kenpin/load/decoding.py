@@ -2,8 +2,9 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
+from typing import AnyStr
 
 from kenpin.errors import DataError, KenpinError
 from kenpin.load.batches import Tally
@@ -72,6 +73,23 @@ def decode(chunks: Iterator[bytes], encoding: str | None, tally: Tally) -> Itera
     for text in _decode_strictly(chunks, codec_name(encoding or "utf-8"), tally.account.path):
         yield text if has_started else text.removeprefix("\ufeff")
         has_started = has_started or bool(text)
+
+
+def in_blocks(
+    pieces: Iterator[AnyStr], size: int, join: Callable[[list[AnyStr]], AnyStr]
+) -> Iterator[AnyStr]:
+    """Join decoded pieces into blocks. What stands before bad bytes is still yielded."""
+    block: list[AnyStr] = []
+    try:
+        for piece in pieces:
+            block.append(piece)
+            if sum(map(len, block)) >= size:
+                yield join(block)
+                block = []
+    except UndecodableError:
+        yield join(block)
+        raise
+    yield join(block)
 
 
 def _detect(data: bytes, file: str) -> str:

@@ -1,21 +1,18 @@
 """Reads JSON and JSON Lines as text columns. A number keeps its digits, never passing a float."""
 
-import json
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
 
 from kenpin.errors import DataError
 from kenpin.load.batches import BadRow, Batches, Origin, RawBatch, RowSource, Tally, quotation
-from kenpin.load.decoding import UndecodableError, decode
+from kenpin.load.decoding import decode, in_blocks
+from kenpin.load.json_blocks import MAX_CELLS
+from kenpin.load.json_scanner import Scanner
 from kenpin.load.json_values import (
-    MAX_DEPTH,
     MISSING,
-    JsonFault,
     Number,
-    decoder,
     follow_pointer,
     mend_escapes,
     pointer_steps,
@@ -26,8 +23,6 @@ from kenpin.load.types import Kind
 from kenpin.load.unpacking import Content
 
 _BATCH_CHARACTERS = 2 << 20
-_BATCH_CELLS = 2_000_000
-_SPACE = re.compile(r"[ \t\r\n]*")
 _ORIGINS: dict[type, Origin] = {
     str: "string",
     Number: "number",
@@ -36,148 +31,26 @@ _ORIGINS: dict[type, Origin] = {
     list: "json",
 }
 
-# A record and its place, or the reason that there is none.
-_Item = tuple[Any, RowSource]
-
 
 def read_json(content: Content, spec: LoadSpec, tally: Tally) -> Batches:
     texts = decode(content.chunks(), spec.encoding, tally)
     if spec.invalid_escapes != "fail":
         texts = mend_escapes(texts, keep_character=spec.invalid_escapes == "unescape")
     table = _Table(spec, tally)
-    for value, source in _Scanner(texts, spec, tally.account.path).records():
-        table.add(value, source)
-        if table.is_full:
-            yield table.take()
+    blocks = in_blocks(texts, _BATCH_CHARACTERS, "".join)
+    for item in Scanner(blocks, spec, tally.account.path, table.takes_keys_as_they_are).records():
+        if isinstance(item, RawBatch):
+            if table.characters:
+                yield table.take()
+            table.records += item.table.num_rows
+            table.note_names(item.table.column_names, line=None)
+            yield item
+        else:
+            table.add(*item)
+            if table.is_full:
+                yield table.take()
     table.finish()
     yield table.take()
-
-
-class _Scanner:
-    """Walks a stream of documents, holding one record at a time where it can."""
-
-    def __init__(self, texts: Iterator[str], spec: LoadSpec, file: str) -> None:
-        self.texts, self.spec, self.file = texts, spec, file
-        self.text, self.position, self.line = "", 0, 1
-
-    def records(self) -> Iterator[_Item]:
-        if not self._peek():
-            raise DataError(
-                "the file is empty.", file=self.file, fix="Check the export that made it."
-            )
-        while start := self._peek():
-            if start == "[" and self.spec.flatten_arrays and not self.spec.root:
-                yield from self._elements()
-            else:
-                yield from self._under_root(*self._value(may_skip_line=True))
-
-    def _under_root(self, document: Any, source: RowSource) -> Iterator[_Item]:
-        if not self.spec.root or isinstance(document, DataError):
-            yield document, source
-            return
-        value = follow_pointer(document, self.spec.root)
-        if value is MISSING:
-            problem = f"this document has nothing at {self.spec.root}."
-            yield DataError(problem, file=self.file, line=source.line, fix="Check `root`."), source
-        elif isinstance(value, list) and self.spec.flatten_arrays:
-            yield from ((each, RowSource(source.line, to_text(each))) for each in value)
-        else:
-            yield value, source
-
-    def _elements(self) -> Iterator[_Item]:
-        self._advance(self.position + 1)
-        separator = "," if self._peek() != "]" else ""
-        while separator == ",":
-            self._peek()
-            yield self._value(may_skip_line=False)
-            separator = self._peek()
-            if separator == ",":
-                self._advance(self.position + 1)
-        if self._peek() != "]":
-            raise self._error("the array does not go on with a comma or close with ]", self.line)
-        self._advance(self.position + 1)
-
-    def _value(self, may_skip_line: bool) -> _Item:
-        while True:
-            start, line = self.position, self.line
-            try:
-                value, end = decoder.raw_decode(self.text, start)
-            except json.JSONDecodeError as invalid:
-                # No token spans lines, so a fault with a line end after it is not just a cut.
-                if self.text.find("\n", invalid.pos) < 0 and self._read_more():
-                    continue
-                error = self._error(invalid.msg, line + self.text.count("\n", start, invalid.pos))
-                return self._skip_line(error, may_skip_line)
-            except JsonFault as fault:
-                return self._skip_line(self._error(str(fault), line), may_skip_line)
-            except RecursionError:
-                raise self._error(f"it nests deeper than the limit of {MAX_DEPTH}", line) from None
-            if end < len(self.text) or not self._read_more():
-                self._refuse_past_limit(end - start)
-                source = RowSource(line, self.text[start:end])
-                self._advance(end)
-                return value, source
-
-    def _skip_line(self, error: DataError, may_skip_line: bool) -> _Item:
-        """Give up on one line of JSON Lines. In any other layout, the next record is unknown."""
-        line = self.line
-        while (end := self.text.find("\n", self.position)) < 0 and self._read_more():
-            pass
-        text = self.text[self.position : end if end >= 0 else len(self.text)]
-        self._advance(self.position + len(text))
-        is_record_next = self._peek() in ("{", "") and self.text[self.position - 1] not in " \t"
-        if not (may_skip_line and is_record_next):
-            raise error
-        error.line, error.value = line, text[:1000]
-        return error, RowSource(line, text.rstrip("\r"))
-
-    def _peek(self) -> str:
-        """Pass white space and return the next character; "" at the end."""
-        while True:
-            space = _SPACE.match(self.text, self.position)
-            self._advance(space.end() if space else self.position)
-            if self.position < len(self.text) or not self._read_more():
-                return self.text[self.position : self.position + 1]
-
-    def _advance(self, position: int) -> None:
-        self.line += self.text.count("\n", self.position, position)
-        self.position = position
-
-    def _read_more(self) -> bool:
-        """Double the unread text, so that a long record is parsed only a few times."""
-        pieces = [self.text[self.position :]]
-        self._refuse_past_limit(len(pieces[0]))
-        added = 0
-        try:
-            for text in self.texts:
-                pieces.append(text)
-                added += len(text)
-                if added > len(pieces[0]):
-                    break
-        except UndecodableError as error:
-            error.line = self.line + sum(piece.count("\n") for piece in pieces)
-            raise
-        if added:
-            self.text, self.position = "".join(pieces), 0
-        return added > 0
-
-    def _refuse_past_limit(self, characters: int) -> None:
-        if characters > self.spec.max_field_size:
-            raise DataError(
-                f"a record is longer than the limit of {self.spec.max_field_size:,} characters.",
-                file=self.file,
-                line=self.line,
-                fix="Save it as JSON Lines or as one array of records, or raise `max_field_size`.",
-            )
-
-    def _error(self, reason: str, line: int) -> DataError:
-        start = self.text[self.position : self.position + 80].partition("\n")[0]
-        return DataError(
-            f"this is not valid JSON: {reason}. The record starts {quotation(start)}",
-            file=self.file,
-            line=line,
-            fix="Correct the record, or check that the file is not cut off.",
-        )
 
 
 class _Table:
@@ -210,10 +83,13 @@ class _Table:
         self.characters = 0
 
     @property
+    def takes_keys_as_they_are(self) -> bool:
+        return not (self.spec.root or self.pointers or self.json_columns or self.is_closed)
+
+    @property
     def is_full(self) -> bool:
         return (
-            self.characters > _BATCH_CHARACTERS
-            or len(self.cells) * len(self.sources) > _BATCH_CELLS
+            self.characters > _BATCH_CHARACTERS or len(self.cells) * len(self.sources) > MAX_CELLS
         )
 
     def add(self, record: Any, source: RowSource) -> None:
@@ -241,12 +117,15 @@ class _Table:
                 cells.append(text)
                 self.origins[name].add(origin)
         self.sources.append(source)
-        self.names_found.update(name for name, _, _ in row)
+        self.note_names((name for name, _, _ in row), source.line)
+
+    def note_names(self, names: Iterable[str], line: int | None) -> None:
+        self.names_found.update(names)
         if len(self.names_found) > MAX_COLUMNS:
             raise DataError(
                 f"the records have over {MAX_COLUMNS:,} different keys, which is the limit.",
                 file=self.file,
-                line=source.line,
+                line=line,
                 fix="Set `record_column` to load each record as one json value.",
             )
 

@@ -70,7 +70,7 @@ def probes(manifest):
         if node.compiled_sql is None:
             yield node, schemas, None
             continue
-        model = audited_model(node, node.compiled_sql)
+        model = audited_model(node, full_refresh=True)
         with suppress(SqlError):
             schemas.read(query := parse_query(node.compiled_sql, schemas.dialect))
             schemas.learn(node.relation, query)

@@ -9,6 +9,7 @@ bigquery:
       select kind, sum(safe_cast(x as int64)) as n from t group by 1: [n nulled 2]
       select * except (y) replace (safe_cast(x as int64) as x) from t qualify row_number() over (partition by kind order by id) = 1: [x nulled 1]
       select b.id from t as a join t as b on safe_cast(a.x as int64) = b.id: ["- nulled 2"]
+      select k from (select a.kind as k, b.id from t as a join t as b on safe_cast(a.x as int64) = b.id join t as c on c.id = a.id) as j where k = 'num': ["- nulled 1"]
       select id from t where safe_cast(x as int64) is not null: []
   - rows: *mixed
     cases:
@@ -57,6 +58,7 @@ postgres:
       select case when x ~ '^[0-9]+$' then x::int end as n from t: []
       with a as (select * from t where x ~ '^[0-9]+$') select x::numeric(9, 2) as n from a: []
       select SCHEMA.try_to_int(x) as n from t: [n nulled 2]
+      select k from (select a.kind as k, b.id from t as a join t as b on SCHEMA.try_to_int(a.x) = b.id join t as c on c.id = a.id) as j where k = 'num': ["- nulled 1"]
       select id from t where SCHEMA.try_to_int(x) > 5 and kind = 'num': ["- nulled 1"]
 
 spark:
@@ -64,6 +66,7 @@ spark:
     cases:
       select try_cast(x as int) as n, try_to_number(y, '9') as m, year(day) as d from t: [n nulled 2, m nulled 1]
       select kind, sum(coalesce(try_cast(x as int), 0)) as n from t where kind = 'num' group by 1: [n nulled 1]
+      select k from (select a.kind as k, b.id from t as a join t as b on try_cast(a.x as int) = b.id join t as c on c.id = a.id) as j where k = 'num': ["- nulled 1"]
       select transform(array(x), v -> try_cast(v as int)) as n from t: [n nulled 2]
       select try_cast(v as int) as n from t lateral view explode(array(x)) e as v where id > 2: [n nulled 1]
   - rows: [["1.005", "2023-07-13 10:00:00+09:00"], ["1.5", "soon"]]

@@ -73,6 +73,25 @@ def test_an_incremental_model_is_audited_whole_on_request(shop, kenpin):
     assert (whole.code, kinds(whole)[0]) == (1, ("orders", "amount", "nulled", 30))
 
 
+def test_an_insert_that_would_round_is_found_and_held_back(shop, kenpin):
+    def model(config="", qty="1.5"):
+        sql = f"{{{{ config(materialized='incremental', {config}) }}}} select {qty} as qty"
+        return shop.write({"models/log.sql": sql}).flag
+
+    assert kenpin("build", model(qty="1")).code == 0
+    for command in ("audit", "build"):
+        run = kenpin(command, model(), "--format=json")
+        assert (run.code, kinds(run)) == (1, [("log", "qty", "altered", 1)])
+        assert run.json["notes"] == [
+            "Not checked for null onsets: 1 model has no rows with an evident date (log)."
+        ] * (command == "audit")
+    assert run.json["findings"][0]["expression"] == "DECIMAL(2,1) inserted into INTEGER"
+    assert kenpin("audit", shop.flag, "--full-refresh").code == 0
+    mended = kenpin("build", model("on_schema_change='sync_all_columns'"))
+    assert (mended.code, shop.rows("select qty::double from log order by 1")) == (0, [(1,), (1.5,)])
+    assert "Not checked for null onsets: 1 model" in mended.stdout
+
+
 def test_what_cannot_be_audited_is_listed(shop, kenpin):
     shop.write(
         {

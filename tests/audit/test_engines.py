@@ -1,6 +1,7 @@
 """The audit's cases on the other engines, and BigQuery's values on zetasql."""
 
 from datetime import date, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
@@ -58,6 +59,25 @@ def test_cases(engine):
                     ["2円", "abc"],
                 )
     assert found == wanted
+
+
+@pytest.mark.engines("duckdb", "postgres", "spark")
+def test_an_insert_casts_each_value_to_the_type_of_its_column(engine):
+    cents = pa.array([Decimal("1.50")], pa.decimal128(9, 2))
+    table = engine.load("t", pa.table({"n": [1], "price": cents, "day": [FIRST_DAY], "x": [0.5]}))
+    cases = {
+        "select 2 as n, 1.5 as price, date '2023-07-13' as day, 1 as x, 'a' as added": [],
+        "select 2.0 as n, 1.500 as price, timestamp '2023-07-13 00:00:00' as day": [],
+        "select 1.5 as n, 1.005 as price": ["n altered 1", "price altered 1"],
+        "select cast(2.5 as float8) as n": ["n altered 1"],
+        "select timestamp '2023-07-13 10:00:00' as day": ["day altered 1"],
+        "with a as (select 9007199254740993 as x) select * from a": ["x altered 1"],
+        "select * from (select concat('1', '.5') as n) as a": ["n altered 1"],
+    }
+    for sql, finds in cases.items():
+        sql = sql.replace("float8", "double") if engine.name == "spark" else sql
+        model = AuditedModel("m", sql, relation=table, keeps_column_types=True)
+        assert brief(audit_model(model, engine.warehouse)) == finds, sql
 
 
 @pytest.mark.engines("postgres", "bigquery", "spark")

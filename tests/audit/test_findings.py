@@ -155,6 +155,7 @@ def test_a_mistake_in_the_settings_is_refused(settings, message):
         ("select try_cast(aaa as int) from absent", "absent"),
         ("select try_cast({'a': aaa} as struct(a int)) from raw", "fields"),
         ("select list_reduce([aaa], lambda a, b: try_cast(b as int)::text) from raw", "lambda"),
+        ('select from_json(aaa, \'{"a": "INT"}\').a from raw where false', "fields"),
         ("select coalesce(*columns('aaa'))::int from raw", "COLUMNS"),
         ("select try_cast(#5 as int) from raw", "#5"),
     ],
@@ -202,6 +203,12 @@ def test_a_loss_stands_though_its_details_fail_and_a_lost_connection_passes_noth
     errors = [ConnectionLostError("gone")]
     with pytest.raises(ConnectionLostError):
         audit(warehouse)
+
+
+def test_a_spoiled_key_stands_if_the_later_filters_cannot_be_applied(warehouse):
+    joined = "select a.id from raw as a join raw as b on try_cast(a.aaa as int) = b.id"
+    sql = f"select * from ({joined}) where case when id = 30 then error('no') else id < 30 end"
+    assert [(f.kind, f.rows) for f in audit(warehouse, sql)] == [("nulled", 6)]
 
 
 def test_a_swapped_relation_is_read_but_its_casts_are_not_judged(warehouse):

@@ -86,14 +86,16 @@ def test_a_column_that_is_empty_by_nature_is_not(warehouse, columns, per_day):
     assert onsets(warehouse, DATED + columns, per_day, where="d < 42") == []
 
 
-def test_a_table_with_no_date_or_no_rows_has_no_onset(warehouse):
-    assert onsets(warehouse, "i, if(d < 36, i, null) as c") == []
-    assert onsets(warehouse, DATED + "i", where="false") == []
+def test_a_table_with_no_dated_rows_is_not_called_clean(warehouse):
+    assert onsets(warehouse, "i, if(d < 36, i, null) as c") is None
+    assert onsets(warehouse, "'7/13/23' as order_date, if(d < 36, i, null) as c") is None
+    assert onsets(warehouse, DATED + "i", where="false") is None
+    assert onsets(warehouse, "i", severity="ignore") == []
 
 
 def test_settings(warehouse):
     columns = "when_ as birthday, if(d < 36, i, null) as c"
-    assert onsets(warehouse, columns) == []
+    assert onsets(warehouse, columns) is None
     assert onsets(warehouse, columns, date_column="birthday", severity="error")[0].failed
     ignored = {"c": {"severity": "ignore"}}
     assert onsets(warehouse, columns, date_column="birthday", columns=ignored) == []

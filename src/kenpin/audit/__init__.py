@@ -1,17 +1,21 @@
 """Find the values that a model's SQL loses or changes, with no test written for them."""
 
-from kenpin.audit.casts import audit_model, needs_audit
-from kenpin.audit.model import AuditedModel, audited_model
-from kenpin.audit.onset import find_null_onsets
+from kenpin.audit.casts import audit_model, has_casts, needs_audit
+from kenpin.audit.model import AuditedModel, audited_model, is_audited
+from kenpin.audit.onset import find_null_onsets, undated_note
 from kenpin.audit.project import audit_project
-from kenpin.audit.settings import AuditSettings
+from kenpin.audit.stand_ins import StandIns, Swaps
 
 __all__ = [
-    "AuditSettings",
     "AuditedModel",
+    "StandIns",
+    "Swaps",
     "audit_model",
     "audit_project",
     "audited_model",
     "find_null_onsets",
+    "has_casts",
+    "is_audited",
     "needs_audit",
+    "undated_note",
 ]

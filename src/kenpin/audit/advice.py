@@ -7,32 +7,39 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from kenpin.audit.losses import TIMES, Kind
+from kenpin.audit.losses import Kind
+from kenpin.audit.marks import Site
 from kenpin.audit.model import AuditedModel
 from kenpin.audit.plan import LONGEST_VALUE
 from kenpin.results.audit import Finding
+from kenpin.sql.types import MOMENTS, NUMBERS, kind_of
 
 FOR_UNCHECKED = "Test its casts by hand, then set `severity: ignore` under the model's meta.kenpin."
 FOR_ONSET = "Look for what changed on that day: the source's columns, a join's keys, or the SQL."
 
 
-def fix_for(kind: Kind, node: exp.Expr) -> str:
+def fix_for(kind: Kind, site: Site) -> str:
     if kind == "nulled":
         return (
             "Correct the source, or clean the text before the cast. "
             "If a value means that there is none, say so with NULLIF."
         )
-    target = node.to if isinstance(node, exp.Cast) else exp.DataType.build("decimal")
-    if target.is_type(exp.DType.FLOAT, exp.DType.DOUBLE):
+    if not site.conversion.is_written:
+        return (
+            "The table keeps the types of its first build. Rebuild it with --full-refresh, set "
+            "`on_schema_change: sync_all_columns`, or cast in the model if the change is meant."
+        )
+    target = kind_of(site.node.to) if isinstance(site.node, exp.Cast) else "decimal"
+    if target in ("float", "double"):
         return "Cast to an integer or a decimal that holds every digit, or keep an id as text."
-    if target.is_type(*exp.DataType.NUMERIC_TYPES):
+    if target in NUMBERS:
         return "Cast to a decimal with enough places, then ROUND it if rounding is meant."
-    if target.is_type(exp.DType.DATE):
+    if target == "date":
         return (
             "To drop the time of day, cast to a timestamp first and then to a date. "
             "Parse a two-digit year with a format."
         )
-    if target.is_type(*TIMES):
+    if target in MOMENTS:
         return "Cast to a type with a time zone and enough precision, or parse with a format."
     return "Cast to a longer type, or cut the text with SUBSTRING if that is meant."
 

@@ -1,33 +1,38 @@
 """Audit one model's casts against the data that they read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from sqlglot import exp
 
 from kenpin.audit import advice
 from kenpin.audit.conversions import conversion_at, tag_conversions
 from kenpin.audit.duckdb_syntax import unchain_calls
+from kenpin.audit.inserts import CASTING_DIALECTS, as_inserted
 from kenpin.audit.losses import Kind
 from kenpin.audit.measure import Loss, Tally, measure
 from kenpin.audit.model import AuditedModel
 from kenpin.audit.plan import Plan
 from kenpin.audit.resolve import resolve
+from kenpin.audit.stand_ins import Swaps
 from kenpin.errors import KenpinError
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 from kenpin.sql.parse import SqlError, parse_query
 from kenpin.sql.relations import swap_relations
 from kenpin.warehouses.base import ConnectionLostError, Warehouse
 
-Swaps = Mapping[str, str | exp.Query]
-
 _SAMPLES = 5
 
 
 def needs_audit(model: AuditedModel, dialect: str | None) -> bool:
-    """Return False for a model that passes whatever its data, since it converts nothing."""
+    """Return False for a model that passes whatever its data, since nothing converts it."""
+    return _is_cast_on_insert(model, dialect) or has_casts(model, dialect)
+
+
+def has_casts(model: AuditedModel, dialect: str | None) -> bool:
+    """Whether the SQL itself converts a value, or cannot be read."""
     try:
-        return _tagged_query(model, dialect) is not None
+        return not model.is_ignored and _converts(_tagged_query(model, dialect))
     except SqlError:
         return True
 
@@ -60,17 +65,20 @@ def audit_model(
 def plans_for(
     model: AuditedModel, warehouse: Warehouse, swaps: Swaps | None = None
 ) -> Iterator[Plan]:
-    query = _tagged_query(model, warehouse.dialect)
-    if query is None:
+    if model.is_ignored:
         return
+    query = _tagged_query(model, warehouse.dialect)
     if swaps:
         query = swap_relations(query, {k: _given(v) for k, v in swaps.items()}, warehouse.dialect)
+    if model.relation and _is_cast_on_insert(model, warehouse.dialect):
+        query = as_inserted(query, model.relation, warehouse)
     waiting: list[exp.Expr] = [query]
     while waiting:
-        resolved = resolve(waiting.pop(), warehouse)
-        waiting += [part for part in resolved.pivoted if any(map(conversion_at, part.walk()))]
-        if any(map(conversion_at, resolved.query.walk())):
-            yield Plan(resolved, model)
+        if _converts(part := waiting.pop()):
+            resolved = resolve(part, warehouse)
+            waiting += resolved.pivoted
+            if _converts(resolved.query):
+                yield Plan(resolved, model)
 
 
 def reason_for(error: Exception, model: AuditedModel) -> str:
@@ -86,9 +94,7 @@ def reason_for(error: Exception, model: AuditedModel) -> str:
     return f"The warehouse refused the probe: {error.problem.strip().splitlines()[0]}"
 
 
-def _tagged_query(model: AuditedModel, dialect: str | None) -> exp.Query | None:
-    if model.is_ignored:
-        return None
+def _tagged_query(model: AuditedModel, dialect: str | None) -> exp.Query:
     if model.sql is None:
         raise SqlError("It is a Python model, and the audit reads only SQL.")
     if not dialect:
@@ -96,7 +102,16 @@ def _tagged_query(model: AuditedModel, dialect: str | None) -> exp.Query | None:
     query = parse_query(model.sql, dialect)
     if dialect == "duckdb":
         unchain_calls(query)
-    return query if tag_conversions(query, dialect) else None
+    tag_conversions(query, dialect)
+    return query
+
+
+def _converts(query: exp.Expr) -> bool:
+    return any(map(conversion_at, query.walk()))
+
+
+def _is_cast_on_insert(model: AuditedModel, dialect: str | None) -> bool:
+    return model.keeps_column_types and dialect in CASTING_DIALECTS and not model.is_ignored
 
 
 def _given(replacement: str | exp.Query) -> str | exp.Query:
@@ -141,7 +156,7 @@ def _findings(plan: Plan, losses: list[Loss]) -> Iterator[Finding]:
             file=plan.model.file,
             source_column=", ".join(dict.fromkeys(sources)) or None,
             expression=", ".join(dict.fromkeys(site.conversion.expression for site in sites)),
-            fix=advice.fix_for(kind, sites[0].node),
+            fix=advice.fix_for(kind, sites[0]),
             by_day=_by_day(distinct),
         )
         found.append((finding, finding.samples if len(values) <= _SAMPLES else []))

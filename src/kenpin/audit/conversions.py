@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from kenpin.audit.tree import bare
+from kenpin.sql.types import kind_of
 
 # Functions that give NULL for what they cannot convert.
 _LENIENT_NAME = re.compile(
@@ -30,6 +31,7 @@ _PARSERS = (
     exp.TsOrDsToTime,
     exp.TsOrDsToTimestamp,
 )
+_STRUCT_PARSERS = ("from_csv", "from_xml", "json_transform")
 # These take a number from any text, and skip the digits that do not fit.
 _NUMBER_PARSERS = (exp.ParseNumeric, exp.ParseBignumeric, exp.ToNumber)
 # Outside ANSI mode, these engines give NULL where others raise an error.
@@ -43,10 +45,12 @@ class Conversion:
     expression: str
     # Whether a value that it cannot convert becomes NULL.
     lenient: bool
+    # False for the cast that an INSERT makes.
+    is_written: bool = True
 
 
-def tag_conversions(query: exp.Expr, dialect: str) -> bool:
-    """Tag each conversion, so that copies of it are known too. Return whether there is one."""
+def tag_conversions(query: exp.Expr, dialect: str) -> None:
+    """Tag each conversion, so that copies of it are known too."""
     found = 0
     for node in query.walk(bfs=False):
         lenient = _is_lenient(node, dialect)
@@ -57,7 +61,6 @@ def tag_conversions(query: exp.Expr, dialect: str) -> bool:
             continue
         found += 1
         node.meta["conversion"] = Conversion(found, shown.sql(dialect, comments=False), lenient)
-    return bool(found)
 
 
 def conversion_at(node: exp.Expr) -> Conversion | None:
@@ -85,8 +88,16 @@ def is_constant(node: exp.Expr) -> bool:
     )
 
 
+def parses_fields(node: exp.Expr) -> bool:
+    """Whether this turns text into a struct, with NULL in each field that does not convert."""
+    is_named = isinstance(node, exp.Anonymous) and node.name.lower() in _STRUCT_PARSERS
+    return is_named or isinstance(node, exp.FromJson)
+
+
 def _is_lenient(node: exp.Expr, dialect: str) -> bool | None:
     """Return None for what is no conversion."""
+    if parses_fields(node):
+        return True
     if isinstance(node, exp.Try):
         return True if _is_lenient(bare(node.this), dialect) is None else None
     if isinstance(node, exp.SafeFunc):
@@ -122,10 +133,10 @@ def _read_under_try(node: exp.Expr) -> list[exp.Expr]:
 
 
 def _is_plain_text(target: exp.DataType) -> bool:
-    return target.is_type(*exp.DataType.TEXT_TYPES) and not target.expressions
+    return kind_of(target) == "text" and not target.expressions
 
 
 def _keeps_every_text(target: exp.DataType, dialect: str) -> bool:
-    if target.is_type(*exp.DataType.TEXT_TYPES):
+    if kind_of(target) == "text":
         return dialect in ("bigquery", "duckdb") or not target.expressions
-    return target.is_type(exp.DType.BOOLEAN, exp.DType.JSON, exp.DType.JSONB, exp.DType.UUID)
+    return kind_of(target) in ("boolean", "json") or target.is_type(exp.DType.UUID)

@@ -7,8 +7,8 @@ from typing import Literal
 
 from sqlglot import exp
 
-from kenpin.audit.losses import TIMES
 from kenpin.audit.tree import fill
+from kenpin.sql.types import kind_of
 
 Shape = Literal["date", "text", "other"]
 
@@ -34,11 +34,10 @@ _ARRIVAL = _words(
 _DATED = _words(r"(date|dt|ds|day|ymd|at|on|ts|time|timestamp|datetime)$", "(日付|日時|日)$")
 
 
-def shape_of(kind: exp.DataType | None) -> Shape:
-    if kind is None or kind.is_type(exp.DType.UNKNOWN, *exp.DataType.TEXT_TYPES):
+def shape_of(type_: exp.DataType | None) -> Shape:
+    if type_ is None or type_.is_type(exp.DType.UNKNOWN) or kind_of(type_) == "text":
         return "text"
-    is_date = kind.is_type(exp.DType.DATE, *TIMES) and not kind.is_type("time", "timetz")
-    return "date" if is_date else "other"
+    return "date" if kind_of(type_) in ("date", "datetime", "instant") else "other"
 
 
 def date_columns(columns: Iterable[tuple[str, Shape]], configured: str | None) -> list[str]:

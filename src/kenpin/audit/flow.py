@@ -15,7 +15,7 @@ from kenpin.audit.conversions import conversion_at
 from kenpin.audit.joins import Joins, is_join_in_where
 from kenpin.audit.later import Rows
 from kenpin.audit.lineage import outputs_named
-from kenpin.audit.losses import TIMES, Kind, Reading, hides_fields, loss_tests
+from kenpin.audit.losses import Kind, Reading, hides_fields, loss_tests
 from kenpin.audit.marks import CLEAN, Frame, Lane, Mark, Site, counted_in, derived, either
 from kenpin.audit.reshape import Reach, is_isolated, is_wrapper
 from kenpin.audit.tree import (
@@ -31,14 +31,13 @@ from kenpin.audit.tree import (
     sources_read,
 )
 from kenpin.audit.values import Context, Values
-
-Cargo = Callable[[Site, Lane], exp.Expr]
+from kenpin.sql.types import MOMENTS, kind_of
 
 
 class Flow(Values):
     """The marks of one resolved and reshaped query. Writing a mark adds columns to the query."""
 
-    def __init__(self, dialect: str, cargo: Cargo) -> None:
+    def __init__(self, dialect: str, cargo: Callable[[Site, Lane], exp.Expr]) -> None:
         super().__init__(dialect)
         self._cargo = cargo
         self._joins = Joins(self)
@@ -222,7 +221,7 @@ def _is_cast_twice(node: exp.Expr) -> bool:
     if not isinstance(node, exp.Cast) or not node.to.is_type("date", "time") or select is None:
         return False
     return any(
-        other.this == node.this and other.to != node.to and other.to.is_type("date", *TIMES)
+        other.this == node.this and other.to != node.to and kind_of(other.to) in MOMENTS
         for output in select.expressions
         for other in output.find_all(exp.Cast)
     )

@@ -9,21 +9,15 @@ from typing import Literal
 from sqlglot import exp
 from sqlglot.expressions import DataType, DType
 
-from kenpin.audit.conversions import conversion_at, operands
+from kenpin.audit.conversions import conversion_at, operands, parses_fields
 from kenpin.audit.tree import fill
+from kenpin.sql.types import MOMENTS, NUMBERS, kind_of, limit_of
 
 Kind = Literal["nulled", "altered"]
 
 BLANKS = " \t\r\n\u00a0\u3000"
-_TEXT = (*DataType.TEXT_TYPES, DType.BPCHAR, DType.ENUM)
-_JSON = (DType.JSON, DType.JSONB)
-_NESTED = (DType.ARRAY, DType.STRUCT, DType.MAP)
 # The digits that every float of the type holds.
-_FLOAT_DIGITS = {DType.FLOAT: 6, DType.DOUBLE: 15}
-_FRACTION_DIGITS = {DType.TIMESTAMP_S: 0, DType.TIMESTAMP_MS: 3, DType.TIMESTAMP_NS: 9}
-_CLOCKS = (DType.TIME, DType.TIMETZ)
-_WALL_CLOCKS = (DType.TIMESTAMP, DType.TIMESTAMPNTZ, DType.DATETIME, DType.TIME, *_FRACTION_DIGITS)
-TIMES = (*_WALL_CLOCKS, *_CLOCKS, DType.TIMESTAMPTZ, DType.TIMESTAMPLTZ)
+_FLOAT_DIGITS = {"float": 6, "double": 15}
 
 _HAS_EXPONENT = "(:text LIKE '%e%' OR :text LIKE '%E%')"
 _DIGITS = "TRIM(TRANSLATE(REGEXP_REPLACE({}, '[eE][-+]?[0-9]+', ''), :other, ''), '0')"
@@ -54,6 +48,8 @@ def may_lose(node: exp.Expr, dialect: str) -> bool:
 
 def hides_fields(node: exp.Expr, dialect: str) -> bool:
     """Whether a cast may lose single fields of a struct, which its result does not show."""
+    if parses_fields(node):
+        return True
     if dialect == "bigquery" or not isinstance(node, exp.Cast) or _always_fits(node):
         return False
     conversion = conversion_at(node)
@@ -80,13 +76,14 @@ def is_text(operand: exp.Expr) -> bool | None:
     """Return None where only the engine knows."""
     if operand.type is None or operand.is_type(DType.UNKNOWN, DType.USERDEFINED):
         return None
-    return operand.is_type(*_TEXT, *_JSON)
+    return kind_of(operand.type) in ("text", "json") or operand.is_type(DType.ENUM)
 
 
 def _as_text(operand: exp.Expr, dialect: str) -> exp.Expr:
     if operand.is_type(*DataType.TEXT_TYPES):
         return operand.copy()
-    if dialect == "bigquery" and operand.is_type(*_JSON, *_NESTED, DType.BINARY, DType.VARBINARY):
+    is_nested = kind_of(operand.type) in ("json", "array", "struct", "map")
+    if dialect == "bigquery" and (is_nested or operand.is_type(DType.BINARY, DType.VARBINARY)):
         return exp.Anonymous(this="TO_JSON_STRING", expressions=[operand.copy()])
     return fill("CAST(:operand AS TEXT)", operand=operand)
 
@@ -113,7 +110,7 @@ def _nulled(node: exp.Expr, dialect: str) -> list[exp.Expr]:
         text = _as_text(operand, dialect)
         tests.append(fill("TRIM(:text, :blanks) <> ''", text=text, blanks=BLANKS))
         is_filled = """:text NOT IN ('null', '""')"""
-        if operand.is_type(*_JSON):
+        if kind_of(operand.type) == "json":
             tests.append(fill(is_filled, text=text))
         elif dialect == "duckdb":
             # sqlglot often takes JSON for text, or does not know its type.
@@ -126,11 +123,11 @@ def _always_fits(node: exp.Expr) -> bool:
     if not isinstance(node, exp.Cast):
         return False
     operand, target = node.this, node.to
-    if target.is_type(*DataType.TEXT_TYPES):
+    if kind_of(target) == "text":
         return not operand.is_type(DType.BINARY, DType.VARBINARY)
-    if operand.is_type(DType.DATE, *TIMES):
+    if kind_of(operand.type) in MOMENTS:
         return target.is_type(DType.DATE, DType.TIMESTAMP, DType.TIMESTAMPNTZ, DType.TIMESTAMPTZ)
-    if operand.is_type(*DataType.NUMERIC_TYPES) and target.is_type(DType.DOUBLE):
+    if kind_of(operand.type) in NUMBERS and target.is_type(DType.DOUBLE):
         return True
     if operand.is_type(DType.TINYINT, DType.SMALLINT, DType.INT) and target.is_type(DType.BIGINT):
         return True
@@ -143,11 +140,11 @@ def _altered(node: exp.Expr, reading: Reading, dialect: str) -> list[exp.Expr]:
         return []
     if _refuses_to_alter(node, target, dialect):
         return []
-    if target.is_type(*DataType.NUMERIC_TYPES):
+    if kind_of(target) in NUMBERS:
         templates = _number_tests(target, reading, dialect)
-    elif target.is_type(DType.DATE, *TIMES):
+    elif kind_of(target) in MOMENTS:
         templates = _time_tests(target, reading, dialect)
-    elif target.is_type(*_TEXT) and target.expressions and dialect not in ("bigquery", "duckdb"):
+    elif kind_of(target) == "text" and limit_of(target) and dialect not in ("bigquery", "duckdb"):
         templates = ["RTRIM(:text) <> RTRIM(CAST(:result AS TEXT))"]
     else:
         return []
@@ -162,8 +159,8 @@ def _refuses_to_alter(node: exp.Expr, target: DataType, dialect: str) -> bool:
     """Whether the engine raises an error where others would round, so that no scan is needed."""
     conversion = conversion_at(node)
     if dialect == "bigquery" and conversion and not conversion.lenient:
-        return target.is_type(*DataType.INTEGER_TYPES, DType.DATE, *TIMES)
-    return dialect == "postgres" and target.is_type(*DataType.INTEGER_TYPES)
+        return kind_of(target) in ("integer", *MOMENTS)
+    return dialect == "postgres" and kind_of(target) == "integer"
 
 
 def _target(node: exp.Expr) -> DataType | None:
@@ -187,9 +184,9 @@ def _number_tests(target: DataType, reading: Reading, dialect: str) -> list[str]
     """A number is the same if its significant digits are, however it is spelled."""
     digits = _DIGITS.format(":text")
     differ = f"{digits} <> {_DIGITS.format('CAST(:result AS TEXT)')}"
-    if held := _FLOAT_DIGITS.get(target.this):
+    if held := _FLOAT_DIGITS.get(kind_of(target)):
         # Every double is inexact far behind the point; that counts only once it reaches cents.
-        is_exact = target.this == DType.FLOAT and reading.places is None
+        is_exact = kind_of(target) == "float" and reading.places is None
         matters = "TRUE" if is_exact else f"ABS(:result) >= 1e{held - 2} AND NOT {_HAS_EXPONENT}"
         out_of_range = ":result = 0 OR ABS(:result) > 1.7976931348623e308"
         return [
@@ -208,10 +205,10 @@ def _number_tests(target: DataType, reading: Reading, dialect: str) -> list[str]
 
 def _scale(target: DataType, dialect: str) -> int | None:
     """Return the decimal places that a type keeps; None if it keeps all."""
-    if target.is_type(*DataType.INTEGER_TYPES):
+    if kind_of(target) == "integer":
         return 0
-    if target.expressions:
-        return int(target.expressions[1].name) if len(target.expressions) > 1 else 0
+    if (declared := limit_of(target)) is not None:
+        return declared
     if dialect == "bigquery":
         return 38 if target.is_type(DType.BIGDECIMAL) else 9
     return None if dialect == "postgres" else 0
@@ -219,21 +216,22 @@ def _scale(target: DataType, dialect: str) -> int | None:
 
 def _time_tests(target: DataType, reading: Reading, dialect: str) -> list[str]:
     faults: list[tuple[str, str]] = []
-    if dialect == "duckdb" and not target.is_type(*_CLOCKS):
+    kind = kind_of(target)
+    is_clock = kind in ("time", "timetz")
+    if dialect == "duckdb" and not is_clock:
         # 23-07-13 is read as the year 23.
         is_short = "SUBSTRING(:text, 3, 1) IN ('-', '/')"
         faults.append((is_short, is_short))
-    if target.is_type(DType.DATE):
+    if kind == "date":
         if not reading.by_day:
             faults.append(("LENGTH(:text) > 10", "REGEXP_LIKE(:text, '[0-9][ T]+[0:.]*[1-9]')"))
     else:
-        size = target.expressions[0].name if target.expressions else None
-        kept = int(size) if size else _FRACTION_DIGITS.get(target.this, 6)
+        kept = 6 if (declared := limit_of(target)) is None else declared
         is_long = f"LENGTH(:text) - STR_POSITION(:text, '.') > {kept}"
         has_more = f"REGEXP_LIKE(:text, ':[0-9]+[.][0-9]{{{kept}}}0*[1-9]')"
         faults.append((f":text LIKE '%.%' AND {is_long}", has_more))
     # Spark's TO_TIMESTAMP is parsed as a cast to TIMESTAMP, which there is an instant.
-    if target.is_type(*_WALL_CLOCKS) and not (dialect == "spark" and target.is_type("timestamp")):
+    if kind in ("datetime", "time") and not (dialect == "spark" and target.is_type("timestamp")):
         # DuckDB skips PM as if it were the name of a zone.
         plain = _NO_OFFSET.format("" if dialect == "duckdb" else "|[pP][mM]")
         has_suffix = (
@@ -241,7 +239,7 @@ def _time_tests(target: DataType, reading: Reading, dialect: str) -> list[str]:
         )
         has_zone = f"REGEXP_LIKE(:text, '{_TIME_OF_DAY}[-+A-Za-z]')"
         faults.append((has_suffix, f"{has_zone} AND NOT REGEXP_LIKE(:text, '{plain}')"))
-    if target.is_type(*_CLOCKS) and not reading.by_day:
+    if is_clock and not reading.by_day:
         faults.append(("LENGTH(:text) > 10", "REGEXP_LIKE(:text, '[0-9]{4}[-/][0-9]+[-/]')"))
     if not faults:
         return []

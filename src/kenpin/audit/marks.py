@@ -12,14 +12,15 @@ from kenpin.audit.tree import fill
 # Between the values of rows that were merged into one.
 SEPARATOR = "\x1e"
 LONGEST_LIST = 4000
+# The values of spoiled rows, their count, or the first of their days.
+Cargo = Literal["value", "rows", "day"]
 
 
 @dataclass(frozen=True)
 class Lane:
     """What a mark carries, and for whom."""
 
-    # A count of spoiled rows, their values, or the first of their days.
-    cargo: Literal["rows", "value", "day"]
+    cargo: Cargo
     # The output column whose settings apply.
     column: str | None = None
     # Other conversions are left out.

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import Any, get_args
 
 from sqlglot import exp
 
 from kenpin.audit.days import FOLLOWS, parse_day, spaced
-from kenpin.audit.marks import LONGEST_LIST, SEPARATOR, Frame, Site
+from kenpin.audit.marks import LONGEST_LIST, SEPARATOR, Cargo, Frame, Site
 from kenpin.audit.plan import Outlet, Plan
 from kenpin.audit.tree import aliased, fill, is_inside, operands_of, sources_read, spans_rows
 from kenpin.errors import KenpinError
@@ -97,7 +97,7 @@ def rows_of(warehouse: Warehouse, sql: str) -> list[tuple[Any, ...]]:
 def _add_values_and_since(loss: Loss, plan: Plan, warehouse: Warehouse) -> None:
     outlet = loss.outlet
     output_day = plan.output_day(outlet)
-    cargo = [outlet.mark.sql(outlet.lane(name)) for name in ("value", "rows", "day")]
+    cargo = [outlet.mark.sql(outlet.lane(name)) for name in get_args(Cargo)]
     rows = outlet.frame.rows().select(*_named([*cargo, _day_sql(output_day)]), copy=False)
     select = exp.select(
         "c0", "SUM(c1) AS n", "MIN(MIN(c2)) OVER () AS d", "MIN(MIN(c3)) OVER () AS e"

@@ -23,6 +23,8 @@ class AuditedModel:
     # The YAML file that describes it, and its name there.
     yaml_file: str | None = None
     yaml_name: str | None = None
+    # Whether its rows go into the columns that `relation` already has.
+    keeps_column_types: bool = False
 
     @property
     def dated_by(self) -> str | None:
@@ -43,7 +45,12 @@ class AuditedModel:
         return Finding(self.name, None, "unchecked", "warn", file=self.file, reason=reason, fix=fix)
 
 
-def audited_model(node: Node, sql: str | None) -> AuditedModel:
+def is_audited(node: Node) -> bool:
+    """An ephemeral model's casts are audited inside each model that reads it."""
+    return node.kind in ("model", "snapshot") and node.materialized != "ephemeral"
+
+
+def audited_model(node: Node, full_refresh: bool = False) -> AuditedModel:
     """Raises KenpinError for a mistake under `meta.kenpin`."""
     by_column = {
         name: meta["kenpin"]
@@ -53,14 +60,26 @@ def audited_model(node: Node, sql: str | None) -> AuditedModel:
     where = f"{node.yaml_path or node.path}, model {node.label}"
     return AuditedModel(
         name=node.label,
-        sql=sql if node.language == "sql" else None,
+        sql=node.compiled_sql if node.language == "sql" else None,
         file=node.path,
         relation=node.relation,
         settings=parse_settings(node.meta.get("kenpin"), by_column, where),
         date_column=_configured_date(node.config),
         yaml_file=node.yaml_path,
         yaml_name=node.name,
+        keeps_column_types=_keeps_column_types(node, full_refresh),
     )
+
+
+def _keeps_column_types(node: Node, full_refresh: bool) -> bool:
+    if node.materialized != "incremental":
+        return node.kind == "snapshot"
+    forced = node.config.get("full_refresh")
+    is_rebuilt = full_refresh if forced is None else forced
+    is_retyped = node.config.get("on_schema_change") == "sync_all_columns"
+    # A contract's types are the author's own choice, as a cast's are.
+    has_contract = (node.config.get("contract") or {}).get("enforced")
+    return not (is_rebuilt or is_retyped or has_contract)
 
 
 def _meta(column: Mapping[str, Any]) -> Mapping[str, Any]:

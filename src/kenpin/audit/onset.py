@@ -1,6 +1,7 @@
 """Find a column that used to be filled and has been empty since some day, from its table alone."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import groupby, pairwise
@@ -16,7 +17,7 @@ from kenpin.audit.model import AuditedModel
 from kenpin.audit.tree import fill
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 from kenpin.sql.parse import SqlError, to_sql
-from kenpin.sql.types import parse_type
+from kenpin.sql.types import kind_of, parse_type
 from kenpin.warehouses.base import QueryError, Warehouse
 
 # A day is empty below this part of the column's usual share, which allows for stragglers.
@@ -27,6 +28,7 @@ _DAYS_OF_HISTORY = 60
 _DAYS_FETCHED = 5000
 # How long a column that is named for a later event may stay empty.
 _GRACE = timedelta(days=14)
+_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,15 @@ class Day:
     latest: date | None = None
 
 
-def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding]:
-    """Return nothing for a model that is not built, or whose rows have no date."""
+def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding] | None:
+    """Return None where there is nothing to go by: no table yet, or no date in its rows."""
+    if model.is_ignored:
+        return []
     try:
         table = _Table.of(model, warehouse)
-        suspects = table.empty_on_newest_day() if table else []
-        if not table or not suspects:
-            return []
-        history = table.history(suspects)
+        if table is None or (suspects := table.empty_on_newest_day()) is None:
+            return None
+        history = table.history(suspects) if suspects else {}
     except (SqlError, QueryError) as error:
         reason = f"Its columns could not be checked for a null onset. {reason_for(error, model)}"
         return [model.unchecked(reason, advice.FOR_UNCHECKED)]
@@ -74,6 +77,13 @@ def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding]
         for column, start in onsets(history).items()
         if (severity := model.severity(column, "warn"))
     ]
+
+
+def undated_note(models: Collection[str]) -> str:
+    """Return the one line that counts the models for which `find_null_onsets` gave None."""
+    named = ", ".join(sorted(models)[:_NAMED]) + (", ..." if len(models) > _NAMED else "")
+    counted = "1 model has" if len(models) == 1 else f"{len(models):,} models have"
+    return f"Not checked for null onsets: {counted} no rows with an evident date ({named})."
 
 
 def onsets(history: dict[str, list[Day]]) -> dict[str, int]:
@@ -170,19 +180,20 @@ class _Table:
         shapes = {name: days.shape_of(kind) for name, kind in types.items()}
         dated_by = next(iter(days.date_columns(shapes.items(), model.dated_by)), None)
         watched = {name: kind for name, kind in types.items() if model.severity(name, "warn")}
-        if dated_by is None or not watched.keys() - {dated_by}:
+        if dated_by is None:
             return None
         watched[dated_by] = types[dated_by]
         return cls(warehouse, warehouse.scan(model.relation), watched, dated_by)
 
-    def empty_on_newest_day(self) -> list[str]:
+    def empty_on_newest_day(self) -> list[str] | None:
         """Two narrow queries clear a healthy table: its newest day, then that day's rows."""
+        if not (others := [name for name in self.types if name != self.dated_by]):
+            return []
         ((newest,),) = self._rows([exp.Max(this=self._when())], self._is_past())
         if (day := days.parse_day(str(newest)[:10])) is None:
-            return []
-        others = [name for name in self.types if name != self.dated_by]
+            return None
         # Arrow gives an instant in UTC, which may be the engine's day before or after.
-        is_instant = self.types[self.dated_by].is_type("timestamptz", "timestampltz")
+        is_instant = kind_of(self.types[self.dated_by]) == "instant"
         start = str(newest - timedelta(hours=12)) if is_instant else day.isoformat()
         recent = fill(
             ":moment >= :start AND :past", moment=self._when(), start=start, past=self._is_past()
@@ -222,7 +233,7 @@ class _Table:
         return fill(":moment < :stop", moment=self._when(), stop=end)
 
     def _filled(self, name: str) -> exp.Expr:
-        is_text = self.types[name].is_type(*exp.DataType.TEXT_TYPES)
+        is_text = kind_of(self.types[name]) == "text"
         return fill("COUNT(NULLIF(:c, ''))" if is_text else "COUNT(:c)", c=_column(name))
 
     def _rows(

@@ -12,7 +12,7 @@ from kenpin.audit.conversions import Conversion
 from kenpin.audit.flow import Flow
 from kenpin.audit.lineage import stored_columns
 from kenpin.audit.losses import BLANKS, Kind, Reading, text_read
-from kenpin.audit.marks import Frame, Lane, Mark, Site, only_if
+from kenpin.audit.marks import Cargo, Frame, Lane, Mark, Site, only_if
 from kenpin.audit.model import AuditedModel
 from kenpin.audit.reshape import reshape
 from kenpin.audit.resolve import Resolved
@@ -28,7 +28,7 @@ from kenpin.sql.parse import SqlError
 
 LONGEST_VALUE = 200
 # Sorts after every day.
-NO_DAY = "9999"
+_NO_DAY = "9999"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,8 @@ class Outlet:
         wanted = (site for site in self.mark.sites if not self.only or site.conversion in self.only)
         return sorted(wanted, key=lambda site: site.conversion.number)
 
-    def lane(self, cargo: str) -> Lane:
-        return Lane(cargo, self.column, self.only)  # type: ignore[arg-type]
+    def lane(self, cargo: Cargo) -> Lane:
+        return Lane(cargo, self.column, self.only)
 
 
 class Plan:
@@ -114,7 +114,7 @@ class Plan:
             return only_if(tests, exp.convert(1))
         if lane.cargo == "day":
             day = self.source_day(site)
-            known = fill("COALESCE(:day, :none)", day=day[1], none=NO_DAY) if day else NO_DAY
+            known = fill("COALESCE(:day, :none)", day=day[1], none=_NO_DAY) if day else _NO_DAY
             return only_if(tests, exp.convert(known))
         value: exp.Expr = exp.convert(f"{site.conversion.number}:")
         if self.shows_values(site, lane.column):

@@ -1,13 +1,21 @@
 """Audits each model just before dbt builds it, and stops one that would lose values."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from sqlglot import exp
-
-from kenpin.audit import AuditedModel, audit_model, audited_model, find_null_onsets, needs_audit
+from kenpin.audit import (
+    AuditedModel,
+    Swaps,
+    audit_model,
+    audited_model,
+    find_null_onsets,
+    has_casts,
+    is_audited,
+    needs_audit,
+    undated_note,
+)
 from kenpin.errors import KenpinError
 from kenpin.project import Node, Project
 from kenpin.project.pre_hooks import PreHooks
@@ -16,15 +24,9 @@ from kenpin.results import Outcome
 from kenpin.results.audit import Finding
 from kenpin.warehouses import ConnectionLostError, Warehouse
 
-Swaps = Mapping[str, str | exp.Query]
 Connect = Callable[[], AbstractContextManager[Warehouse]]
 
 _NO_HOOKS_RUN = "Its audit waited for its pre-hooks, which its materialization never ran."
-
-
-def is_audited(node: Node) -> bool:
-    """An ephemeral model's casts are audited inside the models that read it."""
-    return node.kind in ("model", "snapshot") and node.materialized != "ephemeral"
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,9 @@ class Gate(Supervisor):
         self._project = project
         self._outcome = outcome
         self._findings = outcome.findings = []
-        self._models = {
-            node.id: audited_model(node, None) for node in filter(is_audited, project.selected)
-        }
+        for node in filter(is_audited, project.selected):
+            self._model(node)
+        self._undated: set[str] = set()
         self._earlier: dict[str, _Verdict] = {}
         self._kept: dict[str, str] = {}
         self._awaiting_hooks: set[str] = set()
@@ -56,7 +58,7 @@ class Gate(Supervisor):
         return any(finding.failed or self._outcome.warn_error for finding in findings)
 
     def has_casts(self, node: Node) -> bool:
-        return needs_audit(self._compiled(node), self._project.dialect)
+        return has_casts(self._model(node), self._project.dialect)
 
     def unchecked(self, node: Node, reason: str) -> Finding:
         return self._model(node).unchecked(reason)
@@ -65,9 +67,9 @@ class Gate(Supervisor):
         self, node: Node, swaps: Swaps | None = None, connect: Connect | None = None
     ) -> list[Finding]:
         """Return what a compiled model's SQL would lose."""
-        if not self.has_casts(node):
+        model = self._model(node)
+        if not needs_audit(model, self._project.dialect):
             return []
-        model = self._compiled(node)
         return self._check(model, lambda warehouse: audit_model(model, warehouse, swaps), connect)
 
     def remember(self, node: Node, findings: list[Finding]) -> None:
@@ -95,7 +97,7 @@ class Gate(Supervisor):
         hooks = PreHooks(run, self._project.dialect)
         if earlier and self.blocks(earlier.findings):
             self._judge(node, earlier.findings)
-        elif hooks.exist and self.has_casts(node):
+        elif hooks.exist and needs_audit(self._model(node), self._project.dialect):
             self._audit_after(hooks, node)
         elif not earlier or earlier.sql != node.compiled_sql:
             self._judge(node, self.audit(node))
@@ -135,7 +137,13 @@ class Gate(Supervisor):
         if not is_audited(node) or self._project.dialect is None:
             return []
         model = self._model(node)
-        findings = self._check(model, lambda warehouse: find_null_onsets(model, warehouse))
+
+        def check(warehouse: Warehouse) -> list[Finding]:
+            if (found := find_null_onsets(model, warehouse)) is None:
+                self._undated.add(model.name)
+            return found or []
+
+        findings = self._check(model, check)
         self.report(findings)
         return findings
 
@@ -145,14 +153,14 @@ class Gate(Supervisor):
             self._project.duckdb.interrupt()
 
     def end(self) -> None:
+        if self._undated:
+            self._outcome.notes.append(undated_note(self._undated))
+            self._undated.clear()
         self._shared = None
         self._connections.close()
 
     def _model(self, node: Node) -> AuditedModel:
-        return self._models.get(node.id) or audited_model(node, None)
-
-    def _compiled(self, node: Node) -> AuditedModel:
-        return replace(self._model(node), sql=node.compiled_sql if node.language == "sql" else None)
+        return audited_model(node, self._project.options.full_refresh)
 
     def _check(
         self,

@@ -5,16 +5,14 @@ from contextlib import chdir
 from graphlib import TopologicalSorter
 from itertools import product
 
-from sqlglot import exp
-
-from kenpin.build.gate import Gate, Swaps
+from kenpin.audit import StandIns
+from kenpin.build.gate import Gate
 from kenpin.build.loads import Loads
 from kenpin.project import Node, Project
 from kenpin.project.dbt import DbtError
 from kenpin.project.nodes import ancestors, reads_through
 from kenpin.results.audit import Finding
-from kenpin.sql.parse import SqlError, parse_query
-from kenpin.sql.relations import swap_relations
+from kenpin.sql.parse import SqlError
 from kenpin.warehouses import QueryError, Warehouse
 
 # Here dbt's rebuild of a view drops the views that read it.
@@ -39,7 +37,7 @@ def hold_loads_that_views_would_spoil(project: Project, loads: Loads, gate: Gate
         reason = f"It was not audited before the load went in: {error}"
         gate.report(gate.unchecked(view, reason) for view in watched)
         return
-    new_rows = _NewRows(project, compiled, staged)
+    new_rows = StandIns(project, {**compiled, **staged})
     clean = []
     with chdir(project.root):
         for view in (compiled[view.id] for view in watched):
@@ -79,38 +77,13 @@ def _exists(view: Node, warehouse: Warehouse) -> bool:
         return False
 
 
-class _NewRows:
-    """What stands for each source and view, were the staged loads swapped in."""
-
-    def __init__(self, project: Project, views: dict[str, Node], staged: dict[str, str]) -> None:
-        self._project = project
-        self._views = views
-        self._known: dict[str, str | exp.Query] = dict(staged)
-
-    def swaps_for(self, view: Node) -> Swaps:
-        """Raises SqlError if a view between cannot be read."""
-        parents = ancestors(self._project.nodes, [view], lambda node: node.relation is None)
-        return {
-            str(parent.relation_name): self._stand_in(id)
-            for id, parent in parents.items()
-            if id in self._known or id in self._views
-        }
-
-    def _stand_in(self, id: str) -> str | exp.Query:
-        if id not in self._known:
-            view, dialect = self._views[id], str(self._project.dialect)
-            query = parse_query(view.compiled_sql or "", dialect)
-            self._known[id] = swap_relations(query, self.swaps_for(view), dialect)
-        return self._known[id]
-
-
-def _audit(view: Node, new_rows: _NewRows, gate: Gate) -> list[Finding]:
+def _audit(view: Node, new_rows: StandIns, gate: Gate) -> list[Finding]:
     if view.compile_error:
         return [gate.unchecked(view, f"dbt could not compile it: {view.compile_error}")]
     try:
-        return gate.audit(view, new_rows.swaps_for(view)) if gate.has_casts(view) else []
+        return gate.audit(view, new_rows.for_parents_of(view)) if gate.has_casts(view) else []
     except SqlError as error:
-        return [gate.unchecked(view, f"A view that it reads could not be followed: {error}")]
+        return [gate.unchecked(view, error.problem)]
 
 
 def _name_sources(findings: list[Finding], loads: Loads) -> None:

@@ -24,6 +24,8 @@ Kind = Literal[
     "map",
     "other",
 ]
+NUMBERS: tuple[Kind, ...] = ("integer", "decimal", "float", "double")
+MOMENTS: tuple[Kind, ...] = ("date", "time", "timetz", "datetime", "instant")
 
 _TYPES: dict[Kind, set[DType]] = {
     "boolean": {DType.BOOLEAN},

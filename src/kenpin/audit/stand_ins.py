@@ -1,0 +1,44 @@
+"""What a model would read, where its parents' tables are missing or about to change."""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from kenpin.project.nodes import Node, ancestors
+from kenpin.project.project import Project
+from kenpin.sql.parse import SqlError, parse_query
+from kenpin.sql.relations import swap_relations
+
+# By dbt's `relation_name`: another relation's name, or a query.
+Swaps = Mapping[str, str | exp.Query]
+
+
+class StandIns:
+    def __init__(self, project: Project, instead: Mapping[str, Node | str]) -> None:
+        """`instead` has, by id, another relation's name or a compiled model to read the SQL of."""
+        self._project, self._instead = project, instead
+        self._queries: dict[str, exp.Query] = {}
+
+    def for_parents_of(self, node: Node) -> Swaps:
+        """Raises SqlError if a parent's SQL cannot be read."""
+        parents = ancestors(self._project.nodes, [node], lambda parent: parent.relation is None)
+        return {
+            parent.relation_name: self._stand_in(self._instead[id])
+            for id, parent in parents.items()
+            if parent.relation_name and id in self._instead
+        }
+
+    def _stand_in(self, parent: Node | str) -> str | exp.Query:
+        if isinstance(parent, str):
+            return parent
+        if parent.id not in self._queries:
+            dialect = self._project.dialect
+            if not (dialect and parent.language == "sql" and parent.compiled_sql):
+                raise SqlError(f"It reads {parent.label}, which has no SQL to stand for its rows.")
+            swaps = self.for_parents_of(parent)
+            try:
+                query = parse_query(parent.compiled_sql, dialect)
+            except SqlError as error:
+                raise SqlError(f"It reads {parent.label}. {error.problem}") from error
+            self._queries[parent.id] = swap_relations(query, swaps, dialect)
+        return self._queries[parent.id]

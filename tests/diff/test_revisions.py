@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from kenpin.project import Project, ProjectOptions
+from tests.fixtures.command import duckdb_rows
 from tests.fixtures.projects import by_model, checks_yaml, sources_yaml
 
 TABLE = "{{ config(materialized='table') }} "
@@ -263,22 +264,29 @@ def test_a_plain_hook_is_refused_before_anything_is_built(kenpin, repository, po
 
 
 def test_new_data_is_not_taken_for_the_clock(kenpin, repository):
-    ages = "select id, date_diff('year', born, current_date) as age from "
+    ages = TABLE + "select id, date_diff('year', born, current_date) as age from "
     people = "id,born\n1,1990-01-01\n"
     repository.commit(
         {
             "people.csv": people,
             "seeds/staff.csv": people,
-            "models/of_file.sql": TABLE + ages + "'people.csv'",
-            "models/of_seed.sql": TABLE + ages + "{{ ref('staff') }}",
+            "models/sources.yml": "sources: [{name: main, tables: [{name: a, identifier: young}]}]",
+            "models/of_file.sql": ages + "'people.csv'",
+            "models/of_seed.sql": ages + "{{ ref('staff') }}",
+            "models/of_source.sql": ages + "{{ source('main', 'a') }}",
         }
     )
-    for file in ("people.csv", "seeds/staff.csv"):
-        repository.edit(file, "1990", "1960")
+    for name, year in (("young", 1990), ("old", 1960)):
+        table = f"create table {name} as select 1 as id, date '{year}-01-01' as born"
+        duckdb_rows(table, repository.root / "shop.duckdb")
+    repository.edit("seeds/staff.csv", "1990", "1960").edit("models/sources.yml", "young", "old")
 
-    tables, _ = diff(kenpin, repository, "--base=main", "--select=of_file", "of_seed")
+    tables, _ = diff(kenpin, repository, "--base=main", "--select=of_seed", "of_source")
+    assert by_model(tables.values(), "columns") == {"of_seed": ["age"], "of_source": ["age"]}
 
-    assert by_model(tables.values(), "columns") == {"of_file": ["age"], "of_seed": ["age"]}
+    repository.commit().edit("people.csv", "1990", "1960")
+    tables, _ = diff(kenpin, repository, "--base=main", "--select=of_file")
+    assert tables["of_file"]["columns"] == ["age"]
 
 
 def test_the_next_diff_clears_what_a_killed_one_left(kenpin, repository, postgres, scratch):

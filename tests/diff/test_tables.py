@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import duckdb
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -79,6 +80,35 @@ def test_a_key_that_repeats_past_the_sample_is_not_taken(diff):
     table = table_of(diff(rows.format("0"), rows.format("(i = 0)::int"), "--format=json"))
 
     assert (counts(table), table["key"], table["columns"]) == ((1, 1, 0), [], ["n"])
+
+
+def test_a_primary_key_wins_over_a_likely_name(kenpin, sql):
+    for name, shop in (("a", 10), ("b", 11)):
+        sql(f"create table {name} (n int primary key, shop_id int)", "w.duckdb")
+        sql(f"insert into {name} values (1, {shop}), (2, 20)", "w.duckdb")
+
+    table = table_of(kenpin("diff", "w.duckdb:a", "w.duckdb:b", "--format=json"))
+
+    assert (counts(table), table["key"], table["key_origin"]) == ((0, 0, 1), ["n"], "primary key")
+
+
+def test_a_sample_shows_how_a_float_differs_from_a_double(diff):
+    run = diff("select 0.1::float as x", "select 0.1::double as x")
+
+    assert "x: 0.10000000149011612 -> 0.1" in run.stdout
+
+
+def test_a_sheet_that_was_not_compared_is_named(kenpin, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "n"], [1, 2]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    book.create_sheet("memo").append(["checked"])
+    book.save(tmp_path / "b.xlsx")
+
+    notes = table_of(kenpin("diff", "a.xlsx", "b.xlsx", "--format=json"))["notes"]
+
+    assert any(note.startswith("b.xlsx") and "memo" in note for note in notes)
 
 
 def test_a_given_key_that_is_not_unique_is_said_to_be(diff):
@@ -236,6 +266,14 @@ def test_a_file_against_its_loaded_table(kenpin, sql, engine):
     assert same.code == 0, same.output
     assert (counts(table), table["columns"]) == ((0, 0, 1), ["note"])
     assert engine.target.get("password", "no password") not in same.output + str(table)
+
+
+def test_markdown_leaves_the_reason_for_a_stop_to_standard_error(kenpin):
+    run = kenpin("diff", "a.csv", "b.csv", "--format=markdown")
+
+    assert run.code == 2
+    assert "no file matches" in run.stderr
+    assert "no file matches" not in run.stdout
 
 
 def test_markdown_has_no_values_unless_asked(diff):

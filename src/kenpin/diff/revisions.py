@@ -80,7 +80,7 @@ def diff_revisions(
             version.prepare()
 
         comparer = ModelComparer(
-            str(real.dialect), options or DiffOptions(), progress, _with_new_data(reach, needed)
+            str(real.dialect), options or DiffOptions(), progress, _with_new_data(projects, reach)
         )
         built = {node.id for version in versions for node in version.wanted}
         results = comparer.compare(*build_both(versions, needed), built)
@@ -145,10 +145,15 @@ def _choose(
     return chosen
 
 
-def _with_new_data(reach: _Reach, ids: set[str]) -> set[str]:
-    """A change of code shows in the compiled SQL, but a change of a seed or data file does not."""
-    data = (affected for file, affected in reach.items() if file.suffix not in CODE_SUFFIXES)
-    return {id for affected in data for id in (ids if affected is None else affected)}
+def _with_new_data(projects: Sequence[Project], reach: _Reach) -> set[str]:
+    """Return the nodes whose rows may differ with no sign of it in the compiled SQL."""
+    old, new = (project.nodes for project in projects)
+    sources = (id for id in old.keys() & new.keys() if new[id].kind == "source")
+    found = {id for id in sources if old[id].relation_name != new[id].relation_name}
+    for file, affected in reach.items():
+        if file.suffix not in CODE_SUFFIXES:
+            found.update(new if affected is None else affected)
+    return found
 
 
 def _what_was_left_out(versions: Sequence[ScratchVersion], revisions: Revisions) -> Iterator[str]:

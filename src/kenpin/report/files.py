@@ -4,9 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-import yaml
-
-from kenpin.project.options import PROJECT_FILE, ProjectOptions, find_project, from_environment
+from kenpin.project.inputs import settings_of
+from kenpin.project.options import ProjectOptions, find_project, from_environment
 from kenpin.report.saved import SavedRun, read_run, save_run
 from kenpin.results import Outcome
 from kenpin.storage import write_text
@@ -39,10 +38,7 @@ def _write_page(run: SavedRun, file: Path) -> Path:
 def _place(options: ProjectOptions) -> tuple[str, Path]:
     """Return the project's name and its report's folder, even if dbt cannot read the project."""
     root = find_project(options.project_dir)
-    try:
-        project = dict(yaml.safe_load((root / PROJECT_FILE).read_bytes()))
-    except (OSError, yaml.YAMLError, TypeError, ValueError):
-        project = {}
+    project = settings_of(root)
     configured = str(project.get("target-path") or "target")
     target = options.target_path or from_environment("TARGET_PATH")
     target = target or ("target" if "{{" in configured else configured)

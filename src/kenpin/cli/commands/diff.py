@@ -117,8 +117,12 @@ def command(
     outcome = attempt("diff", job)
     if output_format is DiffFormat.MARKDOWN:
         from kenpin.report.markdown import to_markdown
+        from kenpin.report.progress import TerminalProgress
 
         typer.echo(to_markdown(outcome, show_values), nl=False)
+        # The comment may withhold why the diff could not run, which its author has to know.
+        for error in outcome.errors:
+            TerminalProgress().log(str(error))
     else:
         print_outcome(outcome, output_format)
     write_report(outcome, project)

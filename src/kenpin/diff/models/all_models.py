@@ -31,7 +31,7 @@ class ModelComparer:
         progress: Progress,
         with_new_data: Collection[str] = (),
     ) -> None:
-        """`with_new_data` has the nodes that may read a file which the builds do not share."""
+        """`with_new_data` has the nodes whose rows may differ though their code does not."""
         self.dialect = dialect
         self.flags = Flags(options)
         self.progress = progress

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from kenpin.diff.models.graph import BUILT
 from kenpin.diff.rules import Key
 from kenpin.project import Node
-from kenpin.project.nodes import ancestors
+from kenpin.project.nodes import BUILT, ancestors
 from kenpin.warehouses import Warehouse
 
 

@@ -5,8 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from kenpin.errors import KenpinError
 from kenpin.project import Node, Project
-
-BUILT = ("model", "seed", "snapshot")
+from kenpin.project.nodes import BUILT
 
 
 def is_built(node: Node) -> bool:

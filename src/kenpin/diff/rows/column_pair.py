@@ -45,13 +45,16 @@ class Pair:
     def families(self) -> set[Family]:
         return {half.family for half in self.halves}
 
+    @property
+    def _is_one_type(self) -> bool:
+        return len({half.column.sql_type for half in self.halves}) == 1
+
     def parts(self, side: int, value: str | None = None) -> list[str]:
         """Return what to hash so that equal values hash alike on both sides, whatever the types."""
         engine, families = self.engine, self.families
         column, family, own_value = self.halves[side]
         value = value or own_value
-        is_one_type = len({half.column.sql_type for half in self.halves}) == 1
-        if is_one_type and all(family_of(half.column) is half.family for half in self.halves):
+        if self._is_one_type and all(family_of(half.column) is half.family for half in self.halves):
             return engine.parts(value, column)
         if families == {Family.JSON}:
             return engine.parts(f"cast({value} as json)", Column("", "json", pa.json_()))
@@ -66,6 +69,14 @@ class Pair:
         if len(families) > 1 and families <= MOMENTS:
             value = f"cast({value} as {engine.datetime_type})"
         return engine.text_parts(engine.text(value, column))
+
+    def text(self, side: int, value: str) -> str:
+        """Return a value as a sample shows it."""
+        column = self.halves[side].column
+        # As a float and as a double, 0.1 is two numbers with one spelling.
+        if column.arrow_type == pa.float32() and not self._is_one_type:
+            value = self.engine.double(value)
+        return self.engine.text(value, column)
 
 
 def hash_of(engine: Engine, pairs: Sequence[Pair], side: int) -> str:

@@ -171,7 +171,7 @@ class Explainer:
             for name in "ba"
         ]
         texts = "".join(
-            f", {self._engine.text(f'{name}{i}', pair.halves[side].column)} as {name}_text{i}"
+            f", {pair.text(side, f'{name}{i}')} as {name}_text{i}"
             for i, pair in enumerate(self.pairs)
             for side, name in enumerate("ba")
         )

@@ -16,12 +16,16 @@ from kenpin.storage import explain_storage_errors
 from kenpin.warehouses import Column, QueryError, UnstorableError
 
 _PARQUET_MARK = b"PAR1"
+_NO_SETTINGS = "To read it with settings, load it with `kenpin run`, and compare the result."
 
 
-def open_file(address: str, local: LocalDuckDB) -> tuple[Side, LoadResult | None]:
-    """Read Parquet where it lies, and anything else as `kenpin run` would load it."""
+def open_file(address: str, local: LocalDuckDB) -> tuple[Side, list[str]]:
+    """Read Parquet where it lies, and anything else as `kenpin run` would load it.
+
+    Return the rows, and notes on what else the file holds.
+    """
     if _is_parquet(Path(address)):
-        return _parquet([Path(address)], address, local), None
+        return _parquet([Path(address)], address, local), []
 
     from kenpin.load.inputs import find_inputs
     from kenpin.load.job import LoadJob
@@ -31,10 +35,22 @@ def open_file(address: str, local: LocalDuckDB) -> tuple[Side, LoadResult | None
     job = LoadJob(address, LoadSpec(path=address, allow_empty=True))
     files = [file.local_path(local.folder) for file in find_inputs(job)]
     if all(map(_is_parquet, files)):
-        return _parquet(files, address, local), None
+        return _parquet(files, address, local), []
     into = local.new_path(".parquet")
-    loaded = read_to_parquet(job, into, progress=local.progress)
-    return replace(_parquet([into], address, local), type_system="inferred"), loaded
+    try:
+        loaded = read_to_parquet(job, into, progress=local.progress)
+    except KenpinError as error:
+        error.fix = error.fix and f"{error.fix}\n{_NO_SETTINGS}"
+        raise
+    return replace(_parquet([into], address, local), type_system="inferred"), _notes(loaded)
+
+
+def _notes(load: LoadResult) -> list[str]:
+    kinds = dict.fromkeys(kind for file in load.files for kind in file.lines_set_aside)
+    others = [kind for kind in kinds if kind != "header"]
+    aside = f"; its {' and '.join(others)} lines were not compared" if others else ""
+    read = f"{load.name} was read as `kenpin preview` shows it, with inferred types{aside}."
+    return [read, *(f"{load.name}: {note}" for note in load.notes)]
 
 
 def _is_parquet(path: Path) -> bool:

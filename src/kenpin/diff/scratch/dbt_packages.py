@@ -3,25 +3,25 @@
 import shutil
 from pathlib import Path
 
-from kenpin.diff.scratch.git_copies import Repository, read_project_file
+from kenpin.diff.scratch.git_copies import Repository
 from kenpin.diff.scratch.guard import NotIsolatedError
 from kenpin.errors import KenpinError
 from kenpin.project import Project
+from kenpin.project.inputs import PACKAGE_LISTS, settings_of
 
-_LISTS = ("packages.yml", "dependencies.yml")
 _LOCK = "package-lock.yml"
 
 
 def have_same_packages(base: Path, head: Path) -> bool:
-    names = (*_LISTS, _LOCK)
-    return all(read_project_file(base, name) == read_project_file(head, name) for name in names)
+    names = (*PACKAGE_LISTS, _LOCK)
+    return all(settings_of(base, name) == settings_of(head, name) for name in names)
 
 
 def install_packages(project: Project, repository: Repository, tree: Path, reuse: bool) -> None:
     """Run `dbt deps`, or with `reuse` copy what the working tree has installed."""
-    if not any(read_project_file(project.root, name).get("packages") for name in _LISTS):
+    if not any(settings_of(project.root, name).get("packages") for name in PACKAGE_LISTS):
         return
-    path = str(read_project_file(project.root).get("packages-install-path", "dbt_packages"))
+    path = str(settings_of(project.root).get("packages-install-path", "dbt_packages"))
     folder, installed = project.root / path, repository.project / path
     if "{{" in path or not folder.resolve().is_relative_to(tree):
         raise NotIsolatedError(

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from kenpin.errors import KenpinError
+from kenpin.project.inputs import settings_of
+from kenpin.project.options import PROJECT_FILE
 from kenpin.storage import explain_storage_errors, scratch_folder
 
 CODE_SUFFIXES = {".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".liquid"}
@@ -20,15 +19,6 @@ _NOT_DATA = {".git", ".kenpin", ".user.yml", "__pycache__", "node_modules", "dbt
 _WRITTEN = {"target-path": "target", "log-path": "logs", "packages-install-path": "dbt_packages"}
 _LEVELS_ABOVE = 2
 _SUBMODULE = "160000"
-
-
-def read_project_file(folder: Path, name: str = "dbt_project.yml") -> dict[str, Any]:
-    """Return one of a project's YAML files. dbt reports one that is not valid."""
-    try:
-        settings = yaml.safe_load((folder / name).read_bytes())
-    except (OSError, yaml.YAMLError):
-        return {}
-    return settings if isinstance(settings, dict) else {}
 
 
 class Repository:
@@ -48,7 +38,7 @@ class Repository:
         commit = ("--verify", "--end-of-options", f"{revision}^{{commit}}")
         self.revision = revision
         self.commit = self._git("rev-parse", *commit, problem=problem)[0].strip()
-        settings = read_project_file(project)
+        settings = settings_of(project)
         self._written = {project / str(settings.get(key, path)) for key, path in _WRITTEN.items()}
 
     def make_room(self, folder: Path) -> Path:
@@ -71,7 +61,7 @@ class Repository:
             whole = ("--all", "--ignore-skip-worktree-bits", f"--prefix={into}/")
             self._git("checkout-index", *whole, environment=index)
         project = into / self.project.relative_to(self.root)
-        if not (project / "dbt_project.yml").is_file():
+        if not (project / PROJECT_FILE).is_file():
             raise KenpinError(
                 f"`{self.revision}` has no dbt project in this folder.",
                 file=str(self.project),
@@ -138,8 +128,8 @@ class Repository:
         if file.suffix.lower() in CODE_SUFFIXES or file.is_dir():
             return True
         for folder in file.parents if file.suffix.lower() == ".csv" else ():
-            if (folder / "dbt_project.yml").is_file():
-                seeds = read_project_file(folder).get("seed-paths") or ["seeds"]
+            if (folder / PROJECT_FILE).is_file():
+                seeds = settings_of(folder).get("seed-paths") or ["seeds"]
                 return any(file.is_relative_to(folder / str(path)) for path in seeds)
         return False
 

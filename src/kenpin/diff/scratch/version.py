@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kenpin.diff.models.build import Build
-from kenpin.diff.models.graph import BUILT, Graph, is_built, is_stateful, seeds_behind_sources
+from kenpin.diff.models.graph import Graph, is_built, is_stateful, seeds_behind_sources
 from kenpin.diff.scratch.dbt_process import GuardedDbt, Plan
 from kenpin.diff.scratch.guard import Guard
 from kenpin.diff.scratch.hooks import refuse_writing_hooks
@@ -14,7 +14,7 @@ from kenpin.diff.scratch.project_copy import ProjectCopy
 from kenpin.diff.scratch.python_models import refuse_writing_models
 from kenpin.errors import KenpinError
 from kenpin.project import DbtRun, Node, Project
-from kenpin.project.nodes import nodes_in
+from kenpin.project.nodes import BUILT, nodes_in
 from kenpin.warehouses import Relation, Warehouse
 
 # PostgreSQL lets only a volatile function write.

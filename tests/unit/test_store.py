@@ -72,8 +72,9 @@ def test_a_failure_shows_its_place_and_rows(results):
 
 def test_untested_models_and_guessed_types_are_named(outcome):
     assert outcome.untested_models == ["broken", "stg_payments", "untested"]
-    (note,) = outcome.notes
-    assert "web.visits.visitor" in note
+    types, spelling = outcome.notes
+    assert "web.visits.visitor" in types
+    assert spelling.startswith("The spelling of web.visits.seen_at is unchecked")
 
 
 def test_nothing_is_built_or_installed(outcome, project):
@@ -84,12 +85,10 @@ def test_nothing_is_built_or_installed(outcome, project):
 @pytest.mark.parametrize(
     ("adapter", "otherwise"),
     [
-        # Offline, the places of a cast's numeric(9, 2) do not limit a mock's values.
-        ("postgres", {"error_an_input_is_not_rounded": "pass"}),
+        ("postgres", {}),
         (
             "spark",
             {
-                "error_an_input_is_not_rounded": "pass",
                 # How many places Spark keeps of a decimal 10 / 3 is not known.
                 "pass transformations from the project": "error",
                 "fail transformations from the test": "error",

@@ -12,7 +12,7 @@ from unittest.mock import patch
 from kenpin.errors import KenpinError, suggest
 from kenpin.project.bundled import require_adapter
 from kenpin.project.dbt import DbtError
-from kenpin.project.nodes import Node, nodes_in
+from kenpin.project.nodes import BUILT, Node, nodes_in
 from kenpin.project.offline_profile import offline_profile, resolve_without_secrets
 from kenpin.project.options import ProjectOptions
 from kenpin.project.stand_in import PACKAGE, stand_in
@@ -141,8 +141,7 @@ class OfflineProject:
         if isinstance(found, Disabled):
             return None
         if found is None:
-            kinds = ("model", "seed", "snapshot")
-            known = [node.name for node in self.nodes.values() if node.kind in kinds]
+            known = [node.name for node in self.nodes.values() if node.kind in BUILT]
             label = name if version is None else f"{name}.v{version}"
             raise KenpinError(
                 f"There is no model, seed or snapshot `{label}`.", fix=suggest(name, known)

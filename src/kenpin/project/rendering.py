@@ -17,7 +17,7 @@ from dbt_common.clients.jinja import render_template
 from dbt_common.exceptions import DbtBaseException
 
 from kenpin.errors import KenpinError
-from kenpin.project.nodes import Node
+from kenpin.project.nodes import BUILT, Node
 from kenpin.project.offline import OfflineProject
 from kenpin.project.offline_parse import reason_for
 from kenpin.project.stand_in import PACKAGE
@@ -192,7 +192,7 @@ class Renderer:
         wanted = (str(schema).lower(), str(name).lower())
         candidates = (*self._under_way[-1].reads, *self._project.nodes.values())
         for node in candidates:
-            if node.kind in ("model", "seed", "snapshot", "source"):
+            if node.kind in (*BUILT, "source"):
                 relation = self._relation(node)
                 if (str(relation.schema).lower(), relation.identifier.lower()) == wanted and (
                     not database or str(relation.database).lower() == database.lower()

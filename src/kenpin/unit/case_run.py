@@ -17,14 +17,28 @@ from kenpin.unit.mock_sql import rows_sql
 from kenpin.unit.types import Column
 from kenpin.unit.values import fit, shown
 
+_DATED = ("date", "datetime", "instant")
+
 
 class CaseRun:
     def __init__(self, tools: Tools, case: Case) -> None:
-        self._engine, self.case = tools.engine, case
-        self.inputs = Inputs(tools, case)
+        self._tools, self._engine, self.case = tools, tools.engine, case
+        self.inputs = Inputs(tools, case, dates=True)
 
     def run(self) -> RowDiff | None:
         """Return how the rows differ, or None if they do not. Raises KenpinError."""
+        try:
+            return self._run()
+        except KenpinError as error:
+            if not any(kind and kind.kind in _DATED for kind in self.inputs.guessed.values()):
+                raise
+            # What looked like dates may be text, which the model itself reads.
+            self.inputs = Inputs(self._tools, self.case, dates=False)
+            with suppress(KenpinError):
+                return self._run()
+            raise error
+
+    def _run(self) -> RowDiff | None:
         with self._engine.isolated():
             with self.inputs.tested_sql() as sql:
                 actual = self._engine.query(sql)

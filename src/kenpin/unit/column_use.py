@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from kenpin.sql.relations import RelationKey, relation_key
@@ -26,7 +27,10 @@ _HINTS: dict[exp.DType, tuple[type[exp.Expr], ...]] = {
         exp.Week,
         exp.Year,
     ),
-    exp.DType.TEXT: (exp.Length, exp.Like, exp.Lower, exp.Replace, exp.Trim, exp.Upper),
+    exp.DType.TEXT: (
+        *(exp.Left, exp.Length, exp.Like, exp.Lower, exp.Replace, exp.Right, exp.Split),
+        *(exp.StrToDate, exp.StrToTime, exp.Substring, exp.Trim, exp.Upper),
+    ),
 }
 
 
@@ -46,7 +50,7 @@ def use_of(table: RelationKey, query: exp.Query, dialect: str) -> Use:
     >>> list(use_of(("t",), parse_query(sql, "duckdb"), "duckdb").columns)
     ['a', 'b']
     """
-    scopes = traverse_scope(query)
+    scopes = _scopes(query)
     use = Use()
 
     def is_it(origin: exp.Table | None) -> bool:
@@ -64,7 +68,7 @@ def use_of(table: RelationKey, query: exp.Query, dialect: str) -> Use:
                     is_it(origin) for source in sources for origin in _origins(source, name)
                 ):
                     use.columns.setdefault(name, None)
-    use.passes_on = bool(scopes) and any(map(is_it, _origins(scopes[-1], "")))
+    use.passes_on = not scopes or any(map(is_it, _origins(scopes[-1], "")))
     return use
 
 
@@ -80,8 +84,18 @@ def output_names(query: exp.Query) -> list[str]:
                 elif select.output_name:
                     yield select.output_name
 
-    scopes = traverse_scope(query)
+    scopes = _scopes(query)
     return list(dict.fromkeys(names(scopes[-1]))) if scopes else []
+
+
+def _scopes(query: exp.Query) -> list[Scope]:
+    # sqlglot's scopes fail an assertion on DuckDB's PIVOT statement.
+    if any(pivot.this for pivot in query.find_all(exp.Pivot)):
+        return []
+    try:
+        return traverse_scope(query)
+    except SqlglotError:
+        return []
 
 
 def _origins_of(column: exp.Column, scope: Scope) -> Iterator[exp.Table | None]:
@@ -139,6 +153,10 @@ def _may_be_alias(column: exp.Column, scope: Scope) -> bool:
 
 
 def _hint(column: exp.Column) -> exp.DType | None:
+    if isinstance(column.parent, exp.TryCast) and column.parent.is_type(
+        *exp.DataType.TEMPORAL_TYPES
+    ):
+        return exp.DType.TEXT
     if column.arg_key == "this" or isinstance(column.parent, exp.Extract | exp.DateDiff):
         return next(
             (kind for kind, uses in _HINTS.items() if isinstance(column.parent, uses)), None

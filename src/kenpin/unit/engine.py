@@ -64,6 +64,13 @@ class Engine(ABC):
     @abstractmethod
     def query(self, sql: str) -> Table: ...
 
+    def check_types(self, sql: str, unsure: frozenset[str]) -> frozenset[str]:
+        """Raise if the warehouse would reject the project's SQL for types that this engine mixes.
+
+        Columns named in `unsure` prove nothing. Return them, with those that are made from them.
+        """
+        return unsure
+
     def vouch_for(self, columns: Sequence[Column], rows: Sequence[Sequence[object]]) -> None:
         """Raise if the warehouse might give other digits than these rows, about to be compared."""
         return

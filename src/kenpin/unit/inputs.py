@@ -1,6 +1,6 @@
 """Give one test's model its inputs: the mocks, and the models that run on top of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,9 +13,10 @@ from kenpin.project.offline import OfflineProject
 from kenpin.project.rendering import Overrides, Renderer
 from kenpin.unit.cases import Case, Mock, Query, SeedRows
 from kenpin.unit.engine import Engine
-from kenpin.unit.mock_sql import call_for, padded_sql, records_sql, rows_sql, stub
+from kenpin.unit.misspelling import names_read, refuse_slips
+from kenpin.unit.mock_sql import call_for, padded_sql, records_sql, rows_sql, stub, typed_columns
 from kenpin.unit.table_columns import ColumnFinder, runs_as_sql
-from kenpin.unit.types import Column
+from kenpin.unit.types import Column, SqlType
 
 
 @dataclass(frozen=True)
@@ -36,23 +37,34 @@ class _PlacedError(KenpinError):
 class Inputs:
     """Defines each relation in the engine when the SQL, or a macro, first asks for it."""
 
-    def __init__(self, tools: Tools, case: Case) -> None:
+    def __init__(self, tools: Tools, case: Case, dates: bool) -> None:
+        """With `dates`, text that looks like a date is one, in a column of unknown type."""
         assert case.model
+        self._dates = dates
         self._tools, self._engine, self._case, self._model = tools, tools.engine, case, case.model
         self._name = tools.renderer.relation_name
         # By relation, as a source and a seed may name the same one.
         self._mocks = {self._name(node): (node, mock) for node, mock in case.mocks.items()}
         self._defined: set[str] = set()
         self._emptied: list[Node] = []
+        self._model_texts: list[str] = []
+        # By node: the columns that its mock names, in lower case.
+        self._given: dict[Node, set[str]] = {}
+        # By relation: the columns whose types may not be the warehouse's, in lower case.
+        self._unsure: dict[str, frozenset[str]] = {}
         self.touched: set[str] = {case.model.id}
-        # Columns, as `node.column`, whose types only the test's values told.
-        self.guessed: list[str] = []
+        # By `node.column`: the types that only the test's values told.
+        self.guessed: dict[str, SqlType | None] = {}
+        # By `node.column`, for those that no YAML declares: whether a mock names it.
+        self.undeclared: dict[str, bool] = {}
 
     @contextmanager
     def tested_sql(self) -> Iterator[str]:
         """Yield the tested model's SQL, ready to run. An error inside is blamed on that model."""
         with self._blaming_model(self._model):
-            yield self._model_sql(self._model, self._case.overrides)
+            sql = self._model_sql(self._model, self._case.overrides)
+            self._check_spelling()
+            yield sql
 
     def advice(self) -> str | None:
         """Name the inputs that were empty for want of a mock."""
@@ -83,7 +95,28 @@ class Inputs:
         if self._case.verbose:
             self._tools.progress.log(f"-- {self._case.name}: {node.label}\n{rendering.sql.strip()}")
         self._provide_for(rendering.sql, rendering.reads)
-        return self._engine.translate(rendering.sql)
+        self._model_texts.append(rendering.sql)
+        sql, self._unsure[self._name(node)] = self._checked(rendering.sql, [*rendering.reads, node])
+        return sql
+
+    def _checked(self, sql: str, reads: Sequence[Node]) -> tuple[str, frozenset[str]]:
+        """Return a query as the engine runs it, and the names in it whose types are unsure."""
+        unsure = frozenset[str]().union(*(self._unsure.get(self._name(n), ()) for n in reads))
+        return self._engine.translate(sql), self._engine.check_types(sql, unsure)
+
+    def _check_spelling(self) -> None:
+        dialect = self._engine.project_dialect
+        for node, given in self._given.items():
+            table = self._tools.columns.of(node)
+            if not table.assumed:
+                continue
+            read = frozenset[str]().union(*(names_read(sql, dialect) for sql in self._model_texts))
+            left_out = (table.assumed & read) - given
+            there = given | ({column.name.lower() for column in table.columns} - table.assumed)
+            with blaming(f"the mock of {call_for(node)}"):
+                refuse_slips(left_out, there - read)
+            for name in sorted(table.assumed & (read | given)):
+                self.undeclared[f"{node.label}.{name}"] = name in given
 
     def _provide_for(self, sql: str, reads: Sequence[Node]) -> None:
         for node in reads:
@@ -112,14 +145,23 @@ class Inputs:
             raise self._missing(self._unmocked() or [node])
         else:
             self._emptied.append(node)
-            self._engine.define(
-                name, rows_sql(self._engine, self._tools.columns.of(node).columns, [])
-            )
+            columns = self._tools.columns.of(node).columns
+            self._doubt(node, columns)
+            self._engine.define(name, rows_sql(self._engine, columns, []))
+
+    def _doubt(self, node: Node, columns: Iterable[Column]) -> None:
+        unsure = (column.name.lower() for column in columns if not column.is_known)
+        self._unsure[self._name(node)] = frozenset(unsure)
 
     def _mock_sql(self, node: Node, mock: Mock) -> str:
         table = self._tools.columns.of(node)
         if isinstance(mock, Query):
-            return padded_sql(self._engine, self.query_sql(mock), table.columns)
+            sql = self.query_sql(mock)
+            own = self._engine.describe(sql)
+            self._given[node] = {column.name.lower() for column in own}
+            typed = {column.name.lower() for column in own if column.type}
+            self._doubt(node, (c for c in (*table.columns, *own) if c.name.lower() not in typed))
+            return padded_sql(self._engine, sql, own, table.columns)
         if isinstance(mock, SeedRows):
             columns, rows = table.columns, self._tools.project.seed(node)[1]
             # As `dbt seed` does, this leaves the conversion to the engine.
@@ -128,9 +170,12 @@ class Inputs:
         for name in mock.names:
             if table.complete and name.lower() not in known:
                 raise KenpinError(f"It has no column `{name}`.", fix=suggest(name, known.values()))
-        sql, guessed = records_sql(self._engine, mock, table.columns)
-        self.guessed += [f"{node.label}.{name}" for name in guessed]
-        return sql
+        columns, guessed = typed_columns(self._engine, mock, table.columns, self._dates)
+        self.guessed |= {f"{node.label}.{column.name}": column.type for column in guessed}
+        self._doubt(node, columns)
+        if mock.rows:
+            self._given[node] = set(map(str.lower, mock.names))
+        return records_sql(self._engine, mock, columns)
 
     def query_sql(self, query: Query) -> str:
         sql, reads = query.sql, query.reads
@@ -142,7 +187,7 @@ class Inputs:
             if node.kind == "seed":
                 self._mocks.setdefault(self._name(node), (node, SeedRows()))
             self._provide(node)
-        return self._engine.translate(sql)
+        return self._checked(sql, reads)[0]
 
     def _unmocked(self) -> list[Node]:
         """Return the topmost inputs that need rows from somewhere and have no mock under them."""

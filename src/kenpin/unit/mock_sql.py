@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import date, datetime
 from typing import Any
 
 from sqlglot import exp
@@ -15,22 +14,27 @@ from kenpin.unit.engine import Engine, enclosed
 from kenpin.unit.types import Column, SqlType
 from kenpin.unit.values import as_text, fit, shown
 
+Looks = tuple[tuple[exp.DType, re.Pattern[str]], ...]
+
 _SHORT_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,8})(\.[0-9]{1,9})?")
 # What a CSV cell has to look like to be taken for more than text. `01` stays text.
-_CSV_TYPES = (
-    (int, re.compile(r"0|-?[1-9][0-9]{0,17}")),
-    (float, _SHORT_DECIMAL),
-    (bool, re.compile(r"true|false", re.IGNORECASE)),
-    (date, re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")),
-    (datetime, re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:.]{5,15}")),
+_CSV_LOOKS: Looks = (
+    (exp.DType.BIGINT, re.compile(r"0|-?[1-9][0-9]{0,17}")),
+    (exp.DType.DOUBLE, _SHORT_DECIMAL),
+    (exp.DType.BOOLEAN, re.compile(r"true|false", re.IGNORECASE)),
+)
+_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+# In YAML too, as dbt hands its dates on as text.
+_DATE_LOOKS: Looks = (
+    (exp.DType.DATE, re.compile(_DAY)),
+    (exp.DType.TIMESTAMPNTZ, re.compile(rf"{_DAY}([ T][0-9:.]{{5,15}})?")),
+    (exp.DType.TIMESTAMPTZ, re.compile(rf"{_DAY}[ T][0-9:.]{{5,15}}(Z| UTC|[+-][0-9:]{{2,5}})")),
 )
 _TYPES = {
     bool: exp.DType.BOOLEAN,
     int: exp.DType.BIGINT,
     float: exp.DType.DOUBLE,
     str: exp.DType.TEXT,
-    date: exp.DType.DATE,
-    datetime: exp.DType.TIMESTAMPNTZ,
 }
 
 
@@ -50,32 +54,42 @@ def rows_sql(engine: Engine, columns: Sequence[Column], rows: Sequence[Sequence[
     return "\nunion all ".join(selects) + ("" if rows else " limit 0")
 
 
-def records_sql(engine: Engine, records: Records, known: Sequence[Column]) -> tuple[str, list[str]]:
-    """Return a query for a mock's rows, and the columns whose types only their values told."""
+def typed_columns(
+    engine: Engine, records: Records, known: Sequence[Column], dates: bool
+) -> tuple[list[Column], list[Column]]:
+    """Return a mock's columns, and those among them whose types only their values told.
+
+    With `dates`, text that looks like a date is taken for one.
+    """
+    looks = _CSV_LOOKS * records.from_csv + _DATE_LOOKS * dates
     given = {name.lower(): name for name in records.names}
     unknown = given.keys() - {column.name.lower() for column in known}
-    columns, values, guessed = [], [], []
+    columns, guessed = [], []
     for column in (*known, *(Column(name, None) for key, name in given.items() if key in unknown)):
-        cells: list[Any] = [None] * len(records.rows)
-        if name := given.get(column.name.lower()):
-            cells = records.column(name)
-            if not _is_settled(engine, column, cells):
-                column = Column(column.name, _guess(engine, cells, records.from_csv))
-                guessed.append(column.name)
+        if not column.is_known and (name := given.get(column.name.lower())):
+            cells = [cell for cell in records.column(name) if cell is not None]
+            if cells and not _holds(engine, column, cells):
+                column = Column(column.name, _guess(engine, cells, looks), certain=False)
+                guessed.append(column)
         columns.append(column)
-        values.append(list(_fitted(engine, column, cells)))
+    return columns, guessed
+
+
+def records_sql(engine: Engine, records: Records, columns: Sequence[Column]) -> str:
+    """Return a query for a mock's rows, with NULL in the columns that it leaves out."""
+    values = [list(_fitted(engine, column, records.column(column.name))) for column in columns]
     rows = list(zip(*values, strict=True)) if values else [()] * len(records.rows)
-    return rows_sql(engine, columns, rows), guessed
+    return rows_sql(engine, columns, rows)
 
 
-def padded_sql(engine: Engine, sql: str, known: Sequence[Column]) -> str:
-    """Return a mock's query with the columns that it leaves out, as typed NULLs."""
-    given = {column.name.lower(): column for column in engine.describe(sql)}
+def padded_sql(engine: Engine, sql: str, own: Sequence[Column], known: Sequence[Column]) -> str:
+    """Return a mock's query, whose columns are `own`, with the others as typed NULLs."""
+    given = {column.name.lower(): column for column in own}
     cells = []
     for column in known:
-        own = given.pop(column.name.lower(), None)
-        if own and own.type:
-            cells.append(engine.quote(own.name))
+        mine = given.pop(column.name.lower(), None)
+        if mine and mine.type:
+            cells.append(engine.quote(mine.name))
         else:
             cells.append(f"{_cell(engine, None, column.type)} as {engine.quote(column.name)}")
     cells += [engine.quote(column.name) for column in given.values()]
@@ -101,9 +115,7 @@ def stub(node: Node | None, columns: Sequence[Column], native: bool) -> str:
     return f"{{% call dbt_unit_testing.mock_{call} %}}\n  select {cells}\n{{% endcall %}}"
 
 
-def _is_settled(engine: Engine, column: Column, cells: list[Any]) -> bool:
-    if all(cell is None for cell in cells) or (column.type and column.certain):
-        return True
+def _holds(engine: Engine, column: Column, cells: list[Any]) -> bool:
     if column.type:
         with suppress(KenpinError):
             return bool(list(_fitted(engine, column, cells)))
@@ -118,9 +130,8 @@ def _fitted(engine: Engine, column: Column, cells: list[Any]) -> Iterable[Any]:
             raise KenpinError(f"row {number}, column {column.name}: {error}.") from None
 
 
-def _guess(engine: Engine, cells: list[Any], from_csv: bool) -> SqlType | None:
-    values = [cell for cell in cells if cell is not None]
-    kind = _type_of(values, from_csv)
+def _guess(engine: Engine, values: list[Any], looks: Looks) -> SqlType | None:
+    kind = _type_of(values, looks)
     is_short = all(_SHORT_DECIMAL.fullmatch(str(value)) for value in values)
     # All but BigQuery take 1.5 for a decimal.
     if kind.is_type("double") and is_short and engine.project_dialect != "bigquery":
@@ -129,12 +140,12 @@ def _guess(engine: Engine, cells: list[Any], from_csv: bool) -> SqlType | None:
     return engine.stored_type(kind.sql(engine.project_dialect))
 
 
-def _type_of(values: list[Any], from_csv: bool = False) -> exp.DataType:
+def _type_of(values: list[Any], looks: Looks = ()) -> exp.DataType:
     values = [value for value in values if value is not None]
     kinds = set(map(type, values))
-    if from_csv:
-        fitting = (kind for kind, look in _CSV_TYPES if all(map(look.fullmatch, values)))
-        kinds = {next(fitting, str)}
+    for kind, look in looks if kinds == {str} else ():
+        if all(map(look.fullmatch, values)):
+            return exp.DataType(this=kind)
     if kinds == {list}:
         element = _type_of([item for value in values for item in value])
         return exp.DataType(this=exp.DType.ARRAY, expressions=[element], nested=True)
@@ -147,8 +158,6 @@ def _type_of(values: list[Any], from_csv: bool = False) -> exp.DataType:
             for name in dict.fromkeys(name for value in values for name in value)
         ]
         return exp.DataType(this=exp.DType.STRUCT, expressions=fields, nested=True)
-    if any(getattr(value, "tzinfo", None) for value in values):
-        return exp.DataType(this=exp.DType.TIMESTAMPTZ)
     widest = float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else str
     return exp.DataType(this=_TYPES.get(widest, exp.DType.TEXT))
 

@@ -40,7 +40,8 @@ _SETTINGS_OF_MEANING = (
 # On a few rows these take longer than they save.
 _IDLE_OPTIMIZERS = "statistics_propagation,compressed_materialization,common_subexpressions"
 _UNTYPED = '"NULL"'
-_QUOTED_SQL = re.compile(r"\s*\nLINE \d+:.*", re.DOTALL)
+# After its message, DuckDB lists every overload and quotes SQL that the user may not have written.
+_TAIL = re.compile(r"\s*\n(LINE \d+|\s*Candidate functions):.*", re.DOTALL)
 
 
 class DuckDBEngine(Engine):
@@ -155,7 +156,7 @@ class DuckDBEngine(Engine):
             raise self._explain(error) from error
 
     def _explain(self, error: duckdb.Error) -> KenpinError:
-        message = _QUOTED_SQL.sub("", str(error))
+        message = _TAIL.sub("", str(error))
         if isinstance(error, duckdb.PermissionException):
             fix = "A test reads no file. Read it in a source, or mock the model that does."
         elif message.startswith("Catalog Error: Table"):

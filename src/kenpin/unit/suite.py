@@ -17,7 +17,7 @@ from kenpin.results.tests import RowDiff, TestResult
 from kenpin.unit.case_run import CaseRun
 from kenpin.unit.cases import Case
 from kenpin.unit.engine import Engine
-from kenpin.unit.inputs import Tools
+from kenpin.unit.inputs import Inputs, Tools
 from kenpin.unit.native_syntax import native_case
 from kenpin.unit.on_duckdb import DuckDBEngine
 from kenpin.unit.package_syntax import PackageFile
@@ -100,7 +100,7 @@ class Suite:
 
     def __post_init__(self) -> None:
         self._columns_engine = self.engine.twin()
-        self._guessed: dict[str, None] = {}
+        self._unknown = _UnknownColumns()
         self._names: list[str] = []
 
     @property
@@ -112,7 +112,7 @@ class Suite:
         renderer = Renderer(self.project)
         columns = ColumnFinder(self.project, renderer, self._columns_engine)
         tools = Tools(self.project, renderer, self.engine, columns, self.progress)
-        self._guessed, self._names = {}, []
+        self._unknown, self._names = _UnknownColumns(), []
         results = [
             TestResult(test.model, test.name, "error", test.reason, test.path)
             for test in self.project.unparsed
@@ -127,11 +127,7 @@ class Suite:
         outcome.lineage = lineage_of(self.project.nodes)
         if not results:
             outcome.errors.append(self._nothing_selected())
-        if self._guessed:
-            outcome.notes.append(
-                f"The type of {_some(list(self._guessed))} could not be worked out, so the tests' "
-                "values set it. Give a column a `data_type` in YAML to test with the real one."
-            )
+        outcome.notes += self._unknown.notes()
         return outcome
 
     def _cases(self, tools: Tools, test: Node) -> Iterable[Case]:
@@ -190,7 +186,7 @@ class Suite:
             diff = run.run()
         finally:
             self.touched[run.case.test.id] |= run.inputs.touched
-            self._guessed |= dict.fromkeys(run.inputs.guessed)
+            self._unknown.add(run.inputs)
         with closing(self.engine.other_sessions()) as doubts:
             for doubt in doubts:
                 if (CaseRun(tools, run.case).run() is None) != (diff is None):
@@ -226,6 +222,31 @@ class Suite:
             fix = suggest(keyword, self._names[:20])
             return KenpinError(f"No test's name holds `{keyword}`.", fix=fix)
         return KenpinError("No logic test is selected.", fix="Check --select and --exclude.")
+
+
+class _UnknownColumns:
+    """What the tests of one run had to take on trust."""
+
+    def __init__(self) -> None:
+        self._guessed: dict[str, None] = {}
+        self._mocked: dict[str, bool] = {}
+
+    def add(self, inputs: Inputs) -> None:
+        self._guessed |= dict.fromkeys(inputs.guessed)
+        for name, is_mocked in inputs.undeclared.items():
+            self._mocked[name] = is_mocked or self._mocked.get(name, False)
+
+    def notes(self) -> Iterator[str]:
+        if self._guessed:
+            yield (
+                f"The type of {_some(list(self._guessed))} could not be worked out, so the tests' "
+                "values set it. Give a column a `data_type` in YAML to test with the real one."
+            )
+        if unseen := [name for name, is_mocked in self._mocked.items() if not is_mocked]:
+            yield (
+                f"The spelling of {_some(unseen)} is unchecked: a model reads it, as NULL, but no "
+                "mock and no YAML names it."
+            )
 
 
 def _some(names: list[str]) -> str:

@@ -13,7 +13,8 @@ from kenpin.errors import KenpinError
 from kenpin.project import Node
 from kenpin.project.offline import OfflineProject
 from kenpin.project.rendering import Overrides, Renderer
-from kenpin.sql.parse import parse_query
+from kenpin.sql.origins import Origin, Origins
+from kenpin.sql.parse import SqlError, parse_query
 from kenpin.sql.relations import relation_key
 from kenpin.unit.column_use import Use, output_names, use_of
 from kenpin.unit.engine import Engine
@@ -42,10 +43,12 @@ class TableColumns:
     columns: Sequence[Column]
     # Whether the real table has these columns and no others.
     complete: bool = True
+    # In lower case: those that are taken to exist only because some model reads them.
+    assumed: frozenset[str] = frozenset()
 
     @property
     def certain(self) -> bool:
-        return all(column.type and column.certain for column in self.columns)
+        return all(column.is_known for column in self.columns)
 
 
 def runs_as_sql(node: Node) -> bool:
@@ -107,11 +110,13 @@ class ColumnFinder:
         query = self._parsed(node) if runs_as_sql(node) else None
         named = dict.fromkeys(output_names(query) if query else ())
         as_text = (node.meta.get("kenpin") or {}).get("types") == "text"
-        for name, hint in (named | self._read_from(node, set())).items():
+        read = self._read_from(node, set())
+        assumed = frozenset(map(str.lower, read)) - columns.keys() - set(map(str.lower, named))
+        for name, hint in (named | read).items():
             if name.lower() not in columns or not columns[name.lower()].type:
                 kind = "text" if as_text else hint and hint.value
                 columns[name.lower()] = Column(name, self._generic(kind), certain=as_text)
-        return TableColumns(list(columns.values()), complete=False)
+        return TableColumns(list(columns.values()), False, assumed)
 
     def _from_sql(self, node: Node) -> TableColumns:
         rendering = self._renderer.render(node, self, _AS_BUILT)
@@ -124,14 +129,26 @@ class ColumnFinder:
         with self._engine.isolated():
             self._define_empty(parents)
             found = self._engine.describe(sql)
+        sure = {
+            (c.name, c.type.sql)
+            for t in parents.values()
+            for c in t.columns
+            if c.type and c.certain
+        }
+        columns = [
+            replace(c, certain=certain or (c.name, c.type and c.type.sql) in sure) for c in found
+        ]
+        # DuckDB's own answer is whole if it knew every input, and the SQL is its own.
+        if not certain or self._engine.dialect != self._engine.project_dialect:
+            columns = self._traced(rendering.sql, columns, parents)
         declared = {column.name.lower(): column.type for column in self._declared(node)}
         enforced = (node.config.get("contract") or {}).get("enforced")
-        sure = {(c.name, c.type) for table in parents.values() for c in table.columns if c.certain}
         columns = [
-            replace(column, type=declared[column.name.lower()])
-            if declared.get(column.name.lower()) and (enforced or not certain or not column.type)
-            else replace(column, certain=certain or (column.name, column.type) in sure)
-            for column in found
+            Column(column.name, kind)
+            if (kind := declared.get(column.name.lower()))
+            and (enforced or not certain or not column.type)
+            else column
+            for column in columns
         ]
         if node.kind == "snapshot":
             renamed = node.config.get("snapshot_meta_column_names") or {}
@@ -139,9 +156,59 @@ class ColumnFinder:
                 Column(renamed.get(name) or name, self._generic(kind), certain=False)
                 for name, kind in _SNAPSHOT_COLUMNS.items()
             ]
-        open_parents = (parent for parent, table in parents.items() if not table.complete)
-        passes_on = any(self._use(parent, node).passes_on for parent in open_parents)
-        return TableColumns(columns, complete=not passes_on and not rendering.asked)
+        passed_on = [
+            table
+            for parent, table in parents.items()
+            if not table.complete and self._use(parent, node).passes_on
+        ]
+        assumed = frozenset(name for table in passed_on for name in table.assumed)
+        if assumed and (query := self._parsed(node)):
+            assumed -= {*map(str.lower, output_names(query)), *declared}
+        return TableColumns(columns, not passed_on and not rendering.asked, assumed)
+
+    def _traced(
+        self, sql: str, columns: list[Column], parents: Mapping[Node, TableColumns]
+    ) -> list[Column]:
+        """Give each column that a cast makes, or that is a parent's as it stands, that very type.
+
+        The engine's answer lacks the places of a numeric(9, 2), and cannot say that it is sure.
+        """
+        dialect = self._project.dialect
+        given = {
+            relation_key(self._renderer.relation_name(parent), dialect): {
+                column.name.lower(): column for column in table.columns
+            }
+            for parent, table in parents.items()
+        }
+
+        def columns_of(table: exp.Table | None) -> Mapping[str, Column] | None:
+            return given.get(relation_key(table, dialect)) if table and table.name else None
+
+        def type_of(origin: Origin) -> SqlType | None:
+            steps = [step.unnest() for step in origin.steps]
+            if made := next((step for step in steps if not isinstance(step, exp.Column)), None):
+                is_cast = isinstance(made, exp.Cast)
+                return self._engine.stored_type(made.args["to"].sql(dialect)) if is_cast else None
+            read = ((columns_of(table) or {}).get(name) for table, name in origin.inputs)
+            types = {column.type if column and column.certain else None for column in read}
+            return types.pop() if len(types) == 1 and origin.is_complete else None
+
+        try:
+            query = parse_query(sql, dialect)
+            # These bring several columns to one type.
+            if query.find(exp.SetOperation, exp.Pivot):
+                return columns
+            origins = Origins(query, columns_of)
+        except SqlError:
+            return columns
+        return [
+            Column(column.name, kind)
+            if (kind := type_of(origins.of(column.name)))
+            and column.type
+            and kind.sql.replace(" ", "") == column.type.sql.replace(" ", "")
+            else column
+            for column in columns
+        ]
 
     def _define_empty(self, tables: Mapping[Node, TableColumns]) -> None:
         for node, table in tables.items():
@@ -189,10 +256,8 @@ class ColumnFinder:
     def _use(self, node: Node, reader: Node) -> Use:
         dialect = self._project.dialect
         table = relation_key(self._renderer.relation_name(node), dialect)
-        with suppress(SqlglotError):
-            if query := self._parsed(reader):
-                return use_of(table, query, dialect)
-        return Use(passes_on=True)
+        query = self._parsed(reader)
+        return use_of(table, query, dialect) if query else Use(passes_on=True)
 
     def _parsed(self, node: Node) -> exp.Query | None:
         with suppress(KenpinError):

@@ -1,67 +1,26 @@
-"""A SQL type, reduced to what decides which values it holds."""
+"""The type of a column in a test, as the engine that runs the test stores it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
-Kind = Literal[
-    "boolean",
-    "integer",
-    "decimal",
-    "float",
-    "double",
-    "text",
-    "date",
-    "time",
-    "datetime",
-    "instant",
-    "json",
-    "array",
-    "struct",
-    "map",
-    "other",
-    # One of the warehouse's that has no exact match offline. It can only be NULL.
-    "untranslated",
-]
-
-_KINDS: dict[exp.DType, Kind] = {
-    **dict.fromkeys(exp.DataType.INTEGER_TYPES - {exp.DType.BIT}, "integer"),
-    **dict.fromkeys(exp.DataType.TEXT_TYPES, "text"),
-    exp.DType.BOOLEAN: "boolean",
-    exp.DType.DECIMAL: "decimal",
-    exp.DType.BIGDECIMAL: "decimal",
-    exp.DType.FLOAT: "float",
-    exp.DType.DOUBLE: "double",
-    exp.DType.DATE: "date",
-    exp.DType.TIME: "time",
-    exp.DType.DATETIME: "datetime",
-    exp.DType.TIMESTAMP: "datetime",
-    exp.DType.TIMESTAMPNTZ: "datetime",
-    exp.DType.TIMESTAMP_S: "datetime",
-    exp.DType.TIMESTAMP_MS: "datetime",
-    exp.DType.TIMESTAMPTZ: "instant",
-    exp.DType.TIMESTAMPLTZ: "instant",
-    exp.DType.JSON: "json",
-    exp.DType.JSONB: "json",
-    exp.DType.ARRAY: "array",
-    exp.DType.STRUCT: "struct",
-    exp.DType.MAP: "map",
-}
-_SECOND_DIGITS = {exp.DType.TIMESTAMP_S: 0, exp.DType.TIMESTAMP_MS: 3}
+from kenpin.sql.types import Kind, kind_of, limit_of, parse_type
 
 
 @dataclass(frozen=True)
 class SqlType:
     # As the engine spells it.
     sql: str
-    kind: Kind
+    # An untranslated type is the warehouse's, with no exact match offline. It can only be NULL.
+    kind: Kind | Literal["untranslated"]
     # The most decimal places, digits of a second, or characters.
     limit: int | None = None
     # A struct's fields; or, with no names, an array's element or a map's key and value.
     parts: tuple[tuple[str, "SqlType"], ...] = ()
+    # As the project spells it, where that is another way.
+    declared: str | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -72,6 +31,10 @@ class Column:
     # False where the type follows from others that are unknown.
     certain: bool = True
 
+    @property
+    def is_known(self) -> bool:
+        return bool(self.type and self.certain)
+
 
 @cache
 def sql_type(sql: str, dialect: str) -> SqlType:
@@ -79,14 +42,11 @@ def sql_type(sql: str, dialect: str) -> SqlType:
     >>> sql_type("DECIMAL(9,2)[]", "duckdb").parts[0][1]
     SqlType(sql='DECIMAL(9, 2)', kind='decimal', limit=2, parts=())
     """
-    try:
-        return _reduce(exp.DataType.build(sql, dialect=dialect), sql, dialect)
-    except (SqlglotError, ValueError):
-        return SqlType(sql, "other")
+    return _reduce(parse_type(sql, dialect), sql, dialect)
 
 
 def _reduce(parsed: exp.DataType, sql: str, dialect: str) -> SqlType:
-    kind = _KINDS.get(parsed.this, "other")
+    kind = kind_of(parsed)
     if kind in ("array", "struct", "map"):
         inner = [
             (part.name, part.args["kind"]) if isinstance(part, exp.ColumnDef) else ("", part)
@@ -94,7 +54,7 @@ def _reduce(parsed: exp.DataType, sql: str, dialect: str) -> SqlType:
         ]
         parts = tuple((name, _reduce(of, of.sql(dialect), dialect)) for name, of in inner)
         return SqlType(sql, kind if parts else "other", parts=parts)
-    sizes = [int(size.name) for size in parsed.expressions if size.name.isdigit()]
-    if kind == "decimal":
-        return SqlType(sql, kind, [*sizes, 0][1] if sizes else None)
-    return SqlType(sql, kind, sizes[0] if sizes else _SECOND_DIGITS.get(parsed.this))
+    # Only the engine can read these from text: Python has no nanoseconds and no currency.
+    if kind == "timetz" or parsed.is_type("timestamp_ns", "money"):
+        return SqlType(sql, "other")
+    return SqlType(sql, kind, limit_of(parsed))

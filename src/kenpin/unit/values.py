@@ -44,7 +44,7 @@ def fit(value: object, to: SqlType, zone: tzinfo = UTC) -> Any:
     try:
         return _FITTERS[to.kind](value, to, zone)
     except (ValueError, TypeError, KeyError, ArithmeticError, OSError):
-        raise ValueError(f"{shown(value)} does not fit {to.sql}") from None
+        raise ValueError(f"{shown(value)} does not fit {to.declared or to.sql}") from None
 
 
 def as_text(value: object) -> str:

@@ -17,7 +17,9 @@ def engines():
 
 def offline_value(engine, sql):
     try:
-        table = engine.query(engine.translate(sql))
+        translated = engine.translate(sql)
+        engine.check_types(sql, frozenset())
+        table = engine.query(translated)
         engine.vouch_for(table.columns, table.rows)
     except Untranslatable:
         return REFUSED

@@ -12,9 +12,12 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from kenpin.errors import KenpinError
+from kenpin.sql.types import parse_type
 from kenpin.unit.engine import Engine
-from kenpin.unit.on_duckdb import DuckDBEngine
+from kenpin.unit.on_duckdb import DuckDBEngine, literal
+from kenpin.unit.translate.coercions import coercions_in
 from kenpin.unit.translate.library import Untranslatable
+from kenpin.unit.translate.unsure import erase_unsure
 from kenpin.unit.translate.writer import Writer, schema_for
 from kenpin.unit.types import Column, SqlType, sql_type
 from kenpin.unit.values import plain, read_zone
@@ -51,6 +54,7 @@ class TranslatingEngine(DuckDBEngine):
         self._writer: type[Writer] = importlib.import_module(f"{__package__}.{dialect}").WRITER
         self._library = self._writer.library
         self._translate: Callable[[str, bool], str] = lru_cache(maxsize=2048)(self._write)
+        self._sure_part = lru_cache(maxsize=2048)(self._write_sure_part)
         self._met_instants = False
         self._assume(self._db, self._session)
 
@@ -66,8 +70,8 @@ class TranslatingEngine(DuckDBEngine):
                 fix=f"Set kenpin_collation to one of {', '.join(_COLLATIONS)}, or leave it out.",
             )
         try:
-            db.execute(f"set TimeZone = {self.literal(zone)}")
-            db.execute(f"set default_collation = {self.literal(collation)}")
+            db.execute(f"set TimeZone = {literal(zone)}")
+            db.execute(f"set default_collation = {literal(collation)}")
             self.zone = self._library.zone = read_zone(zone)
         except (duckdb.Error, KeyError, ValueError):
             raise KenpinError(
@@ -98,7 +102,17 @@ class TranslatingEngine(DuckDBEngine):
         )
 
     def _write(self, sql: str, lenient: bool) -> str:
-        return self._writer(sql, self._session.database, lenient).write()
+        writer = self._writer(sql, self._session.database, lenient)
+        return writer.write(writer.parse())
+
+    def _write_sure_part(self, sql: str, unsure: frozenset[str]) -> tuple[str, frozenset[str]]:
+        writer = self._writer(sql, self._session.database, lenient=True)
+        query = writer.parse()
+        unsure = erase_unsure(query, unsure)
+        try:
+            return writer.write(query), unsure
+        except KenpinError:
+            return "select null", unsure
 
     def translate(self, sql: str, lenient: bool = False) -> str:
         translated = self._translate(sql, lenient)
@@ -107,7 +121,33 @@ class TranslatingEngine(DuckDBEngine):
 
     def define(self, relation: str, sql: str, compute: bool = False) -> None:
         self._met_instants |= bool(_MAKES_INSTANTS.search(sql))
-        super().define(relation, sql, compute)
+        # Always a table, as `coercions_in` needs.
+        super().define(relation, sql, compute=True)
+
+    def check_types(self, sql: str, unsure: frozenset[str]) -> frozenset[str]:
+        engine, allowed = self._library.engine, self._writer.coercions
+        found = coercions_in(self._db, self._translate(sql, True))
+        for fields in (coercion.fields for coercion in found if coercion.fields):
+            one, other = (f"({', '.join(names)})" for names in fields)
+            error = Untranslatable(f"mix of structs with the fields {one} and {other}", engine)
+            error.fix = f"Give the fields the same names, in the same order. {error.fix}"
+            raise error
+        sure_sql, made = self._sure_part(sql, unsure) if unsure else ("", unsure)
+        if sure_sql and not all(coercion.is_among(allowed) for coercion in found):
+            found = [
+                c for c in coercions_in(self._db, sure_sql) if (c.near or "").lower() not in unsure
+            ]
+        for coercion in (coercion for coercion in found if not coercion.is_among(allowed)):
+            one, other = map(self._spelled, (coercion.source, coercion.target))
+            raise KenpinError(
+                f"{engine} would reject this SQL: it mixes {one} with {other}"
+                + (f", at `{coercion.near}`." if coercion.near else "."),
+                fix="Cast one side, in the model or in the mock, so that the types match.",
+            )
+        return made
+
+    def _spelled(self, name: str) -> str:
+        return self._writer.declared_type(parse_type(name, self.dialect))
 
     def stored_type(self, declared: str) -> SqlType | None:
         try:
@@ -118,12 +158,12 @@ class TranslatingEngine(DuckDBEngine):
         except Untranslatable:
             return SqlType(declared, "untranslated")
         limit = sql_type(declared, self.project_dialect).limit
-        return stored if limit is None else replace(stored, limit=limit)
+        return replace(stored, limit=stored.limit if limit is None else limit, declared=declared)
 
     def declared_type(self, stored: SqlType) -> str:
         if stored.kind == "untranslated":
             return stored.sql
-        return self._writer.declared_type(exp.DataType.build(stored.sql, dialect=self.dialect))
+        return self._spelled(stored.sql)
 
     def vouch_for(self, columns: Sequence[Column], rows: Sequence[Sequence[object]]) -> None:
         lost_digits, self._library.lost_digits = self._library.lost_digits, False

@@ -16,6 +16,8 @@ from kenpin.unit.values import as_text, shown
 # An empty type takes anything, and a number takes the narrower kinds of number too.
 Signatures = Mapping[str, str]
 _Code = TypeVar("_Code", bound=Callable[..., Any])
+# Its signatures go from the type beside a string literal to the type that the literal takes.
+TEXT_LITERAL = "a string literal"
 _WIDENING = ("INTEGER", "BIGINT", "HUGEINT", "DECIMAL", "DOUBLE")
 
 
@@ -70,7 +72,7 @@ class Library:
         self.lost_digits = False
         # The session's time zone.
         self.zone: tzinfo = UTC
-        self._signatures: dict[str, Signatures] = {}
+        self._signatures: dict[str, Signatures] = {TEXT_LITERAL: {"": "VARCHAR"}}
 
     def add(
         self, names: str, returns: str | Signatures, code: Callable[..., Any], nulls: bool = False
@@ -92,6 +94,11 @@ class Library:
 
     def add_signatures(self, name: str, signatures: Signatures) -> None:
         self._signatures[name] = signatures
+
+    def read_literals_as(self, *types: str) -> None:
+        self.add_signatures(
+            TEXT_LITERAL, {"VARCHAR": "VARCHAR", **{kind: kind for kind in types}, "": "VARCHAR"}
+        )
 
     def call(self, name: str, arguments: Sequence[str], safe: bool = False) -> str:
         """Return SQL that calls a function. With `safe`, a failure gives NULL."""

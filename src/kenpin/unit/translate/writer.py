@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,7 +12,8 @@ from sqlglot import exp
 from kenpin.sql.parse import to_sql
 from kenpin.unit.on_duckdb import literal, quoted
 from kenpin.unit.translate.calls import Call, parse_as_written
-from kenpin.unit.translate.library import Library, Untranslatable
+from kenpin.unit.translate.library import TEXT_LITERAL, Library, Untranslatable
+from kenpin.unit.translate.unions import UnionColumn, columns_of
 
 # Syntax that means the same in DuckDB, once its parts are translated.
 _SAME = (
@@ -56,22 +57,32 @@ class Writer:
     types: ClassVar[Mapping[exp.DType, tuple[str, str]]]
     # Functions that sqlglot is to read by itself, as they have a syntax of their own.
     special_syntax: ClassVar[Sequence[str]]
+    # The conversions that the engine makes by itself, as `Coercion.is_among` takes them.
+    coercions: ClassVar[Collection[tuple[str, str]]]
 
     def __init__(self, source: str, database: str | None = None, lenient: bool = False) -> None:
+        """What is written `lenient` serves to learn types, and is never run."""
         self._source, self._database, self._lenient = source, database, lenient
         self._numbers = itertools.count()
         # The node is kept, so that its id is not used again.
         self._written: dict[int, tuple[exp.Expr, str]] = {}
 
-    def write(self) -> str:
-        query = parse_as_written(self._source, self.dialect, tuple(self.special_syntax))
+    def parse(self) -> exp.Query:
+        return parse_as_written(self._source, self.dialect, tuple(self.special_syntax))
+
+    def write(self, query: exp.Query) -> str:
         for select in list(query.find_all(exp.Select, bfs=False))[::-1]:
             self.prepare(select)
-        for node in query.walk():
-            if isinstance(node, exp.Table | exp.Column) and node.db:
-                schema = schema_for(list(filter(None, (node.catalog, node.db))), self._database)
-                node.set("db", exp.to_identifier(schema, quoted=True))
-                node.set("catalog", None)
+        tables = [table for table in query.find_all(exp.Table) if table.db]
+        # Any other column of three parts, such as `e.device.name`, reaches into a struct.
+        owners = {(table.db.lower(), table.name.lower()) for table in tables}
+        columns = [
+            c for c in query.find_all(exp.Column) if (c.db.lower(), c.table.lower()) in owners
+        ]
+        for node in (*tables, *columns):
+            schema = schema_for(list(filter(None, (node.catalog, node.db))), self._database)
+            node.set("db", exp.to_identifier(schema, quoted=True))
+            node.set("catalog", None)
         return self.sql(query)
 
     def prepare(self, select: exp.Select) -> None:
@@ -218,6 +229,21 @@ class Writer:
         rows = f"({self.sql(query)}) as kenpin_in({', '.join(names)})"
         found = f"exists (select 1 from {rows} where {equal}"
         return f"case when {found}) then true when {found} is null) then null else false end"
+
+    def on_union(self, node: exp.SetOperation) -> None:
+        for column in columns_of(node):
+            self.unite(column)
+
+    on_except = on_intersect = on_union
+
+    def unite(self, column: UnionColumn) -> None:
+        """Beside a string literal, DuckDB would make the whole column text."""
+        strings = [cell for cell in column.cells if cell.is_string]
+        if strings and (
+            sample := column.sample(lambda cell: cell.is_string or cell.key == "null", self.sql)
+        ):
+            for cell in strings:
+                self.written_as(cell, self.library.typed(TEXT_LITERAL, self.sql(cell), [sample]))
 
     def on_array(self, node: exp.Array) -> str:
         items = node.expressions

@@ -54,6 +54,9 @@ class BigQueryCalls(Writer):
                 written.append(self.cast(argument, kind, safe=False))
             else:
                 written.append(self.sql(argument))
+        if self._lenient and call.name.endswith("_diff") and written[1:]:
+            # The two must be of one type, which DuckDB's plan shows only where they meet.
+            written[0] = f"coalesce({written[0]}, {written[1]})"
         return written
 
     def library_call(self, call: Call, arguments: Sequence[str]) -> str:

@@ -37,6 +37,8 @@ _SHORTHANDS = {
 }
 _SHORTHANDS |= {"%x": "%m/%d/%y", "%E4Y": "%Y"}
 
+BIGQUERY.read_literals_as(*_MOMENTS, "TIME")
+
 
 def _clock(parts: tuple[str | None, ...]) -> time:
     hour, minute, second = (int(part or 0) for part in parts[:3])

@@ -1,7 +1,6 @@
 """BigQuery's syntax as DuckDB's."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
 from types import MappingProxyType
 
 from sqlglot import exp
@@ -9,6 +8,7 @@ from sqlglot import exp
 from kenpin.unit.on_duckdb import literal, quoted
 from kenpin.unit.translate.bigquery.calls import BigQueryCalls, word_of
 from kenpin.unit.translate.bigquery.numbers import NUMERIC
+from kenpin.unit.translate.unions import UnionColumn
 from kenpin.unit.translate.writer import in_long_sum, value_of
 
 
@@ -29,6 +29,12 @@ class BigQueryWriter(BigQueryCalls):
             exp.DType.TIME: ("TIME", "time"),
             exp.DType.TIMESTAMPTZ: ("TIMESTAMPTZ", "timestamp"),
             exp.DType.JSON: ("JSON", "json"),
+        }
+    )
+    coercions = frozenset(
+        {
+            ("date", "datetime"),
+            *(("literal", kind) for kind in ("date", "datetime", "instant", "time")),
         }
     )
 
@@ -95,27 +101,12 @@ class BigQueryWriter(BigQueryCalls):
         if not isinstance(node.parent, exp.Case) or node.arg_key != "ifs":
             self.operands([side for side in (node.args["true"], node.args.get("false")) if side])
 
-    def on_union(self, node: exp.Union) -> None:
-        outer = node.find_ancestor(exp.With)
-        if (
-            isinstance(node.parent, exp.Union)
-            or node.args.get("by_name")
-            or (outer and outer.recursive)
-        ):
-            return
-        branches = list(node.flatten())
-        listed = [
-            [item.unalias() for item in getattr(branch, "selects", ())] for branch in branches
-        ]
-        for place, cells in enumerate(zip_longest(*listed, fillvalue=exp.Star())):
-            typed = [
-                branch
-                for branch, cell in zip(branches, cells, strict=True)
-                if not _is_constant(cell)
-            ]
-            self._align_structs([cell for cell in cells if not isinstance(cell, exp.Null)])
-            if typed and any(map(_float_literal, cells)):
-                self._like(cells, f"(select #{place + 1} from ({self.sql(typed[0].copy())}))")
+    def unite(self, column: UnionColumn) -> None:
+        super().unite(column)
+        cells = column.cells
+        self._align_structs(cells)
+        if any(map(_float_literal, cells)) and (sample := column.sample(_is_constant, self.sql)):
+            self._like(cells, sample)
 
     def on_select(self, node: exp.Select) -> str | None:
         kind = node.args.get("kind")
@@ -152,12 +143,19 @@ class BigQueryWriter(BigQueryCalls):
 
     def _align_structs(self, items: Sequence[exp.Expr]) -> None:
         """BigQuery matches fields by position, and DuckDB by name."""
+        items = [item for item in items if not isinstance(item, exp.Null)]
+        if items and all(isinstance(item, exp.Array) for item in items):
+            self._align_structs([element for item in items for element in item.expressions])
+            for item in items:
+                if isinstance(item, exp.Array):
+                    self.written_as(item, super().on_array(item))
         if not items or not all(isinstance(item, exp.Struct | exp.Tuple) for item in items):
             return
         names = _names_of(items[0].expressions)
         if any(len(item.expressions) != len(names) for item in items):
             raise self.refusal("mix of structs of different sizes")
         for column in zip(*(item.expressions for item in items), strict=True):
+            self._align_structs(list(map(value_of, column)))
             self.operands(list(map(value_of, column)))
         for item in items:
             self.written_as(item, self._struct(item.expressions, names))
@@ -202,7 +200,7 @@ class BigQueryWriter(BigQueryCalls):
 
     def on_eq(self, node: exp.Binary) -> str | None:
         sides = [node.this, node.expression]
-        if not all(isinstance(side.unnest(), exp.Column | exp.Dot) for side in sides):
+        if self._lenient or not all(isinstance(s.unnest(), exp.Column | exp.Dot) for s in sides):
             return super().on_eq(node)
         # Either could be a struct, which only its type tells.
         written = self.operands(sides)

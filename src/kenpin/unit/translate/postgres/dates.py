@@ -8,7 +8,7 @@ from typing import Any
 from kenpin.unit.translate import moments, patterns
 from kenpin.unit.translate.arithmetic import Number
 from kenpin.unit.translate.library import POSTGRES, Unsure, sure
-from kenpin.unit.translate.postgres.numbers import NUMBERS
+from kenpin.unit.translate.postgres.numbers import NUMBER, NUMBERS
 from kenpin.unit.types import sql_type
 from kenpin.unit.values import fit
 
@@ -19,6 +19,7 @@ _MOMENTS = {"DATE": "TIMESTAMPTZ", "TIMESTAMP": "TIMESTAMP", "TIMESTAMPTZ": "TIM
 _DATE_CODES = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
 _DATE_CODES |= {code.lower(): meaning for code, meaning in _DATE_CODES.items()}
 
+POSTGRES.read_literals_as(*NUMBER, *_MOMENTS, "TIME", "INTERVAL", "BOOLEAN", "UUID")
 POSTGRES.add_signatures(
     "-",
     NUMBERS

@@ -16,13 +16,13 @@ add, function = POSTGRES.add, POSTGRES.function
 
 # HUGEINT stands for a numeric that is known to be whole.
 NUMERIC = arithmetic.WIDE_DECIMAL
-_NUMBER = {kind: kind for kind in ("INTEGER", "BIGINT", "HUGEINT", NUMERIC, "DOUBLE")}
-NUMBERS = in_pairs(_NUMBER)
-_ROUNDED = {**_NUMBER, "INTEGER": "DOUBLE", "BIGINT": "DOUBLE", NUMERIC: "HUGEINT"}
+NUMBER = {kind: kind for kind in ("INTEGER", "BIGINT", "HUGEINT", NUMERIC, "DOUBLE")}
+NUMBERS = in_pairs(NUMBER)
+_ROUNDED = {**NUMBER, "INTEGER": "DOUBLE", "BIGINT": "DOUBLE", NUMERIC: "HUGEINT"}
 _SPACES = " \t\n\r\v\f"
 
 POSTGRES.add_signatures(
-    "sum", {**_NUMBER, "INTEGER": "BIGINT", "BIGINT": "HUGEINT", "INTERVAL": "INTERVAL"}
+    "sum", {**NUMBER, "INTEGER": "BIGINT", "BIGINT": "HUGEINT", "INTERVAL": "INTERVAL"}
 )
 
 
@@ -86,7 +86,7 @@ add("trunc", _TO_PLACES, partial(_to_places, arithmetic.truncated))
 add("floor", _ROUNDED, math.floor)
 add("ceil, ceiling", _ROUNDED, math.ceil)
 add("sign", _ROUNDED, arithmetic.sign)
-add("abs", _NUMBER, arithmetic.absolute)
+add("abs", NUMBER, arithmetic.absolute)
 add("div", {"; ": "HUGEINT"}, arithmetic.whole_quotient)
 add("power, pow", "DOUBLE", lambda x, y: arithmetic.floating(math.pow, x, y))
 add("sqrt", "DOUBLE", lambda x: arithmetic.floating(math.sqrt, x))

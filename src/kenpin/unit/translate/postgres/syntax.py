@@ -40,6 +40,9 @@ class PostgresWriter(StandardWriter):
             exp.DType.INTERVAL: ("INTERVAL", "interval"),
         }
     )
+    coercions = frozenset(
+        {("literal", "*"), ("date", "datetime"), ("date", "instant"), ("datetime", "instant")}
+    )
 
     @classmethod
     def declared_type(cls, stored: exp.DataType) -> str:

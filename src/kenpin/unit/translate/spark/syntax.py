@@ -44,6 +44,10 @@ class SparkWriter(StandardWriter):
             exp.DType.TIMESTAMPNTZ: ("TIMESTAMP", "timestamp_ntz"),
         }
     )
+    coercions = frozenset(
+        {("literal", "*"), ("text", "*"), ("*", "text"), ("boolean", "number")}
+        | {("date", "datetime"), ("date", "instant"), ("datetime", "instant")}
+    )
 
     def number(self, digits: str) -> str:
         return f"cast('{digits}' as DOUBLE)" if "e" in digits.lower() else super().number(digits)

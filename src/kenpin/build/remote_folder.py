@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from kenpin.errors import KenpinError
 from kenpin.storage import PART_BYTES, StorageOptions, filesystem_for
+from kenpin.stored import StoredFormat
 
 # Hive, Spark and Athena pass over a folder whose name starts with an underscore.
 UPLOAD_FOLDER = "_kenpin-upload"
-_PLAN_FORMAT = 1
+_PLAN = StoredFormat("this plan", 1, "Delete it, and build again.", version_key="format")
 _REQUESTS_AT_ONCE = 8
 
 
@@ -34,10 +34,10 @@ class RemoteFolder:
         return copies
 
     def swap(self, names: list[str], stale: list[str]) -> None:
-        plan = {"format": _PLAN_FORMAT, "build": self._build, "put": names, "remove": stale}
+        plan = {"format": _PLAN.version, "build": self._build, "put": names, "remove": stale}
         self._filesystem.pipe_file(self._plan, json.dumps(plan).encode())
         try:
-            self._carry_out(plan)
+            self._carry_out(self._build, names, stale)
         # The cloud clients' errors share no base class.
         except Exception as error:
             raise KenpinError(
@@ -49,10 +49,9 @@ class RemoteFolder:
     def finish(self) -> None:
         if not self._filesystem.exists(self._plan):
             return
-        plan = json.loads(self._filesystem.cat_file(self._plan))
-        if plan["format"] > _PLAN_FORMAT:
-            raise KenpinError("a newer kenpin wrote this.", file=self._plan, fix="Upgrade kenpin.")
-        self._carry_out(plan)
+        with _PLAN.open(self._filesystem.cat_file(self._plan), self._plan) as plan:
+            steps = plan["build"], plan["put"], plan["remove"]
+        self._carry_out(*steps)
 
     def remove_uploads(self) -> None:
         """Those of a build that started later may be in use."""
@@ -63,10 +62,10 @@ class RemoteFolder:
             }
             _at_once(self._remove, [path for path in builds if builds[path] <= self._build])
 
-    def _carry_out(self, plan: dict[str, Any]) -> None:
-        copies = [self._copy_of(plan["build"], name) for name in plan["put"]]
-        _at_once(self._filesystem.cp_file, copies, [f"{self._location}/{n}" for n in plan["put"]])
-        _at_once(self._remove, [f"{self._location}/{name}" for name in plan["remove"]])
+    def _carry_out(self, build: str, names: list[str], stale: list[str]) -> None:
+        copies = [self._copy_of(build, name) for name in names]
+        _at_once(self._filesystem.cp_file, copies, [f"{self._location}/{name}" for name in names])
+        _at_once(self._remove, [f"{self._location}/{name}" for name in stale])
         self._remove(self._plan)
 
     def _remove(self, path: str) -> None:

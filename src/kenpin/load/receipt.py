@@ -3,9 +3,9 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from kenpin.errors import KenpinError
+from kenpin.stored import StoredFormat
 
-FORMAT_VERSION = 1
+_FORMAT = StoredFormat("the record of its loads", 1, "Drop it and load all its files again.")
 
 
 @dataclass
@@ -20,22 +20,9 @@ class Receipt:
     bookmark: object = None
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, ensure_ascii=False)
+        return json.dumps({"format_version": _FORMAT.version, **asdict(self)}, ensure_ascii=False)
 
     @classmethod
     def from_json(cls, text: str, where: str) -> "Receipt":
-        try:
-            stored = json.loads(text)
-            if stored.pop("format_version") == FORMAT_VERSION:
-                return cls(**stored)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise KenpinError(
-                "the record of its earlier loads is damaged.",
-                file=where,
-                fix="Drop it and load all its files again.",
-            ) from None
-        raise KenpinError(
-            "a newer kenpin loaded it, and this one cannot read its record of those loads.",
-            file=where,
-            fix="Upgrade kenpin.",
-        )
+        with _FORMAT.open(text, where) as stored:
+            return cls(**stored)

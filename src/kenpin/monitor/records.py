@@ -1,13 +1,12 @@
 """What one run leaves for later runs. It holds counts, names and dates, but no data values."""
 
-import json
 from datetime import date, datetime
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from kenpin.errors import KenpinError
+from kenpin.stored import StoredFormat
 
-FORMAT_VERSION = 1
+_FORMAT = StoredFormat("this history record", 1, "Delete it.")
 
 
 class Observation(BaseModel):
@@ -30,7 +29,7 @@ class Problem(BaseModel):
 
 
 class RunRecord(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = _FORMAT.version
     # Sorts in the order that the runs were recorded.
     id: str
     at: datetime
@@ -43,10 +42,5 @@ class RunRecord(BaseModel):
 
 
 def parse_record(text: str, where: str) -> RunRecord:
-    try:
-        stored = json.loads(text)
-        if stored["format_version"] == FORMAT_VERSION:
-            return RunRecord.model_validate(stored)
-    except (ValueError, KeyError, TypeError, ValidationError):
-        raise KenpinError("this history record is damaged.", file=where, fix="Delete it.") from None
-    raise KenpinError("a newer kenpin wrote this history.", file=where, fix="Upgrade kenpin.")
+    with _FORMAT.open(text, where) as stored:
+        return RunRecord.model_validate(stored)

@@ -9,9 +9,11 @@ from typing import Any, get_type_hints
 from kenpin.errors import DataError, KenpinError
 from kenpin.report.json import to_document, to_plain
 from kenpin.results import Outcome
-from kenpin.storage import write_text
+from kenpin.storage import explain_storage_errors, write_text
+from kenpin.stored import StoredFormat
 
-FORMAT_VERSION = 1
+_RUN_AGAIN = "Run kenpin build, audit, test or diff in this project."
+_FORMAT = StoredFormat("this file", 1, _RUN_AGAIN)
 _FILE = "last_run.json"
 
 
@@ -24,7 +26,7 @@ class SavedRun:
 
 def save_run(run: SavedRun, folder: Path) -> None:
     document = {
-        "format_version": FORMAT_VERSION,
+        "format_version": _FORMAT.version,
         "project": run.project,
         "at": run.at.isoformat(),
         "warn_error": run.outcome.warn_error,
@@ -37,13 +39,12 @@ def save_run(run: SavedRun, folder: Path) -> None:
 def read_run(folder: Path) -> SavedRun:
     from pydantic import TypeAdapter
 
-    file, fix = folder / _FILE, "Run kenpin build, audit, test or diff in this project."
+    file = folder / _FILE
     if not file.is_file():
-        raise KenpinError("there is no earlier run to report on.", file=str(folder), fix=fix)
-    try:
-        document = json.loads(file.read_text(encoding="utf-8"))
-        if document["format_version"] != FORMAT_VERSION:
-            raise KenpinError("a newer kenpin wrote this.", file=str(file), fix="Upgrade kenpin.")
+        raise KenpinError("there is no earlier run to report on.", file=str(folder), fix=_RUN_AGAIN)
+    with explain_storage_errors("read the file", str(file)):
+        text = file.read_bytes()
+    with _FORMAT.open(text, str(file)) as document:
         parts = {
             name: TypeAdapter(kind).validate_python(document[name])
             for name, kind in get_type_hints(Outcome).items()
@@ -51,8 +52,6 @@ def read_run(folder: Path) -> SavedRun:
         }
         outcome = Outcome(**parts, errors=list(map(_error, document["errors"])))
         return SavedRun(outcome, document["project"], datetime.fromisoformat(document["at"]))
-    except (OSError, ValueError, KeyError, TypeError):
-        raise KenpinError("this file is damaged.", file=str(file), fix=fix) from None
 
 
 def _error(stored: dict[str, Any]) -> KenpinError:

@@ -19,9 +19,8 @@ from kenpin.diff.revisions import Revisions, diff_revisions
 from kenpin.diff.rules import DiffOptions
 from kenpin.diff.scratch import Loader
 from kenpin.errors import DataError, KenpinError
-from kenpin.load.destinations import TableDestination, open_destination
-from kenpin.load.job import LoadJob
-from kenpin.load.run import run_load
+from kenpin.load.destinations import TableDestination
+from kenpin.load.run import load_to_address, run_load
 from kenpin.load.spec import parse_spec
 from kenpin.monitor import OFF, MonitorSettings, monitored
 from kenpin.progress import SILENT, Progress
@@ -69,9 +68,8 @@ def run(
 
     def job() -> Outcome:
         spec = parse_spec({**(settings or {}), "path": str(path)}, "settings")
-        load_job = LoadJob(spec.path, spec, accept_schema_change=accept_schema_change)
-        with open_destination(str(to), progress=progress) as destination:
-            return Outcome("run", loads=[run_load(load_job, destination, progress)])
+        result = load_to_address(spec, str(to), accept_schema_change, progress)
+        return Outcome("run", loads=[result])
 
     return _attempt("run", job)
 

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 
 from kenpin import __version__
 from kenpin.errors import DataError, KenpinError, suggest
-from kenpin.load.destinations import RECEIPT_KEY, Delivery, Destination, Existing
+from kenpin.load.destinations import RECEIPT_KEY, Delivery, Destination, Existing, open_destination
 from kenpin.load.inputs import InputFile, find_inputs
 from kenpin.load.job import LoadJob
 from kenpin.load.merging import keep_latest_rows
 from kenpin.load.read import Reader
 from kenpin.load.receipt import Receipt
 from kenpin.load.schema_change import Fitter, conformed_rows, refuse_changes
-from kenpin.load.spec import column_key
+from kenpin.load.spec import LoadSpec, column_key
 from kenpin.load.spool import write_parquet
 from kenpin.load.types import is_text
 from kenpin.progress import SILENT, Progress
@@ -59,6 +59,15 @@ class PendingLoad:
 
 def run_load(job: LoadJob, destination: Destination, progress: Progress = SILENT) -> LoadResult:
     return prepare_load(job, destination, progress).commit(destination)
+
+
+def load_to_address(
+    spec: LoadSpec, address: str, accept_schema_change: bool, progress: Progress = SILENT
+) -> LoadResult:
+    """Load files into a Parquet file, `FILE.duckdb:TABLE` or a database URL."""
+    job = LoadJob(spec.path, spec, accept_schema_change=accept_schema_change)
+    with open_destination(address, progress=progress) as destination:
+        return run_load(job, destination, progress)
 
 
 def prepare_load(

@@ -128,9 +128,7 @@ def _refuse_settings_beside_config(settings: dict[str, Any]) -> None:
 def _run_file(
     settings: dict[str, Any], to: str | None, accept_schema_change: bool, progress: Progress
 ) -> "LoadResult":
-    from kenpin.load.destinations import open_destination
-    from kenpin.load.job import LoadJob
-    from kenpin.load.run import run_load
+    from kenpin.load.run import load_to_address
     from kenpin.load.spec import parse_spec
 
     if to is None:
@@ -140,10 +138,8 @@ def _run_file(
         )
     _keep_arrow_from_importing_pandas()
     spec = parse_spec(settings, "kenpin run")
-    job = LoadJob(spec.path, spec, accept_schema_change=accept_schema_change)
     try:
-        with open_destination(to, progress=progress) as destination:
-            return run_load(job, destination, progress)
+        return load_to_address(spec, to, accept_schema_change, progress)
     except KenpinError as error:
         if any(f"`{name}" in (error.fix or "") for name in type(spec).model_fields):
             error.fix = f"{error.fix}\n(With `kenpin run`, a setting is given as --set KEY=VALUE.)"

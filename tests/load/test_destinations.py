@@ -56,6 +56,16 @@ def test_append_matches_columns_by_name(place):
     assert place.rows == [(1, "pen"), (2, "ink")]
 
 
+def test_appended_rows_may_lack_a_column_only_if_that_is_set(place):
+    place.load("id,name\n1,pen\n")
+    allowed = ("--set", "allow_missing_fields=true")
+
+    assert "set `allow_missing_fields: true`" in place.load("id\n2\n", "--mode", "append").stdout
+    assert place.load("id\n1\n", "--mode", "merge", "--key", "id", *allowed).code == 1
+    assert place.load("id\n2\n", "--mode", "append", *allowed).code == 0
+    assert place.rows == [(1, "pen"), (2, None)]
+
+
 def test_the_existing_types_are_used_where_they_hold_every_value(place):
     place.load("code,price,qty,day\n007,1.25,1,2023-07-03\n")
 

@@ -189,6 +189,15 @@ def test_a_sheet_is_read_as_it_shows(load, tmp_path):
     ]
 
 
+def test_a_table_may_start_far_down_its_sheet(load, tmp_path):
+    workbook(tmp_path / "in.xlsx", only=[*[[]] * 1000, ["a", "b"], [1, 2]])
+
+    loaded = load(path="in.xlsx")
+
+    assert loaded.table.to_pydict() == {"a": [1], "b": [2]}
+    assert loaded.result.files[0].lines_set_aside == {"blank": 1000, "header": 1}
+
+
 def test_one_of_several_sheets_has_to_be_chosen(load, tmp_path):
     workbook(tmp_path / "in.xlsx", first=[["a"], [1]], second=[["b"], [2]])
 

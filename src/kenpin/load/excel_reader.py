@@ -167,8 +167,14 @@ def _text(cell: Any, decimal_mark: str) -> str | None:
 def _batches(records: Iterator[Record], spec: LoadSpec, tally: Tally) -> Batches:
     for record in islice(records, spec.skip_lines or 0):
         tally.set_aside("skipped", record.line, text=record.text)
+    waiting: list[Record] = []
+    for record in records:
+        if record.filled:
+            waiting.append(record)
+            break
+        tally.set_aside("blank", record.line)
     held = _FOOTER_ROWS + (spec.skip_footer_lines or 0)
-    waiting = list(islice(records, _SAMPLE_ROWS + held))
+    waiting += islice(records, _SAMPLE_ROWS + held)
     sample = [record for record in waiting if record.filled]
     # A table need not start in column A.
     margin = min((next(i for i, f in enumerate(r.fields) if f) for r in sample), default=0)

@@ -15,6 +15,14 @@ from kenpin.load.typed_reader import parquet_batches
 from kenpin.load.types import ColumnType, Kind, is_text, type_name
 from kenpin.results.load import LoadedColumn
 
+_LACKING = "is not in the new rows"
+# What a kind of change says, and how to avoid it.
+_HINTS = {
+    "becomes string": "To keep a type, declare it (`columns`, --column NAME=TYPE):"
+    " 20230703 can be a date.",
+    _LACKING: "If appended files may lack a column, set `allow_missing_fields: true`.",
+}
+
 
 @dataclass
 class Fit:
@@ -51,9 +59,11 @@ class Fitter:
             chosen = new.type if is_same else self._choose(new, earlier.type, column, fit)
             fit.schema = fit.schema.append(pa.field(earlier.name, chosen))
             column.name, column.type = earlier.name, type_name(chosen)
-        if self.keeps_rows and self.job.keeps_other_columns:
+        # A merge would empty such a column in the rows that it replaces.
+        may_lack = self.job.spec.mode == "append" and self.job.spec.allow_missing_fields
+        if may_lack or (self.keeps_rows and self.job.keeps_other_columns):
             return fit
-        fate = "is not in the new rows" if self.keeps_rows else "is gone"
+        fate = _LACKING if self.keeps_rows else "is gone"
         fit.changes += [f"- {each.name} ({type_name(each.type)}) {fate}" for each in old.values()]
         return fit
 
@@ -134,12 +144,12 @@ def _no_common_type(new: pa.Field, earlier: pa.DataType) -> DataError:
 
 
 def refuse_changes(changes: list[str], destination: str) -> DataError:
+    fix = "Nothing was written. If the change is right, run it with --accept-schema-change."
+    hints = [hint for words, hint in _HINTS.items() if any(words in change for change in changes)]
     return DataError(
         "this load would change the columns:\n" + "\n".join(f"  {change}" for change in changes),
         file=destination,
-        fix="Nothing was written. If the change is right, run it with --accept-schema-change."
-        + "\nTo keep a type, declare it (`columns`, --column NAME=TYPE): 20230703 can be a date."
-        * any("becomes string" in change for change in changes),
+        fix="\n".join([fix, *hints]),
     )
 
 

@@ -4,7 +4,8 @@ import re
 from contextlib import chdir
 from dataclasses import replace
 
-from kenpin.build.gate import Gate, is_audited
+from kenpin.audit import is_audited
+from kenpin.build.gate import Gate
 from kenpin.build.results import record_run
 from kenpin.project import Node, NodeResult, Project
 from kenpin.project.nodes import nodes_in

@@ -73,7 +73,7 @@ def _newest_day(node: Node, types: dict[str, str], dialect: str | None, today: d
     configured = (
         node.entry.get("loaded_at_field")
         if node.kind == "source"
-        else audited_model(node, None).dated_by
+        else audited_model(node).dated_by
     )
     name = next(iter(days.date_columns(shapes.items(), configured)), None)
     if name is None:

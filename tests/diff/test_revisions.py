@@ -95,6 +95,14 @@ def test_a_change_in_the_middle_is_the_one_root_cause(kenpin, repository, scratc
     assert any("out/hook.csv" in note for note in run.json["notes"])
 
 
+def test_one_selected_model_still_names_its_cause(kenpin, repository):
+    repository.commit(CHAIN).edit("models/orders.sql", ">= 200", ">= 300")
+
+    run = kenpin("diff", repository.flag, "--base=main", "--select=shops")
+
+    assert "different  shops  (inherited from orders)" in run.stdout
+
+
 def test_noise_failures_and_new_models(kenpin, repository):
     stamped = """
         select id, amount, now() as loaded_at, random() * amount as jitter,

@@ -1,7 +1,7 @@
 """`kenpin diff --base REF`: build two versions of a project apart, and compare every table."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,9 +26,6 @@ from kenpin.project.lineage import lineage_of
 from kenpin.project.versions import find_dbt
 from kenpin.results import Outcome
 from kenpin.storage import scratch_folder
-
-# The nodes that each changed file affects. None: any.
-_Reach = Mapping[Path, set[str] | None]
 
 
 @dataclass(frozen=True)
@@ -66,8 +63,8 @@ def diff_revisions(
         copies = _copy_both(real, repository, revisions, folder, stack)
         projects = [copy.project for copy in copies]
         graph = Graph(*(one.nodes for one in projects))
-        reach = {file: affected_nodes(projects, file) for file in repository.changed_files()}
-        chosen = _choose(projects, graph, reach, revisions.everything, notes)
+        files = repository.changed_files()
+        chosen = _choose(projects, graph, files, revisions.everything, notes)
         lineage = lineage_of(projects[1].nodes)
         if not chosen:
             return outcome_of([], notes, lineage)
@@ -80,7 +77,7 @@ def diff_revisions(
             version.prepare()
 
         comparer = ModelComparer(
-            str(real.dialect), options or DiffOptions(), progress, _with_new_data(projects, reach)
+            str(real.dialect), options or DiffOptions(), progress, _with_new_data(projects, files)
         )
         built = {node.id for version in versions for node in version.wanted}
         results = comparer.compare(*build_both(versions, needed), built)
@@ -123,15 +120,20 @@ def _copy_both(
 
 
 def _choose(
-    projects: Sequence[Project], graph: Graph, reach: _Reach, everything: bool, notes: list[str]
+    projects: Sequence[Project],
+    graph: Graph,
+    files: Sequence[Path],
+    everything: bool,
+    notes: list[str],
 ) -> set[str]:
     """Return the nodes to report on."""
     selected, options = selected_tables(*projects), projects[0].options
     is_upgrade = len({project.options.dbt for project in projects}) > 1
-    if everything or is_upgrade or options.select or options.selector or not reach:
+    if everything or is_upgrade or options.select or options.selector or not files:
         return selected
     changed: set[str] = set()
-    for file, affected in reach.items():
+    for file in files:
+        affected = affected_nodes(projects, file)
         if affected is None:
             notes.append(f"{file} changed, which may affect any model, so all were compared.")
             return selected
@@ -145,13 +147,14 @@ def _choose(
     return chosen
 
 
-def _with_new_data(projects: Sequence[Project], reach: _Reach) -> set[str]:
+def _with_new_data(projects: Sequence[Project], files: Sequence[Path]) -> set[str]:
     """Return the nodes whose rows may differ with no sign of it in the compiled SQL."""
     old, new = (project.nodes for project in projects)
     sources = (id for id in old.keys() & new.keys() if new[id].kind == "source")
     found = {id for id in sources if old[id].relation_name != new[id].relation_name}
-    for file, affected in reach.items():
+    for file in files:
         if file.suffix not in CODE_SUFFIXES:
+            affected = affected_nodes(projects, file)
             found.update(new if affected is None else affected)
     return found
 
@@ -171,7 +174,6 @@ def _what_was_left_out(versions: Sequence[ScratchVersion], revisions: Revisions)
         yield "No hook ran (--skip-hooks), so what hooks do to a table is unchecked."
     if revisions.keep:
         for version in versions:
-            where = (
-                ", ".join(sorted(version.database.schemas or ())) or version.database.target["path"]
-            )
+            database = version.database
+            where = ", ".join(sorted(database.schemas or ())) or database.target["path"]
             yield f"Kept the {version.label}: tables in {where}, project in {version.project.root}"

@@ -39,7 +39,9 @@ def _status(table: TableDiff) -> Styled:
 
 
 def _describe(table: TableDiff, alone: bool) -> Iterator[Line]:
-    cause = "" if alone and not table.sql_change else differences.cause(table)
+    cause = (
+        "" if alone and not (table.sql_change or table.inherits_from) else differences.cause(table)
+    )
     yield [_status(table), "  ", Styled(table.model, "bold"), f"  ({cause})" if cause else ""]
     for line in differences.sql_change(table):
         yield ["    ", Styled(line, colour) if (colour := _LINE_COLOURS.get(line[:1])) else line]

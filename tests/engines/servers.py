@@ -109,7 +109,7 @@ def mysql():
         common = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=16M"]
         _prepare([install, *common, "--skip-test-db"], how)
         (folder / "accounts.sql").write_text(
-            f"grant all on *.* to '{USER}'@'{HOST}' identified by '{PASSWORD}';\n"
+            f"grant all on *.* to '{USER}'@'{HOST}' identified by '{PASSWORD}' with grant option;\n"
         )
         settings = [
             f"bind-address={HOST}",

@@ -150,13 +150,15 @@ def test_declared_types_are_kept_exactly_or_refused(engine):
     assert [column.sql_type for column in engine.warehouse.columns(relation)] == ["INT64", "JSON"]
 
 
-@pytest.mark.parametrize(("step", "holds"), [("_copy", "first"), ("_finish", "second")])
+@pytest.mark.parametrize(("step", "holds"), [("copy", "first"), ("_finish", "second")])
 def test_a_receipt_holds_from_the_moment_that_its_job_succeeds(bigquery, monkeypatch, step, holds):
     def die(*arguments):
         raise KeyboardInterrupt
 
     relation = bigquery.load("t", {"id": [1]}, receipt="first")
-    monkeypatch.setattr(bigquery.warehouse, step, die)
+    monkeypatch.setattr(
+        bigquery.warehouse.jobs if step == "copy" else bigquery.warehouse, step, die
+    )
 
     with pytest.raises(KeyboardInterrupt):
         bigquery.load("t", {"id": [2]}, "append", receipt="second")
@@ -210,7 +212,7 @@ def test_numbers_past_numerics_limits_become_bignumeric(bigquery, monkeypatch):
         raise LookupError([field.field_type for field in fields])
 
     # The emulator cannot make such a column, so this stops at the request.
-    monkeypatch.setattr(bigquery.warehouse, "_create", create)
+    monkeypatch.setattr(bigquery.warehouse, "_new_table", create)
     wide = pa.decimal128(38, 0)
     rows = {
         "a": pa.array([10**29 - 1], wide),
@@ -241,6 +243,8 @@ def test_numbers_past_numerics_limits_become_bignumeric(bigquery, monkeypatch):
         ("'{'", "STRING", "JSON", True),
         ("'123456789012345678901234567890'", "STRING", "JSON", True),
         ("'[1]'", "STRING", "JSON", False),
+        ("""'[{"a": 1, "a": 2}]'""", "STRING", "JSON", True),
+        (r"""r'{"b": "x:\u003a\":", "a": [{"a": 1}, {"a": 2}]}'""", "STRING", "JSON", False),
     ],
 )
 def test_the_check_of_a_conversion_is_right_in_real_googlesql(

@@ -264,6 +264,14 @@ def test_a_view_above_survives_a_replace_and_is_no_destination(engine):
     assert warehouse.columns(view) is None
 
 
+def test_a_copy_takes_the_place_of_another_table(engine):
+    source, target = engine.load("a", {"id": [1], "v": ["x"]}), engine.load("b", {"n": [True]})
+
+    engine.warehouse.copy_table(source, target)
+
+    assert engine.rows(target) == engine.rows(source) == [(1, "x")]
+
+
 def test_queries(engine):
     warehouse = engine.warehouse
     table = warehouse.render(engine.load("t", {"id": range(25_000)}))

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from kenpin.errors import DataError, KenpinError
-from kenpin.warehouses import Relation, open_table
+from kenpin.warehouses import Relation, UnstorableError, open_table
 from kenpin.warehouses.duckdb import DuckDBWarehouse
 
 HOLD = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); input()"
@@ -45,6 +45,12 @@ def test_a_type_that_arrow_lacks_arrives_as_its_text(text, sql_type):
         assert warehouse.query(f"select '{text}'::{sql_type}")[0].to_pylist() == [text]
 
 
+@pytest.mark.parametrize("value", ["interval 1 day", "[interval 1 day]", "union_value(a := 1)"])
+def test_a_type_that_parquet_lacks_is_unstorable(value):
+    with DuckDBWarehouse.open() as warehouse, pytest.raises(UnstorableError):
+        warehouse.stored_type(warehouse.describe(f"select {value}")[0].arrow_type)
+
+
 def test_a_table_keeps_its_own_type_and_comment(duckdb_engine):
     warehouse, table = duckdb_engine.warehouse, f"{duckdb_engine.schema}.t"
     warehouse.execute(
@@ -64,3 +70,12 @@ def test_a_schema_may_have_the_name_of_its_database(duckdb_engine):
     relation = duckdb_engine.load(Relation("t", "warehouse"), {"id": [1]})
 
     assert duckdb_engine.rows(relation) == [(1,)]
+
+
+def test_reading_imports_neither_arrows_kernels_nor_its_parquet():
+    program = (
+        "import sys; from kenpin.warehouses.duckdb import DuckDBWarehouse; "
+        "DuckDBWarehouse.open().query('select 1'); "
+        "print({'pyarrow.compute', 'pyarrow.parquet'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

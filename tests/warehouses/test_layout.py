@@ -1,6 +1,8 @@
 """Tables that their owner, or a layout, has given types and constraints."""
 
-from datetime import UTC, datetime, time
+import uuid
+from dataclasses import replace
+from datetime import time
 from decimal import Decimal
 
 import pytest
@@ -106,26 +108,6 @@ def test_a_replace_empties_no_other_table(engine):
     assert engine.rows("child") == engine.rows("t") == [(1,)]
 
 
-def test_mysql_keeps_an_instant_after_2038_only_as_a_datetime(mysql):
-    rows = {"at": [datetime(9999, 12, 31, tzinfo=UTC)]}
-    with pytest.raises(DataError, match="1970 to 2038"):
-        mysql.load("t", rows)
-
-    mysql.load(laid_out(mysql, column_types={"at": "DATETIME(6)"}), rows)
-
-    assert mysql.rows("t") == [(datetime(9999, 12, 31),)]
-
-
-def test_mysql_merges_no_two_keys_that_only_its_collation_confuses(mysql):
-    relation = table_of(mysql, "k varchar(9) primary key, v text, f float")
-    mysql.load(relation, {"k": ["a"], "v": ["old"], "f": [1234567.0]}, "append")
-
-    with pytest.raises(DataError, match="Duplicate"):
-        mysql.load(laid_out(mysql, keep_table=True), {"k": ["A"], "v": ["new"]}, "merge", ["k"])
-
-    assert mysql.rows(relation) == [("a", "old", 1234567.0)]
-
-
 @pytest.mark.engines("duckdb", "postgres", "mysql")
 def test_a_replace_keeps_the_tables_key(engine):
     relation = table_of(engine, "id bigint primary key")
@@ -144,3 +126,75 @@ def test_a_widened_column_keeps_its_default(engine, mode):
     engine.load(relation, {"id": [2]}, "append")
 
     assert engine.rows(relation) == [(1, 2**40), (2, 7)]
+
+
+def test_columns_that_fill_themselves_are_marked_and_outlive_a_replace(engine):
+    relation = table_of(engine, "id serial primary key, v text, n int default 7, gone int")
+
+    marked = [column.name for column in engine.warehouse.columns(relation) if column.fills_itself]
+    engine.load(relation, {"v": ["a"]})
+
+    assert (marked, engine.rows(relation)) == (["id", "n"], [(1, "a", 7)])
+
+
+def test_a_generated_column_takes_no_value(engine):
+    relation = table_of(engine, "a bigint, b bigint generated always as (a * 2) stored")
+
+    with pytest.raises(KenpinError, match="Leave that column out"):
+        engine.load(relation, {"a": [1], "b": [5]}, "append")
+
+
+def test_a_refused_value_is_shown_and_adds_no_column(engine):
+    relation = table_of(engine, "v varchar(3)")
+
+    with pytest.raises(DataError, match=r'column v: .*\(3\).* would not keep "あいうえ"'):
+        engine.load(relation, {"v": ["a", "あいうえ"], "added": [1, 2]}, "append")
+
+    assert [column.name for column in engine.warehouse.columns(relation)] == ["v"]
+
+
+@pytest.mark.engines("postgres", "mysql", local=True)
+def test_no_table_is_made_whose_name_differs_from_another_only_in_case(engine):
+    engine.load("sales", {"id": [1]})
+
+    with pytest.raises(KenpinError, match="Write `sales`"):
+        engine.load("Sales", {"id": [2]}, "append")
+    engine.warehouse.execute(
+        f"create table {engine.warehouse.render(engine.relation('Sales'))} (id bigint)"
+    )
+    engine.load("Sales", {"id": [2]}, "append")
+
+    assert (engine.rows("sales"), engine.rows("Sales")) == ([(1,)], [(2,)])
+
+
+@pytest.mark.engines("postgres", "mysql", local=True)
+def test_an_account_that_lacks_a_right_is_told_which_a_load_needs(engine):
+    admin, name, schema = engine.warehouse, f"user_{uuid.uuid4().hex[:12]}", engine.schema
+    relation = table_of(engine, "id bigint")
+    create, rights, drop = {
+        "postgres": (
+            f"create user {name} password 'dummy-password'; "
+            f"grant usage on schema {schema} to {name}",
+            f"grant create on schema {schema} to {name}",
+            f"drop owned by {name}; drop user {name}",
+        ),
+        "mysql": (
+            f"create user {name} identified by 'dummy-password'",
+            f"grant select, insert, update, delete, create, drop, alter on {schema}.* to {name}",
+            f"drop user {name}",
+        ),
+    }[engine.name]
+    admin.execute(f"{create}; grant select, insert on {schema}.t to {name}")
+    login = engine.target | {"user": name, "password": "dummy-password"}
+    loader = replace(engine, target=login, _warehouse=None)
+    try:
+        with pytest.raises(KenpinError, match=r"denied(?s:.*)A load needs"):
+            loader.load(relation, {"id": [1]}, "append")
+        loader.close()
+        admin.execute(rights)
+        loader.load(relation, {"id": [2]}, "append")
+    finally:
+        loader.close()
+        admin.execute(drop)
+
+    assert engine.rows(relation) == [(2,)]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kenpin.errors import KenpinError
+from kenpin.errors import DataError, KenpinError
 from kenpin.warehouses import UnstorableError
 
 
@@ -150,14 +150,17 @@ def test_a_replace_that_would_break_something_changes_nothing(postgres, sql, dep
 
 
 def test_the_tables_own_types_stay(postgres, sql):
-    sql("create table t (n numeric, u uuid, j jsonb, c varchar(3))")
+    sql("create table t (n numeric, u uuid, j jsonb, c varchar(3), i inet)")
     key = uuid.uuid4()
-    rows = {"n": [Decimal("1e-20")], "u": [str(key).upper()], "c": ["abc"]}
+    rows = {"n": [Decimal("1e-20")], "u": [str(key).upper()], "c": ["abc"], "i": ["10.0.0.1"]}
 
     for mode in ("replace", "append"):
         postgres.load("t", rows | {"j": pa.array(['{"a":  1}']).cast(pa.json_())}, mode)
 
-    assert sql("select * from t") == [(Decimal("1e-20"), key, {"a": 1}, "abc")] * 2
+    assert (
+        sql("select n, u, j, c, host(i) from t")
+        == [(Decimal("1e-20"), key, {"a": 1}, "abc", "10.0.0.1")] * 2
+    )
 
 
 def test_a_role_that_does_not_own_the_table_can_append_and_replace(postgres, sql, role):
@@ -175,3 +178,43 @@ def test_a_role_that_does_not_own_the_table_can_append_and_replace(postgres, sql
 def test_a_read_only_connection_cannot_write(postgres):
     with postgres.open(read_only=True) as reader, pytest.raises(KenpinError, match="read-only"):
         reader.execute(f"create table {postgres.schema}.t (id int)")
+
+
+def test_jsonb_drops_no_repeated_key(postgres, sql):
+    sql("create table t (j jsonb)")
+    kept = r'{"b": "x:\u003a\":", "a": [{"a": 1}, {"a": 2}]}'
+
+    postgres.load("t", {"j": [kept]}, "append")
+    with pytest.raises(DataError, match="jsonb would not keep"):
+        postgres.load("t", {"j": [kept, '[{"a": 1, "a": 2}]']}, "append")
+
+    assert sql("select j from t") == [({"a": [{"a": 1}, {"a": 2}], "b": 'x::":'},)]
+
+
+SKIPPING = """
+    create function skip() returns trigger language plpgsql as 'begin return null; end';
+    create trigger skip before insert on t for each row when (new.id = 2) execute function skip()
+"""
+NO_CHANGES = """
+    alter table t enable row level security;
+    create policy reading on t for select using (true);
+    create policy adding on t for insert with check (true)
+"""
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "mode"),
+    [(SKIPPING, "append"), (SKIPPING, "merge"), (NO_CHANGES, "merge"), (NO_CHANGES, "replace")],
+    ids=["trigger-append", "trigger-merge", "policy-merge", "policy-replace"],
+)
+def test_a_row_that_the_table_passes_over_fails_the_load(postgres, sql, role, obstacle, mode):
+    sql(f"create table t (id bigint, v text); insert into t values (1, 'old'); {obstacle}")
+    sql(f"grant all on schema {postgres.schema} to {role}")
+    sql(f"grant select, insert, update, delete on t to {role}")
+    loader = replace(postgres, target=postgres.target | {"role": role}, _warehouse=None)
+
+    with pytest.raises(KenpinError, match="stands in the way"):
+        loader.load("t", {"id": [1, 2], "v": ["new", "new"]}, mode, ["id"])
+    loader.close()
+
+    assert postgres.rows("t") == [(1, "old")]

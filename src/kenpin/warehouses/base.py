@@ -78,6 +78,9 @@ class Column:
     # PostgreSQL's `numeric` with no size: each result has the decimal type that holds its values,
     # or text if none does.
     unsized: bool = False
+    # PostgreSQL and MySQL: the table has a default, a counter or a formula for it. A load whose
+    # rows lack the column leaves it in place.
+    fills_itself: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,9 +134,9 @@ class Warehouse(ABC):
     def execute(self, sql: str) -> None:
         """Run a statement that returns nothing."""
 
-    @abstractmethod
     def query(self, sql: str) -> pa.Table:
         """Run a SELECT with a small result."""
+        return pa.Table.from_batches(self.stream(sql))
 
     @abstractmethod
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
@@ -201,7 +204,8 @@ class Warehouse(ABC):
 
     def copy_table(self, source: Relation, target: Relation) -> None:
         """Make `target` a copy of `source`, in place of what it was."""
-        raise KenpinError(f"kenpin cannot copy a table on {self.capabilities.engine}.")
+        self.drop(target)
+        self.execute(f"create table {self.render(target)} as select * from {self.render(source)}")
 
     def make_scratch_schema(self, schema: str, database: str | None = None) -> None:
         """Make a schema for one run. Where storage is billed, its tables expire by themselves."""

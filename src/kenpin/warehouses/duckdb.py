@@ -11,11 +11,10 @@ from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from kenpin.errors import KenpinError
 from kenpin.storage import StorageOptions, explain_storage_errors, filesystem_for, scratch_folder
-from kenpin.warehouses import staging
+from kenpin.warehouses import fitting, staging
 from kenpin.warehouses.arrow import empty_batch, parts_of, unstorable
 from kenpin.warehouses.base import Capabilities, Column, Mode, QueryError, Relation, Warehouse
 
@@ -103,6 +102,9 @@ class DuckDBWarehouse(Warehouse):
         return self.describe(f"select * from {self.render(relation)}")
 
     def stored_type(self, arrow_type: pa.DataType) -> pa.DataType:
+        # Imported here and in `stage`, since a diff of two files starts sooner without it.
+        import pyarrow.parquet as pq
+
         spelling = str(arrow_type)
         if spelling not in self._stored_types:
             if not _is_read_exactly(arrow_type):
@@ -131,25 +133,26 @@ class DuckDBWarehouse(Warehouse):
         return list(found[0][0]) if found else []
 
     def stage(self, parquet: Path, relation: Relation) -> Relation:
+        import pyarrow.parquet as pq
+
         names = self.stored_schema(pq.read_schema(parquet)).names
         rows = self._read(parquet)
-        declared = staging.declared_types(relation, names)
+        declared = fitting.declared_types(relation, names)
         columns = self.describe(f"select * from {rows}")
         for column in columns:
             if column.name in declared:
-                staging.refuse_changed_values(self, rows, column, declared[column.name])
-        rows = staging.cast_rows(self, rows, columns, declared)
+                fitting.refuse_changed_values(self, rows, column, declared[column.name])
+        rows = fitting.cast_rows(self, rows, columns, declared)
         entry = self._entry(relation)
         if entry and entry[0] == "view":
             raise staging.not_a_table(relation)
-        staged = staging.new_staging(self._qualified(relation))
-        home = f"{self.quote(str(staged.database))}.{self.quote(str(staged.schema))}"
+        full = self._qualified(relation)
+        home = self._render_schema(str(full.schema), full.database)
         self.execute(f"create schema if not exists {home}")
-        for (name,) in self._rows(
-            f"select table_name from duckdb_tables() where {self._in_schema_of(staged)} "
-            f"and starts_with(table_name, '{staging.staging_prefix(relation)}')"
-        ):
-            self.drop(replace(staged, name=name))
+        tables = self._rows(
+            f"select table_name from duckdb_tables() where {self._in_schema_of(full)}"
+        )
+        staged = staging.begin(self, full, [name for (name,) in tables])
         self.execute(f"create table {self.render(staged)} as select * from {rows}")
         return staged
 
@@ -172,7 +175,7 @@ class DuckDBWarehouse(Warehouse):
                 self._alter(relation, staged, new)
                 merge_key = key if mode == "merge" else ()
                 statements = [f"delete from {table}"] if mode == "replace" else []
-                statements += staging.insert_statements(self, table, rows, new, merge_key)
+                statements += fitting.insert_statements(self, table, rows, new, merge_key)
                 statements.append(f"drop table {rows}")
             # DuckDB cannot alter a table after changing its rows in the same transaction.
             comment = comment.partition(_RECEIPT_MARK)[0] + _RECEIPT_MARK + receipt
@@ -201,7 +204,7 @@ class DuckDBWarehouse(Warehouse):
 
     def _is_worth_keeping(self, relation: Relation, new: list[Column]) -> bool:
         """Whether a table takes the rows as it is, and has what a swap would lose."""
-        changes = staging.plan_changes(self, relation, self.columns(relation) or [], new)
+        changes = fitting.plan_changes(self, relation, self.columns(relation) or [], new)
         if changes.retyped or changes.others:
             return False
         this = f"{self._in_schema_of(relation)} and {self._is_named('table_name', relation.name)}"
@@ -216,11 +219,11 @@ class DuckDBWarehouse(Warehouse):
 
     def _alter(self, relation: Relation, staged: Relation, new: list[Column]) -> None:
         table = self.render(self._qualified(relation))
-        changes = staging.plan_changes(self, relation, self.columns(relation) or [], new)
+        changes = fitting.plan_changes(self, relation, self.columns(relation) or [], new)
         for kept, column in changes.converted:
-            staging.refuse_changed_values(self, self.render(staged), column, kept.sql_type)
+            fitting.refuse_changed_values(self, self.render(staged), column, kept.sql_type)
         for old, column in changes.retyped:
-            staging.refuse_changed_values(self, table, old, column.sql_type)
+            fitting.refuse_changed_values(self, table, old, column.sql_type)
             self.execute(f"alter table {table} alter {self.quote(old.name)} type {column.sql_type}")
         for column in changes.added:
             self.execute(f"alter table {table} add {self.quote(column.name)} {column.sql_type}")
@@ -351,12 +354,14 @@ def _nanosecond_parts(arrow_type: pa.DataType) -> int:
 
 
 def _is_read_exactly(arrow_type: pa.DataType) -> bool:
-    """Whether DuckDB's Parquet reader keeps a type: it makes a double of a long decimal."""
+    """Whether a type reaches DuckDB through Parquet: it makes a double of a long decimal."""
     for part in parts_of(arrow_type):
         names = {part.field(i).name.translate(_ASCII_LOWER) for i in range(part.num_fields)}
         if (
             (pa.types.is_decimal(part) and part.precision > 38)
             or pa.types.is_duration(part)
+            or pa.types.is_interval(part)
+            or pa.types.is_union(part)
             or len(names) < part.num_fields
             or (pa.types.is_struct(part) and not names)
         ):

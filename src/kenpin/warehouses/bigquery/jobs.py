@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any
 
 import requests
 from google.api_core import exceptions
+from google.api_core.retry import if_exception_type
 from google.auth.exceptions import GoogleAuthError, TransportError
 from google.cloud import bigquery
 from google.resumable_media import DataCorruption, InvalidResponse
@@ -29,6 +30,10 @@ _PASSING_REASONS = {
     "jobInternalError",
     "jobRateLimitExceeded",
     "rateLimitExceeded",
+}
+_FIXES = {
+    "accessDenied": "Have the account granted that right. A load needs the roles BigQuery Job "
+    "User on the project and BigQuery Data Editor on the dataset.",
 }
 # After one of these, a request may or may not have reached BigQuery.
 _UNANSWERED = (
@@ -80,8 +85,7 @@ def explained() -> Iterator[None]:
             f"BigQuery did not answer: {reason}", fix="Run it again."
         ) from error
     except exceptions.GoogleAPICallError as error:
-        said = [each["message"] for each in error.errors if "message" in each] or [error.message]
-        raise QueryError(f"BigQuery: {' '.join(dict.fromkeys(said))}") from error
+        raise _refusal(QueryError, error.errors or [{"message": error.message}]) from error
     except GoogleAuthError as error:
         raise KenpinError(
             f"could not sign in to BigQuery: {error}",
@@ -89,7 +93,13 @@ def explained() -> Iterator[None]:
         ) from error
 
 
-def _with_new_ids(run: Callable[[str], Any]) -> Any:
+def _refusal(kind: type[QueryError], errors: Sequence[Mapping[str, str]]) -> QueryError:
+    said = dict.fromkeys(each["message"] for each in errors if "message" in each)
+    return kind(f"BigQuery: {' '.join(said)}", fix=_FIXES.get(errors[0].get("reason", "")))
+
+
+def with_new_ids(run: Callable[[str], Any]) -> Any:
+    """Give `run` a job id, and another each time that its job fails for a passing reason."""
     for pause in _PAUSES_IN_SECONDS:
         with suppress(_PassingError):
             return run(new_job_id())
@@ -131,7 +141,7 @@ class Jobs:
                 job_retry=None,
             )
 
-        return run(job_id) if job_id else _with_new_ids(run)
+        return run(job_id) if job_id else with_new_ids(run)
 
     def load(self, parquet: Path, table: bigquery.Table) -> int:
         """Make a file the whole content of a table, so that a repeat cannot double it."""
@@ -141,6 +151,8 @@ class Jobs:
             source_format="PARQUET",
             schema=table.schema,
             write_disposition="WRITE_TRUNCATE",
+            # A project's own default may be to rewrite every name that is not ASCII.
+            column_name_character_map="STRICT",
             decimal_target_types=["NUMERIC", "BIGNUMERIC"],
             parquet_options=options,
             time_partitioning=table.time_partitioning,
@@ -163,7 +175,7 @@ class Jobs:
             except exceptions.NotFound as error:
                 raise ConnectionError(error.message) from error
 
-        job = _with_new_ids(lambda new: self._run(new, partial(upload, new), table.location))
+        job = with_new_ids(lambda new: self._run(new, partial(upload, new), table.location))
         return int(job.output_rows or 0)
 
     def copy(
@@ -217,11 +229,14 @@ class Jobs:
                     job.cancel(retry=None, timeout=5)
                 raise
             except (exceptions.GoogleAPICallError, exceptions.RetryError) as error:
+                # A query that fails as it runs fails the request for its rows, not yet the job.
+                if job.state != "DONE":
+                    job.reload(retry=self.retry)
                 # A job that failed, for whatever reason, is an answer.
                 if job.error_result:
                     is_passing = job.error_result.get("reason") in _PASSING_REASONS
                     kind = _PassingError if is_passing else QueryError
-                    raise kind(f"BigQuery: {job.error_result.get('message')}") from error
+                    raise _refusal(kind, [job.error_result, *(job.errors or ())]) from error
                 raise
 
     def _submit(self, job_id: str, submit: Callable[[], Any], location: str | None) -> Any:
@@ -231,7 +246,10 @@ class Jobs:
             try:
                 return submit()
             except exceptions.Conflict:
-                return self.client.get_job(job_id, location=location, retry=self.retry)
+                # For a moment BigQuery may deny the job that it has just said exists.
+                unseen = if_exception_type(exceptions.NotFound, *_UNANSWERED)
+                retry = self.retry.with_predicate(unseen)
+                return self.client.get_job(job_id, location=location, retry=retry)
             # The client has repeated this one already.
             except exceptions.RetryError:
                 raise

@@ -1,10 +1,9 @@
-"""Partitioning and clustering: from a layout to a table, and from a table to SQL."""
+"""What a table has besides its columns and rows: partitions, clustering and settings."""
 
 from google.cloud import bigquery
 
 from kenpin.errors import KenpinError, suggest
-from kenpin.warehouses.base import Relation
-from kenpin.warehouses.bigquery.schema import columns_of, quote
+from kenpin.warehouses.base import Layout, Relation
 
 
 def arrange(table: bigquery.Table, relation: Relation, existing: bigquery.Table | None) -> None:
@@ -27,13 +26,18 @@ def arrange(table: bigquery.Table, relation: Relation, existing: bigquery.Table 
         if old := existing.time_partitioning:
             table.time_partitioning = bigquery.TimePartitioning(old.type_, old.field)
         table.range_partitioning = existing.range_partitioning
-    table.clustering_fields = (existing and existing.clustering_fields) or (
-        list(layout.cluster_by) or None
+    # A copy job fails unless both tables are clustered alike. Other clustering is set afterwards.
+    table.clustering_fields = (
+        existing.clustering_fields if existing else list(layout.cluster_by) or None
     )
     if layout.require_partition_filter and not partitioning(table):
         raise KenpinError("`require_partition_filter` needs `partition_by`.")
     names = [field.name for field in table.schema]
-    for name in [(partitioning(table) or [None])[0], *(table.clustering_fields or [])]:
+    for name in [
+        (partitioning(table) or [None])[0],
+        *(table.clustering_fields or []),
+        *layout.cluster_by,
+    ]:
         if name and name.lower() not in map(str.lower, names):
             problem = f"{relation} is partitioned or clustered by `{name}`, which the rows lack."
             raise KenpinError(problem, fix=suggest(name, names))
@@ -49,18 +53,30 @@ def partitioning(table: bigquery.Table) -> tuple[str | None, str] | None:
     return None
 
 
-def clauses(table: bigquery.Table) -> str:
-    """Return the SQL that makes a table with this one's partitioning and clustering."""
-    parts = []
-    name, step = partitioning(table) or (None, None)
-    if name:
-        kind = next(c.sql_type for c in columns_of(table.schema) if c.name.lower() == name.lower())
-        if table.range_partitioning:
-            parts.append(f"partition by range_bucket({quote(name)}, generate_array({step}))")
-        elif (kind, step) == ("DATE", "DAY"):
-            parts.append(f"partition by {quote(name)}")
-        else:
-            parts.append(f"partition by {kind.lower()}_trunc({quote(name)}, {step})")
-    if table.clustering_fields:
-        parts.append(f"cluster by {', '.join(map(quote, table.clustering_fields))}")
-    return " ".join(parts)
+def needs_filter(table: bigquery.Table) -> bool:
+    """Whether a query must filter on the table's partitions."""
+    older_setting = table.to_api_repr().get("timePartitioning", {}).get("requirePartitionFilter")
+    return bool(table.require_partition_filter or older_setting)
+
+
+def missing_settings(
+    table: bigquery.Table, before: bigquery.Table | None, asked: Layout
+) -> dict[str, object]:
+    """Return what no job sets: what the layout asks for, else what the table had before."""
+    before = before or bigquery.Table(table.reference)
+    wanted: dict[str, object] = {
+        "description": asked.description or before.description,
+        "require_partition_filter": asked.require_partition_filter or needs_filter(before),
+        "clustering_fields": list(asked.cluster_by),
+    }
+    earlier = before.time_partitioning
+    expiry = asked.partition_expiration_ms or (earlier and earlier.expiration_ms)
+    if expiry and (by_time := table.time_partitioning):
+        wanted["time_partitioning"] = bigquery.TimePartitioning(
+            by_time.type_, by_time.field, expiry
+        )
+    missing = {name: new for name, new in wanted.items() if new and new != getattr(table, name)}
+    # A copy job takes its source's keys, which are none.
+    if before.table_constraints and not table.table_constraints:
+        missing["table_constraints"] = before.table_constraints
+    return missing

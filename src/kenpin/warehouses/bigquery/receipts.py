@@ -5,7 +5,6 @@ moment when that job succeeds. The table then gets the id as a label, which outl
 job history and ends with the table. Load jobs and `list_rows` cost nothing.
 """
 
-from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ from google.cloud import bigquery
 
 from kenpin.storage import scratch_folder
 from kenpin.warehouses import staging
-from kenpin.warehouses.base import QueryError, Relation
+from kenpin.warehouses.base import Relation
 from kenpin.warehouses.bigquery.jobs import explained
 from kenpin.warehouses.bigquery.session import BigQuerySession, batches_of
 
@@ -61,11 +60,8 @@ def announce(session: BigQuerySession, relation: Relation, job_id: str, receipt:
     home.description = f"kenpin's record of the files that were loaded into {relation.name}."
     with explained():
         home = session.client.create_table(home, exists_ok=True, retry=session.jobs.retry)
-    if home.expires:
-        # A dataset's default would end the record before the table. A sandbox insists on it.
-        home.expires = None
-        with suppress(QueryError), explained():
-            session.client.update_table(home, ["expires"], retry=session.jobs.retry)
+    # A dataset's default would end the record before the table.
+    session.remove_expiry(home)
     with scratch_folder() as folder:
         rows = pa.Table.from_pylist([asdict(each) for each in (earlier, entry) if each])
         pq.write_table(rows, folder / "receipts.parquet")

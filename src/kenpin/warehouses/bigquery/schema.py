@@ -9,8 +9,10 @@ import pyarrow.compute as pc
 from google.cloud.bigquery import SchemaField
 
 from kenpin.errors import KenpinError, suggest
-from kenpin.warehouses.arrow import INSTANT, is_list, outside_calendar, unstorable, usual_type
+from kenpin.warehouses.arrow import INSTANT, is_list, unstorable, usual_type
 from kenpin.warehouses.base import Column, UnstorableError
+from kenpin.warehouses.fitting import ALL_BUT_KEY_COLONS
+from kenpin.warehouses.values import outside_calendar
 
 NUMERIC = pa.decimal128(38, 9)
 BIGNUMERIC = pa.decimal256(76, 38)
@@ -142,6 +144,26 @@ def can_stand_for(kept: SchemaField, new: SchemaField) -> bool:
     return bool(was == now or (was, now) == (pa.json_(), pa.string()))
 
 
+def with_description_of(kept: SchemaField, new: SchemaField) -> SchemaField:
+    described = {"description": kept.description} if kept.description else {}
+    return SchemaField.from_api_repr(new.to_api_repr() | described)
+
+
+def has_policies(fields: Iterable[SchemaField]) -> bool:
+    """Whether a policy guards a column, or a part of one."""
+    return any(
+        (field.policy_tags and field.policy_tags.names)
+        or field.to_api_repr().get("dataPolicies")
+        or has_policies(field.fields)
+        for field in fields
+    )
+
+
+def shape_of(fields: Iterable[SchemaField]) -> list[tuple[Column, str]]:
+    """Return what must be the same in two tables for a copy job to append one to the other."""
+    return [(_column_of(field), field.mode) for field in fields]
+
+
 def as_amendment(found: Sequence[SchemaField], wanted: Sequence[SchemaField]) -> list[SchemaField]:
     """Return `wanted`, less what BigQuery refuses of a table that exists: a stricter mode."""
     modes = {field.name.lower(): field.mode for field in found}
@@ -158,8 +180,14 @@ def conversion(name: str, source: str, target: str) -> tuple[str, str | None]:
     if source == target:
         return name, None
     if target == "JSON":
-        # By default PARSE_JSON fails on a number that it would round.
-        return f"parse_json({name})", f"{name} is not null and safe.parse_json({name}) is null"
+        # PARSE_JSON fails on a number that it would round, but drops a repeated key.
+        parsed = f"safe.parse_json({name})"
+        keys, kept_keys = (
+            f"regexp_replace({text}, r'{ALL_BUT_KEY_COLONS}', '')"
+            for text in (name, f"to_json_string({parsed})")
+        )
+        changed = f"{name} is not null and ({parsed} is null or {keys} <> {kept_keys})"
+        return f"parse_json({name})", changed
     if source == "JSON":
         return f"if({name} is null, null, to_json_string({name}))", None
     # CAST takes no size, and storing in a sized column rounds.

@@ -1,6 +1,7 @@
 """Reading from BigQuery."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -9,9 +10,10 @@ from google.cloud import bigquery
 
 from kenpin.errors import KenpinError
 from kenpin.warehouses.arrow import empty_batch, storage_of
-from kenpin.warehouses.base import Capabilities, Column, Relation, Warehouse
+from kenpin.warehouses.base import Capabilities, Column, QueryError, Relation, Warehouse
 from kenpin.warehouses.bigquery import schema
 from kenpin.warehouses.bigquery.jobs import LABELS, Jobs, JobSettings, explained
+from kenpin.warehouses.bigquery.layout import needs_filter
 
 SCRATCH_HOURS = 24
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\0": "\\x00"})
@@ -34,11 +36,11 @@ class BigQuerySession(Warehouse):
     ) -> None:
         self.client, self.project, self.dataset = client, project, dataset
         self.jobs = Jobs(client, settings)
+        self.endpoint = str(client._connection.API_BASE_URL)
 
     @property
     def identity(self) -> str:
-        endpoint = self.client._connection.API_BASE_URL
-        return f"bigquery {endpoint} {self.project} {self.client.location}"
+        return f"bigquery {self.endpoint} {self.project} {self.client.location}"
 
     def quote(self, identifier: str) -> str:
         return schema.quote(identifier)
@@ -53,9 +55,6 @@ class BigQuerySession(Warehouse):
     def execute(self, sql: str) -> None:
         self.jobs.query(sql, self.progress.log)
 
-    def query(self, sql: str) -> pa.Table:
-        return pa.Table.from_batches(self.stream(sql))
-
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         return batches_of(self.jobs.query(sql, self.progress.log))
 
@@ -68,29 +67,36 @@ class BigQuerySession(Warehouse):
 
     def scan(self, relation: Relation) -> str:
         table = self.table(relation)
-        condition = table and self.every_partition(table)
+        condition = table and self.every_partition(table, "t")
         if not condition:
             return self.render(relation)
         return f"(select * from {self.render(relation)} as t where {condition})"
 
-    def every_partition(self, table: bigquery.Table) -> str | None:
-        """Return a filter that every row of `t` passes, if the table requires a filter."""
+    def every_partition(self, table: bigquery.Table, alias: str) -> str | None:
+        """Return a filter that every row passes, if the table requires a filter."""
         partitioning = table.time_partitioning or table.range_partitioning
-        older_setting = table.to_api_repr().get("timePartitioning", {})
-        is_required = table.require_partition_filter or older_setting.get("requirePartitionFilter")
-        if not partitioning or not is_required:
+        if not partitioning or not needs_filter(table):
             return None
         types = {self.fold(each.name): each.sql_type for each in schema.columns_of(table.schema)}
         if partitioning.field:
             name, kind = self.quote(partitioning.field), types[self.fold(partitioning.field)]
         else:
             name, kind = "_PARTITIONTIME", "TIMESTAMP"
-        return f"(t.{name} is null or t.{name} >= {_LOWEST[kind]})"
+        return f"({alias}.{name} is null or {alias}.{name} >= {_LOWEST[kind]})"
 
     def schemas(self, prefix: str = "") -> list[str]:
         with explained():
             found = self.client.list_datasets(self.project, include_all=True, retry=self.jobs.retry)
             return sorted(each.dataset_id for each in found if each.dataset_id.startswith(prefix))
+
+    def table_names(self, relation: Relation) -> list[str]:
+        """Return the tables of a relation's dataset."""
+        table = self.reference(relation)
+        dataset = bigquery.DatasetReference(table.project, table.dataset_id)
+        with explained():
+            # A page has 50 unless told otherwise, and datasets of daily tables have thousands.
+            found = self.client.list_tables(dataset, retry=self.jobs.retry, page_size=1000)
+            return [each.table_id for each in found]
 
     def has_schema(self, schema: str, database: str | None = None) -> bool:
         return self._dataset(schema, database) is not None
@@ -99,9 +105,14 @@ class BigQuerySession(Warehouse):
         dataset = bigquery.Dataset(bigquery.DatasetReference(database or self.project, schema))
         dataset.default_table_expiration_ms = SCRATCH_HOURS * 3_600_000
         dataset.labels = LABELS
-        # The tables that it will be compared with must be in the same location.
-        if self.dataset and (home := self._dataset(self.dataset, database)):
-            dataset.location = home.location
+        self.create_dataset(dataset)
+
+    def create_dataset(self, dataset: bigquery.Dataset) -> None:
+        """By default it goes where the profile's own is, since no query reads two locations."""
+        if not dataset.location and self.dataset:
+            home = self._dataset(self.dataset, dataset.project)
+            if home:
+                dataset.location = home.location
         with explained():
             self.client.create_dataset(dataset, exists_ok=True, retry=self.jobs.retry)
 
@@ -109,6 +120,28 @@ class BigQuerySession(Warehouse):
         dataset = bigquery.DatasetReference(database or self.project, schema)
         with explained():
             self.client.delete_dataset(dataset, True, self.jobs.retry, not_found_ok=True)
+
+    def amend(self, table: bigquery.Table, settings: Mapping[str, object]) -> None:
+        """Change some of a table's settings."""
+        # A new object has no etag, which another job's change would make stale.
+        patch = bigquery.Table(table.reference)
+        for name, value in settings.items():
+            setattr(patch, name, value)
+        with explained():
+            self.client.update_table(patch, list(settings), retry=self.jobs.retry)
+
+    def remove_expiry(self, table: bigquery.Table) -> None:
+        if not table.expires:
+            return
+        try:
+            self.amend(table, {"expires": None})
+        except QueryError as error:
+            # A project without billing allows no longer a life than its datasets' default.
+            home = self._dataset(table.dataset_id, table.project)
+            lifetime = home and home.default_table_expiration_ms
+            if not lifetime or "billing" not in error.problem.lower():
+                raise
+            self.amend(table, {"expires": table.created + timedelta(milliseconds=lifetime)})
 
     def close(self) -> None:
         self.client.close()  # type: ignore[no-untyped-call]

@@ -2,25 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from google.api_core.exceptions import Forbidden
 from google.cloud import bigquery
 
-from kenpin.errors import KenpinError
+from kenpin.errors import DataError, KenpinError
 from kenpin.storage import scratch_folder
-from kenpin.warehouses import staging
-from kenpin.warehouses.arrow import storage_of, write_stored
-from kenpin.warehouses.base import Column, ConnectionLostError, Mode, Relation
+from kenpin.warehouses import fitting, staging
+from kenpin.warehouses.arrow import storage_of
+from kenpin.warehouses.base import ConnectionLostError, Mode, QueryError, Relation
 from kenpin.warehouses.bigquery import layout, receipts, schema
-from kenpin.warehouses.bigquery.jobs import explained, new_job_id
+from kenpin.warehouses.bigquery.jobs import explained, with_new_ids
 from kenpin.warehouses.bigquery.session import SCRATCH_HOURS, BigQuerySession
+from kenpin.warehouses.values import write_stored
 
 # Starts the one job that changes the table, under the id that it is given.
 Move = Callable[[str], object]
+_CHANGE_IT_YOURSELF = "Nothing was written. Change the table's columns yourself, then run it again."
 
 
 class BigQueryWarehouse(BigQuerySession):
@@ -38,29 +41,31 @@ class BigQueryWarehouse(BigQuerySession):
             raise staging.not_a_table(relation)
         stored = _with_room_for_numbers(self.stored_schema(pq.read_schema(parquet)), parquet)
         self._prepare_dataset(relation)
+        staged = staging.begin(self, relation, self.table_names(relation))
         fields = [schema.field_for(field.name, field.type) for field in stored]
         wanted = self._wanted_fields(relation, fields, existing)
-        with scratch_folder() as folder:
+        is_ready = [c.sql_type for c in schema.columns_of(fields)] == [
+            c.sql_type for c in schema.columns_of(wanted)
+        ]
+        with scratch_folder() as folder, staging.dropped_on_failure(self, staged):
             write_stored(parquet, folder / "rows.parquet", stored, "BigQuery", schema.unfit)
-            is_ready = [c.sql_type for c in schema.columns_of(fields)] == [
-                c.sql_type for c in schema.columns_of(wanted)
-            ]
-            staged = staging.new_staging(relation)
-            table = self._create(
+            table = self._new_table(
                 staged, wanted if is_ready else fields, relation if is_ready else None
             )
-            with staging.dropped_on_failure(self, staged):
-                loaded = self.jobs.load(folder / "rows.parquet", table)
-                if loaded != (sent := pq.read_metadata(parquet).num_rows):
-                    raise KenpinError(f"BigQuery took {loaded:,} of {sent:,} rows for {relation}.")
+            loaded = self.jobs.load(folder / "rows.parquet", table)
+            sent = pq.read_metadata(parquet).num_rows
+            self._refuse_expired_rows(staged, table, lambda: sent)
+            if loaded != sent:
+                problem = f"BigQuery took {loaded:,} of {sent:,} rows for {relation}."
+                raise KenpinError(problem, fix="Run it again.")
         if is_ready:
             return staged
+        # A load job checks no conversion, so a query gives the rows their types.
+        typed = staging.beside(staged, "typed")
         try:
-            converted = staging.new_staging(relation)
-            self._create(converted, wanted, relation)
-            with staging.dropped_on_failure(self, converted):
-                self._insert(converted, self.render(staged), schema.columns_of(fields))
-            return converted
+            with staging.dropped_on_failure(self, typed):
+                self._fill(typed, self._new_table(typed, wanted, relation), staged)
+            return typed
         finally:
             self.drop(staged)
 
@@ -68,17 +73,22 @@ class BigQueryWarehouse(BigQuerySession):
         self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
     ) -> None:
         staging.staged_columns(self, staged, relation)
-        existing, job_id = self.table(relation), new_job_id()
-        try:
-            if existing is None or mode == "replace":
-                fields, move = self._swap(staged, relation, existing)
-            else:
-                fields, move = self._add(staged, relation, existing, key if mode == "merge" else ())
+        existing = self.table(relation)
+
+        def announce_and_move(job_id: str) -> str:
             receipts.announce(self, relation, job_id, receipt)
             try:
                 move(job_id)
             except ConnectionLostError as error:
                 raise staging.unknown_outcome(relation, error.problem) from error
+            return job_id
+
+        try:
+            if existing is None or mode == "replace":
+                fields, move = self._swap(staged, relation, existing)
+            else:
+                fields, move = self._add(staged, relation, existing, key if mode == "merge" else ())
+            job_id = with_new_ids(announce_and_move)
             try:
                 self._finish(relation, existing, fields, job_id)
             except KenpinError as error:
@@ -109,21 +119,19 @@ class BigQueryWarehouse(BigQuerySession):
         if table is None:
             raise KenpinError(f"{source} cannot be copied, because it does not exist.")
         self._prepare_dataset(target, table.location)
-        self.jobs.copy(table, self.reference(target), "WRITE_TRUNCATE", new_job_id())
+        # A copy job changes neither the partitions nor the clustering of a table that exists.
+        old = self.table(target)
+        if old and _build_of(old) != _build_of(table):
+            self.drop(target)
+        with_new_ids(partial(self.jobs.copy, table, self.reference(target), "WRITE_TRUNCATE"))
 
     def _prepare_dataset(self, relation: Relation, location: str | None = None) -> None:
-        """Make a table's dataset if need be, and clear what a killed run staged for it."""
         table = self.reference(relation)
-        dataset = bigquery.Dataset(bigquery.DatasetReference(table.project, table.dataset_id))
-        if location:
-            dataset.location = location
-        with explained():
-            if not self.has_schema(dataset.dataset_id, dataset.project):
-                self.client.create_dataset(dataset, exists_ok=True, retry=self.jobs.retry)
-            names = [t.table_id for t in self.client.list_tables(dataset, retry=self.jobs.retry)]
-        for name in names:
-            if name.startswith(staging.staging_prefix(relation)):
-                self.drop(replace(relation, name=name))
+        if not self.has_schema(table.dataset_id, table.project):
+            dataset = bigquery.Dataset(bigquery.DatasetReference(table.project, table.dataset_id))
+            if location:
+                dataset.location = location
+            self.create_dataset(dataset)
 
     def _wanted_fields(
         self,
@@ -132,7 +140,7 @@ class BigQueryWarehouse(BigQuerySession):
         existing: bigquery.Table | None,
     ) -> list[bigquery.SchemaField]:
         """Give each column the layout's type, and whatever the table's column has besides."""
-        declared = staging.declared_types(relation, [field.name for field in fields])
+        declared = fitting.declared_types(relation, [field.name for field in fields])
         old = {self.fold(field.name): field for field in (existing.schema if existing else [])}
         wanted = []
         for field in fields:
@@ -140,12 +148,15 @@ class BigQueryWarehouse(BigQuerySession):
             if field.name in declared:
                 is_required = "NOT NULL" in relation.layout.column_types[field.name].upper()
                 field = schema.declared_field(field, declared[field.name], is_required)
-            elif kept and schema.can_stand_for(kept, field):
-                field = kept
+                fits = kept and schema.shape_of([kept]) == schema.shape_of([field])
+            else:
+                fits = kept and schema.can_stand_for(kept, field)
+            if kept:
+                field = kept if fits else schema.with_description_of(kept, field)
             wanted.append(field)
         return wanted
 
-    def _create(
+    def _new_table(
         self, staged: Relation, fields: list[bigquery.SchemaField], like: Relation | None
     ) -> bigquery.Table:
         """Make a staging table. A copy job needs it partitioned and clustered like its target."""
@@ -156,20 +167,36 @@ class BigQueryWarehouse(BigQuerySession):
         with explained():
             return self.client.create_table(table, exists_ok=True, retry=self.jobs.retry)
 
-    def _insert(self, into: Relation, rows: str, columns: list[Column]) -> None:
-        """Add rows to a staging table, converting each value exactly."""
-        types = {self.fold(column.name): column.sql_type for column in self.columns(into) or []}
+    def _fill(self, staged: Relation, table: bigquery.Table, source: Relation) -> None:
+        """Put another table's rows in a staging table, converting each value exactly."""
+        rows, columns = self.scan(source), self.columns(source) or []
+        types = {self.fold(each.name): each.sql_type for each in schema.columns_of(table.schema)}
         values = []
         for column in columns:
             name, sql_type = self.quote(column.name), types[self.fold(column.name)]
             value, changed = schema.conversion(name, column.sql_type, sql_type)
             if changed:
-                staging.refuse_changed_values(self, rows, column, sql_type, changed)
+                fitting.refuse_changed_values(self, rows, column, sql_type, changed)
             values.append(value)
         names = ", ".join(self.quote(column.name) for column in columns)
         self.execute(
-            f"insert into {self.render(into)} ({names}) select {', '.join(values)} from {rows} as t"
+            f"insert into {self.render(staged)} ({names}) "
+            f"select {', '.join(values)} from {rows} as kenpin__rows"
         )
+        self._refuse_expired_rows(staged, table, lambda: self.count(source))
+
+    def _refuse_expired_rows(
+        self, staged: Relation, table: bigquery.Table, count_sent: Callable[[], int]
+    ) -> None:
+        """A dataset can give new tables' partitions an age, past which rows vanish as they land."""
+        age = table.time_partitioning and table.time_partitioning.expiration_ms
+        if age and (lost := count_sent() - self.count(staged)):
+            raise DataError(
+                f"partitions in {table.dataset_id} expire after {age / 86_400_000:g} days, so "
+                f"BigQuery would drop {lost:,} of the rows at once.",
+                fix="Nothing was written. Remove the dataset's default partition expiration, "
+                "or leave out the older rows.",
+            )
 
     def _swap(
         self, staged: Relation, relation: Relation, existing: bigquery.Table | None
@@ -177,19 +204,46 @@ class BigQueryWarehouse(BigQuerySession):
         """Plan to make the staged rows the table's only ones."""
         table = self.table(staged)
         assert table
-        if existing is None or _shape(existing) == _shape(table):
-            how = "TRUNCATE" if existing else "EMPTY"
-            return table.schema, lambda job_id: self._copy(table, relation, how, job_id)
-        if any(field.policy_tags and field.policy_tags.names for field in existing.schema):
+        is_reshaped = existing and schema.shape_of(existing.schema) != schema.shape_of(table.schema)
+        if existing:
+            self._refuse_if_rows_are_guarded(relation, existing)
+        if existing and is_reshaped and schema.has_policies(existing.schema):
             raise KenpinError(
                 f"new columns or types for {relation} would cost it its policy tags.",
-                fix="Nothing was written. Change the table's columns yourself, then run it again.",
+                fix=_CHANGE_IT_YOURSELF,
             )
-        sql = (
-            f"create or replace table {self.render(relation)} {layout.clauses(table)} "
-            f"as select * from {self.render(staged)}"
-        )
-        return table.schema, lambda job_id: self.jobs.query(sql, self.progress.log, job_id)
+        # A new table may take its source's expiry.
+        self.remove_expiry(table)
+
+        def move(job_id: str) -> None:
+            # BigQuery's copy job brings the new columns with it; an emulator's cannot.
+            if is_reshaped and self.endpoint.startswith("http://"):
+                self.execute(f"drop table if exists {self.render(relation)}")
+            how = "WRITE_TRUNCATE" if existing else "WRITE_EMPTY"
+            self.jobs.copy(table, self.reference(relation), how, job_id)
+
+        return table.schema, move
+
+    def _refuse_if_rows_are_guarded(self, relation: Relation, table: bigquery.Table) -> None:
+        """Overwriting a table ends its row access policies, and so shows every row to all."""
+        path = f"{table.path}/rowAccessPolicies"
+        try:
+            with explained():
+                found = self.client._call_api(self.jobs.retry, method="GET", path=path)
+        except QueryError as error:
+            if not isinstance(error.__cause__, Forbidden):
+                raise
+            self.progress.log(
+                f"Not checked: whether {relation} has row access policies, which this load would "
+                "end. That takes the right bigquery.rowAccessPolicies.list."
+            )
+            return
+        if found.get("rowAccessPolicies"):
+            raise KenpinError(
+                f"overwriting {relation} would end its row access policies.",
+                fix="Nothing was written. Append or merge with the table's own types, "
+                "or load another table and fill this one from there.",
+            )
 
     def _add(
         self, staged: Relation, relation: Relation, existing: bigquery.Table, key: Sequence[str]
@@ -197,8 +251,10 @@ class BigQueryWarehouse(BigQuerySession):
         """Plan to append or merge."""
         table = self.table(staged)
         assert table
-        if not key and _shape(existing) == _shape(table):
-            return existing.schema, lambda job_id: self._copy(table, relation, "APPEND", job_id)
+        if not key and schema.shape_of(existing.schema) == schema.shape_of(table.schema):
+            return existing.schema, partial(
+                self.jobs.copy, table, existing.reference, "WRITE_APPEND"
+            )
         old, new = schema.columns_of(existing.schema), schema.columns_of(table.schema)
         merged = {self.fold(field.name): field for field in existing.schema}
         was = {self.fold(column.name): column.sql_type for column in old}
@@ -209,10 +265,14 @@ class BigQueryWarehouse(BigQuerySession):
         }
         fields = list((merged | changing).values())
         if changing.keys() & was.keys():
+            if existing.time_partitioning and not existing.time_partitioning.field:
+                raise KenpinError(
+                    f"a new type for {relation} would move all its rows into today's partition.",
+                    fix=_CHANGE_IT_YOURSELF,
+                )
             # BigQuery changes few types in place, so the whole table is built beside it.
             rebuilt = staging.beside(staged)
-            self._create(rebuilt, fields, relation)
-            self._insert(rebuilt, self.scan(relation), old)
+            self._fill(rebuilt, self._new_table(rebuilt, fields, relation), relation)
             self.execute(self._adding(rebuilt, staged, key))
             return self._swap(rebuilt, relation, existing)
         for column in new:
@@ -222,32 +282,26 @@ class BigQueryWarehouse(BigQuerySession):
                     f"add column if not exists {self.quote(column.name)} {column.sql_type}"
                 )
         sql = self._adding(relation, staged, key)
-        return fields, lambda job_id: self.jobs.query(sql, self.progress.log, job_id)
+        return fields, partial(self.jobs.query, sql, self.progress.log)
 
     def _adding(self, into: Relation, staged: Relation, key: Sequence[str]) -> str:
         """Return the one statement that appends or merges the staged rows."""
         table, rows, columns = self.render(into), self.render(staged), self.columns(staged) or []
         if not key:
-            return staging.insert_statements(self, table, rows, columns, ())[0]
+            return fitting.insert_statements(self, table, rows, columns, ())[0]
         names, keys = [self.quote(c.name) for c in columns], [self.quote(name) for name in key]
-        conditions = [f"t.{name} = s.{name}" for name in keys]
-        if (target := self.table(into)) and (partitions := self.every_partition(target)):
+        # BigQuery takes a name for a table's before a column's, so no column may have these.
+        old, new = "kenpin__old", "kenpin__new"
+        conditions = [f"{old}.{name} = {new}.{name}" for name in keys]
+        if (target := self.table(into)) and (partitions := self.every_partition(target, old)):
             conditions.append(partitions)
-        values = ", ".join(f"{name} = s.{name}" for name in names if name not in keys)
+        values = ", ".join(f"{name} = {new}.{name}" for name in names if name not in keys)
         return (
-            f"merge into {table} as t using {rows} as s on {' and '.join(conditions)} "
+            f"merge into {table} as {old} using {rows} as {new} on {' and '.join(conditions)} "
             + (f"when matched then update set {values} " if values else "")
             + f"when not matched then insert ({', '.join(names)}) "
-            f"values ({', '.join(f's.{name}' for name in names)})"
+            f"values ({', '.join(f'{new}.{name}' for name in names)})"
         )
-
-    def _copy(self, table: bigquery.Table, relation: Relation, how: str, job_id: str) -> None:
-        # A copy may take its source's expiry.
-        if table.expires and how != "APPEND":
-            table.expires = None
-            with suppress(KenpinError), explained():
-                self.client.update_table(table, ["expires"], retry=self.jobs.retry)
-        self.jobs.copy(table, self.reference(relation), f"WRITE_{how}", job_id)
 
     def _finish(
         self,
@@ -257,36 +311,18 @@ class BigQueryWarehouse(BigQuerySession):
         job_id: str,
     ) -> None:
         """Label the table with its receipt, and set what no job sets."""
-        table, asked = self.table(relation), relation.layout
+        table = self.table(relation)
         assert table
-        settings: dict[str, object] = {
-            "labels": {**(before.labels if before else {}), receipts.LABEL: job_id},
-            "description": asked.description or (before and before.description),
-            "require_partition_filter": asked.require_partition_filter
-            or bool(before and self.every_partition(before)),
-            "clustering_fields": list(asked.cluster_by),
-            "schema": schema.as_amendment(table.schema, fields),
-        }
-        earlier = before and before.time_partitioning
-        expiry = asked.partition_expiration_ms or (earlier and earlier.expiration_ms)
-        if expiry and (by_time := table.time_partitioning):
-            settings["time_partitioning"] = bigquery.TimePartitioning(
-                by_time.type_, by_time.field, expiry
-            )
-        # A new object has no etag, which another job's change would make stale.
-        patch = bigquery.Table(table.reference)
-        changed = [
-            name for name, value in settings.items() if value and value != getattr(table, name)
-        ]
-        for name in changed:
-            setattr(patch, name, settings[name])
-        with explained():
-            self.client.update_table(patch, changed, retry=self.jobs.retry)
+        settings = layout.missing_settings(table, before, relation.layout)
+        settings["labels"] = {**(before.labels if before else {}), receipts.LABEL: job_id}
+        if (amended := schema.as_amendment(table.schema, fields)) != table.schema:
+            settings["schema"] = amended
+        self.amend(table, settings)
 
 
-def _shape(table: bigquery.Table) -> list[tuple[Column, str]]:
-    modes = [field.mode for field in table.schema]
-    return list(zip(schema.columns_of(table.schema), modes, strict=True))
+def _build_of(table: bigquery.Table) -> tuple[object, ...]:
+    shape = schema.shape_of(table.schema)
+    return table.table_type, shape, layout.partitioning(table), table.clustering_fields
 
 
 def _with_room_for_numbers(stored: pa.Schema, parquet: Path) -> pa.Schema:

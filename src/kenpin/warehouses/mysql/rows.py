@@ -7,15 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pymysql.constants import FIELD_TYPE, FLAG
 
-from kenpin.warehouses.arrow import (
-    INSTANT,
-    decimal_type,
-    outside_calendar,
-    time_of_day,
-    unstorable,
-    usual_type,
-)
+from kenpin.warehouses.arrow import INSTANT, decimal_type, unstorable, usual_type
 from kenpin.warehouses.base import Column, QueryError
+from kenpin.warehouses.values import outside_calendar, time_of_day
 
 _TYPES = {
     "tinyint(1)": pa.bool_(),

@@ -8,16 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from kenpin.warehouses.arrow import (
-    INSTANT,
-    decimal_type,
-    empty_batch,
-    outside_calendar,
-    time_of_day,
-    unstorable,
-    usual_type,
-)
+from kenpin.warehouses.arrow import INSTANT, decimal_type, empty_batch, unstorable, usual_type
 from kenpin.warehouses.base import Column, QueryError
+from kenpin.warehouses.values import outside_calendar, time_of_day
 
 # Where two share an Arrow type, `stage` uses the first. jsonb would drop repeated keys.
 _TYPES = {

@@ -1,8 +1,6 @@
 """Connecting to PostgreSQL, and reading from it."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,9 +17,9 @@ from kenpin.warehouses.base import (
     QueryError,
     Relation,
     UnstorableError,
-    Warehouse,
 )
 from kenpin.warehouses.postgres import rows
+from kenpin.warehouses.server import LEAVE_OUT, RefusedValueError, ServerSession, bracketed
 
 _CONNECTION_DEFAULTS = {"application_name": "kenpin", "connect_timeout": 10, "keepalives_idle": 60}
 # What the text of a value depends on, whatever the server's or the role's defaults are.
@@ -34,11 +32,20 @@ _SESSION = {
     # Lets the server release the locks of a client that has vanished.
     "tcp_keepalives_idle": "60",
 }
+# By SQLSTATE. The server's own hints for these are about SQL that the user did not write.
+_FIXES = {
+    "42501": "Have the role granted that right. A load needs USAGE and CREATE on the schema; "
+    "SELECT, INSERT, UPDATE and DELETE on the table and on kenpin__receipts; and to own a table "
+    "whose columns it changes.",
+    "428C9": LEAVE_OUT,
+}
 
 
-class PostgresSession(Warehouse):
-    """One connection, on which threads take turns. Loading is in `PostgresWarehouse`."""
+class PostgresSession(ServerSession):
+    """Loading is in `PostgresWarehouse`."""
 
+    connection: psycopg.Connection[tuple[Any, ...]]
+    driver_error = psycopg.Error
     dialect = "postgres"
     capabilities = Capabilities("PostgreSQL", case_sensitive_columns=True)
 
@@ -50,8 +57,7 @@ class PostgresSession(Warehouse):
         self._session = _SESSION | dict(session)
         if read_only:
             self._session["default_transaction_read_only"] = "on"
-        self.lock = threading.RLock()
-        self.connect()
+        super().__init__()
 
     def connect(self) -> None:
         try:
@@ -70,22 +76,26 @@ class PostgresSession(Warehouse):
             self.close()
             raise
 
+    def is_connected(self) -> bool:
+        return not self.connection.closed
+
+    def refusal(self, error: psycopg.Error) -> QueryError:
+        said = [error.diag.message_primary or str(error), error.diag.message_detail]
+        is_about_value = isinstance(error, psycopg.DataError | psycopg.IntegrityError)
+        return (RefusedValueError if is_about_value else QueryError)(
+            "PostgreSQL: " + "\n".join(filter(None, said)),
+            fix=_FIXES.get(str(error.sqlstate), error.diag.message_hint),
+        )
+
     @property
     def identity(self) -> str:
         server = self.connection.info
         return f"postgres {server.user}@{server.host}:{server.port}/{server.dbname}"
 
-    def execute(self, sql: str) -> None:
-        with self.explained():
-            self.connection.execute(sql.encode())
-
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self.explained():
             cursor = self.connection.execute(sql.encode(), parameters or None)
             return cursor.fetchall() if cursor.description is not None else []
-
-    def query(self, sql: str) -> pa.Table:
-        return pa.Table.from_batches(self.stream(sql))
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         # Through a file, so that the connection is free while the caller reads.
@@ -97,7 +107,7 @@ class PostgresSession(Warehouse):
 
     def describe(self, sql: str) -> list[Column]:
         with self.explained():
-            empty = f"select * from ({sql.rstrip().rstrip(';')}\n) as q limit 0"
+            empty = f"select * from {bracketed(sql)} as q limit 0"
             result = self.connection.execute(empty.encode()).pgresult
             assert result
             numbers = range(result.nfields)
@@ -113,7 +123,13 @@ class PostgresSession(Warehouse):
     def columns(self, relation: Relation) -> list[Column] | None:
         if self.kind(relation) is None:
             return None
-        return self.describe(f"select * from {self.render(relation)}")
+        filled = self.rows(
+            "select attname from pg_attribute where attrelid = to_regclass(%s) "
+            "and (atthasdef or attidentity <> '')",
+            self.render(relation),
+        )
+        found = self.describe(f"select * from {self.render(relation)}")
+        return [replace(column, fills_itself=(column.name,) in filled) for column in found]
 
     def primary_key(self, relation: Relation) -> list[str]:
         found = self.rows(
@@ -126,7 +142,6 @@ class PostgresSession(Warehouse):
         return [name for (name,) in found]
 
     def kind(self, relation: Relation) -> str | None:
-        """Return what DROP calls a relation, or None if there is none."""
         # PostgreSQL would cut a long name, and find another table by it.
         self.check_lengths([relation.name, relation.schema or ""])
         found = self.rows(
@@ -136,6 +151,14 @@ class PostgresSession(Warehouse):
             self.render(relation),
         )
         return found[0][0] if found else None
+
+    def copy_table(self, source: Relation, target: Relation) -> None:
+        old, new = self.render(source), self.render(target)
+        self.execute(
+            f"drop table if exists {new} cascade; "
+            f"create table {new} (like {old} including indexes including constraints); "
+            f"insert into {new} select * from {old}"
+        )
 
     def qualified(self, relation: Relation) -> Relation:
         """Name the schema in which SQL would find a relation, or else make it."""
@@ -163,29 +186,9 @@ class PostgresSession(Warehouse):
         self.check_lengths([schema])
         return self.quote(schema)
 
-    def close(self) -> None:
-        with suppress(psycopg.Error):
-            self.connection.close()
-
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Hold the connection, and turn what psycopg raises into a message."""
-        try:
-            with self.lock:
-                yield
-        except psycopg.Error as error:
-            if self.connection.closed or self.connection.broken:
-                raise ConnectionLostError(
-                    f"the connection to PostgreSQL was lost: {str(error).splitlines()[0]}",
-                    fix="Run it again.",
-                ) from error
-            said = [error.diag.message_primary or str(error), error.diag.message_detail]
-            problem = "PostgreSQL: " + "\n".join(filter(None, said))
-            raise QueryError(problem, fix=error.diag.message_hint) from error
-
     def _copy_out(self, sql: str, path: Path) -> int:
         """Write a query's rows below a header line, and return the length of the longest."""
-        statement = f"copy ({sql.rstrip().rstrip(';')}\n) to stdout (format csv)".encode()
+        statement = f"copy {bracketed(sql)} to stdout (format csv)".encode()
         longest = 0
         with (
             explain_storage_errors("write the query's rows", str(path)),

@@ -1,23 +1,21 @@
 """Loading into PostgreSQL: COPY into a staging table, then one transaction."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kenpin.errors import DataError
-from kenpin.warehouses import staging
-from kenpin.warehouses.arrow import WIDEN, stored_batches
+from kenpin.errors import KenpinError
+from kenpin.warehouses import fitting, staging
 from kenpin.warehouses.base import Column, ConnectionLostError, Mode, QueryError, Relation
 from kenpin.warehouses.postgres import binary, rows
 from kenpin.warehouses.postgres.session import PostgresSession
 from kenpin.warehouses.postgres.views import views_set_aside
+from kenpin.warehouses.server import receipts_beside
+from kenpin.warehouses.values import stored_batches
 
 _COMMIT_WAIT_SECONDS = 60
 
@@ -57,14 +55,16 @@ class PostgresWarehouse(PostgresSession):
 
     def stage(self, parquet: Path, relation: Relation) -> Relation:
         schema = self.stored_schema(pq.read_schema(parquet))
-        staging.declared_types(relation, schema.names)
+        fitting.declared_types(relation, schema.names)
         if self.kind(relation) not in (None, "table"):
             raise staging.not_a_table(relation)
-        staged = staging.new_staging(self.qualified(relation))
-        self._prepare_schema(staged, staging.staging_prefix(relation))
+        relation = self.qualified(relation)
+        self._prepare_schema(relation)
+        tables = self.rows("select tablename from pg_tables where schemaname = %s", relation.schema)
+        staged = staging.begin(self, relation, [name for (name,) in tables])
         table = self.render(staged)
         columns = ", ".join(f"{self.quote(f.name)} {rows.sql_type_for(f.type)}" for f in schema)
-        with self._transaction(relation), self.explained():
+        with self.loading(relation), staging.transaction(self), self.explained():
             self.execute(f"create table {table} ({columns})")
             statement = f"copy {table} from stdin (format binary, freeze)".encode()
             chunks = binary.encode(stored_batches(parquet, schema, "PostgreSQL", rows.unfit))
@@ -80,10 +80,10 @@ class PostgresWarehouse(PostgresSession):
         self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
     ) -> None:
         relation = self.qualified(relation)
-        table, receipts = self.render(relation), self._receipts(relation)
+        table, receipts = self.render(relation), self.render(receipts_beside(relation))
         transaction = None
         try:
-            with self._transaction(relation):
+            with self.loading(relation), staging.transaction(self):
                 self.rows("select pg_advisory_xact_lock(hashtext(%s))", table)
                 if relation.layout.before_sql:
                     self.execute(relation.layout.before_sql)
@@ -105,41 +105,30 @@ class PostgresWarehouse(PostgresSession):
 
     def receipt(self, relation: Relation) -> str | None:
         relation = self.qualified(relation)
-        if self.kind(relation) is None or not self.kind(replace(relation, name=staging.RECEIPTS)):
+        if self.kind(relation) is None or not self.kind(receipts_beside(relation)):
             return None
         found = self.rows(
-            f"select receipt from {self._receipts(relation)} "
+            f"select receipt from {self.render(receipts_beside(relation))} "
             f"where relation = to_regclass({self.literal(self.render(relation))})"
         )
         return found[0][0] if found else None
 
-    def drop(self, relation: Relation) -> None:
-        # Clearing up after a lost connection needs a new one.
-        if self.connection.broken:
-            self.connect()
-        if kind := self.kind(relation):
-            self.execute(f"drop {kind} if exists {self.render(relation)}")
-
-    def _receipts(self, relation: Relation) -> str:
-        return self.render(replace(relation, name=staging.RECEIPTS))
-
-    def _prepare_schema(self, staged: Relation, leftover_prefix: str) -> None:
-        schema = self.quote(str(staged.schema))
-        with self._transaction(staged):
+    def _prepare_schema(self, relation: Relation) -> None:
+        schema, receipts = self.quote(str(relation.schema)), receipts_beside(relation)
+        with self.lock, staging.transaction(self):
             # IF NOT EXISTS races with other loads, and asks for a right that a loader may lack.
             self.rows("select pg_advisory_xact_lock(hashtext(%s))", schema)
-            if not self.rows("select 1 from pg_namespace where nspname = %s", staged.schema):
-                self.execute(f"create schema {schema}")
+            if not self.rows("select 1 from pg_namespace where nspname = %s", relation.schema):
+                try:
+                    self.execute(f"create schema {schema}")
+                except QueryError as error:
+                    error.problem = f"there is no schema {schema}. {error.problem}"
+                    error.fix = "Check its name, or have it created."
+                    raise
             self.execute(
-                f"create table if not exists {self._receipts(staged)} "
+                f"create table if not exists {self.render(receipts)} "
                 "(relation regclass primary key, receipt text not null)"
             )
-        for (name,) in self.rows(
-            "select tablename from pg_tables where schemaname = %s and starts_with(tablename, %s)",
-            staged.schema,
-            leftover_prefix,
-        ):
-            self.drop(replace(staged, name=name))
 
     def _move(self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str]) -> None:
         table, source = self.render(relation), self.render(staged)
@@ -149,38 +138,50 @@ class PostgresWarehouse(PostgresSession):
         kind = self.kind(relation)
         if kind not in (None, "table"):
             raise staging.not_a_table(relation)
-        if kind:
+        # An append needs no such lock, nor the right to update that it asks for.
+        if kind and mode != "append":
             self.execute(f"lock table {table} in share row exclusive mode")
         if kind and mode == "replace" and self._can_swap(staged, relation, new):
             self.execute(f"drop table {table}")
             kind = None
-        if kind is None and not staging.is_shaped(relation):
+        if kind is None and not fitting.is_shaped(relation):
             self.execute(f"alter table {source} rename to {self.quote(relation.name)}")
             return
         if kind is None:
-            self.execute(staging.create_statement(self, relation, new))
+            self.execute(fitting.create_statement(self, relation, new))
         elif mode == "replace":
             self._empty(relation)
         self._alter(relation, new, is_replaced=mode == "replace")
+        self._insert(staged, relation, new, key)
+        self.execute(f"drop table {source}")
+
+    def _insert(
+        self, staged: Relation, relation: Relation, new: list[Column], key: Sequence[str]
+    ) -> None:
+        table, source = self.render(relation), self.render(staged)
         kept = {column.name: column.sql_type for column in self.columns(relation) or []}
         casts = {c.name: kept[c.name] for c in new if c.sql_type != kept[c.name]}
         for column in new:
             if column.name in casts:
                 self._refuse_changes(source, column, casts[column.name])
-        typed = staging.cast_rows(self, source, new, casts)
+        typed = fitting.cast_rows(self, source, new, casts)
         if key:
             self.execute(f"analyze {source}")
         rule = relation.layout.merge_rule
-        for statement in staging.insert_statements(self, table, typed, new, key, rule):
-            self.execute(statement)
-        self.execute(f"drop table {source}")
+        statements = fitting.insert_statements(self, table, typed, new, key, rule)
+        with self.explained():
+            written = sum(self.connection.execute(sql.encode()).rowcount for sql in statements)
+        # A merge of nothing but keys has no row to update.
+        is_every_row_written = not key or len(statements) > 1
+        if is_every_row_written and written < (sent := self.count(staged)):
+            raise _overruled(f"{relation} took only {written:,} of {sent:,} rows")
 
     def _can_swap(self, staged: Relation, relation: Relation, new: list[Column]) -> bool:
         ((is_bare,),) = self.rows(_IS_BARE, self.render(relation), self.render(staged))
         if relation.layout.keep_table or not is_bare:
             return False
-        changes = staging.plan_changes(self, relation, self.columns(relation) or [], new)
-        return staging.is_shaped(relation) or not changes.converted
+        changes = fitting.plan_changes(self, relation, self.columns(relation) or [], new)
+        return fitting.is_shaped(relation) or not changes.converted
 
     def _empty(self, relation: Relation) -> None:
         """Empty a table without touching any other."""
@@ -194,25 +195,21 @@ class PostgresWarehouse(PostgresSession):
             raise staging.referred_to(relation, referring[0][0])
         ((may_truncate,),) = self.rows("select has_table_privilege(%s, 'truncate')", table)
         self.execute(f"truncate {table}" if may_truncate else f"delete from {table}")
+        if left := self.count(relation):
+            raise _overruled(f"{relation} would not give up {left:,} of its earlier rows")
 
     def _alter(self, relation: Relation, new: list[Column], is_replaced: bool) -> None:
         table, layout = self.render(relation), relation.layout
         old = self.columns(relation) or []
-        changes = staging.plan_changes(self, relation, old, new)
+        changes = fitting.plan_changes(self, relation, old, new)
         types = {was.name: column.sql_type for was, column in changes.retyped}
         for was, column in changes.retyped:
             self._refuse_changes(table, was, column.sql_type)
         dropped = []
         if is_replaced and not layout.keep_table:
-            # A column that the table fills itself, such as a serial id, was never the file's.
-            filled = self.rows(
-                "select attname from pg_attribute where attrelid = to_regclass(%s) "
-                "and (atthasdef or attidentity <> '')",
-                table,
-            )
-            dropped = [c.name for c in changes.others if (c.name,) not in filled]
+            dropped = [column.name for column in changes.others if not column.fills_itself]
             now = {column.name: column.sql_type for column in old}
-            for name, sql_type in staging.declared_types(relation, [c.name for c in new]).items():
+            for name, sql_type in fitting.declared_types(relation, [c.name for c in new]).items():
                 (wanted,) = self.describe(f"select cast(null as {sql_type})")
                 if now.get(name, wanted.sql_type) != wanted.sql_type:
                     types[name] = sql_type
@@ -232,26 +229,21 @@ class PostgresWarehouse(PostgresSession):
         name = self.quote(column.name)
         back = f"cast(cast({name} as {sql_type}) as {column.sql_type})"
         if sql_type == "jsonb":
-            # jsonb keeps the data, and by its nature not the spacing or the order of keys.
-            changed = f"cast({name} as jsonb) is null and {name} is not null"
+            # jsonb keeps neither spacing nor order, which is its nature, nor a repeated key.
+            rest = self.literal(fitting.ALL_BUT_KEY_COLONS)
+            changed = " <> ".join(
+                f"regexp_replace(cast({json} as text), {rest}, '', 'g')" for json in (name, back)
+            )
         elif sql_type == "uuid":
             changed = f"{back} <> lower({name})"
         elif column.sql_type == "json":
             changed = f"cast({back} as text) <> cast({name} as text)"
+        elif column.sql_type == "text":
+            # Some types have two spellings: inet shows 10.0.0.1, and casts to 10.0.0.1/32.
+            changed = f"{name} not in ({back}, concat(cast({name} as {sql_type})))"
         else:
             changed = None
-        staging.refuse_changed_values(self, source, column, sql_type, changed)
-
-    @contextmanager
-    def _transaction(self, relation: Relation) -> Iterator[None]:
-        try:
-            with self.lock, staging.transaction(self):
-                yield
-        except QueryError as error:
-            if isinstance(error.__cause__, psycopg.DataError | psycopg.IntegrityError):
-                problem = f"the rows do not fit {relation}. {error.problem}"
-                raise DataError(problem, fix=WIDEN) from error
-            raise
+        fitting.refuse_changed_values(self, source, column, sql_type, changed)
 
     def _was_committed(self, transaction: int, relation: Relation) -> bool:
         """Ask the server what became of a commit whose answer was lost."""
@@ -266,3 +258,10 @@ class PostgresWarehouse(PostgresSession):
         except QueryError as error:
             raise staging.unknown_outcome(relation, error.problem) from error
         raise staging.unknown_outcome(relation, "the server has not finished it yet.")
+
+
+def _overruled(what: str) -> KenpinError:
+    return KenpinError(
+        f"{what}: a trigger, a rule or a row security policy of the table stands in the way.",
+        fix="Nothing was written. Load as a role that it does not bind, or into another table.",
+    )

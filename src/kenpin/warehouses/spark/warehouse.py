@@ -19,23 +19,11 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from kenpin.errors import KenpinError
 from kenpin.storage import scratch_folder
-from kenpin.warehouses import staging
-from kenpin.warehouses.arrow import (
-    empty_batch,
-    is_list,
-    unstorable,
-    usual_type,
-    write_stored,
-)
-from kenpin.warehouses.base import (
-    Capabilities,
-    Column,
-    Mode,
-    QueryError,
-    Relation,
-    Warehouse,
-)
+from kenpin.warehouses import fitting, staging
+from kenpin.warehouses.arrow import empty_batch, is_list, unstorable, usual_type
+from kenpin.warehouses.base import Capabilities, Column, Mode, QueryError, Relation, Warehouse
 from kenpin.warehouses.spark.types import arrow_type_of, sql_type_of
+from kenpin.warehouses.values import write_stored
 
 _RECEIPT_PROPERTY = "kenpin.receipt."
 # A Hive metastore may keep only 4,000 characters of a property, and only Latin-1.
@@ -102,6 +90,11 @@ class SparkWarehouse(Warehouse):
     def schemas(self, prefix: str = "") -> list[str]:
         return sorted(name for (name,) in self._rows("show schemas") if name.startswith(prefix))
 
+    def copy_table(self, source: Relation, target: Relation) -> None:
+        self.drop(target)
+        self.execute(f"create table {self.render(target)} like {self.render(source)}")
+        self.execute(f"insert into {self.render(target)} select * from {self.render(source)}")
+
     def stored_type(self, arrow_type: pa.DataType) -> pa.DataType:
         usual = usual_type(arrow_type)
         if pa.types.is_map(usual):
@@ -124,10 +117,8 @@ class SparkWarehouse(Warehouse):
         self._refuse_unless_plain(relation)
         home = self._render_schema(relation.schema or self._schema, relation.database)
         self.execute(f"create schema if not exists {home}")
-        pattern = f"{staging.staging_prefix(relation)}*"
-        for _, name, _ in self._rows(f"show tables in {home} like '{pattern}'"):
-            self.drop(replace(relation, name=name))
-        staged = staging.new_staging(relation)
+        tables = self._rows(f"show tables in {home}")
+        staged = staging.begin(self, relation, [name for _, name, _ in tables])
         types = [sql_type_of(from_arrow_type(t, prefer_timestamp_ntz=True)) for t in stored.types]
         columns = ", ".join(
             f"{self.quote(n)} {t}" for n, t in zip(stored.names, types, strict=True)
@@ -265,15 +256,15 @@ class SparkWarehouse(Warehouse):
     ) -> str:
         """Return a SELECT of the table as it will be."""
         table, rows, old = self.render(relation), self.render(staged), self.columns(relation) or []
-        changes = staging.plan_changes(self, relation, old, new)
+        changes = fitting.plan_changes(self, relation, old, new)
         for was, column in changes.retyped:
             name = self.quote(was.name)
             back = f"try_cast(try_cast({name} as {column.sql_type}) as {was.sql_type})"
-            staging.refuse_changed_values(
+            fitting.refuse_changed_values(
                 self, table, was, column.sql_type, f"not ({back} <=> {name})"
             )
         types = {was.name: column.sql_type for was, column in changes.retyped}
-        earlier = staging.cast_rows(self, table, old, types)
+        earlier = fitting.cast_rows(self, table, old, types)
         same_key = " and ".join(f"t.{self.quote(n)} = s.{self.quote(n)}" for n in key)
         kept, added = [], []
         for column in [*old, *changes.added]:

@@ -8,27 +8,28 @@ from typing import Any, NoReturn, TypeVar
 
 import pyarrow as pa
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
 from kenpin.errors import KenpinError
 from kenpin.sql.literals import literal_sql
+from kenpin.sql.types import Kind, kind_of, parse_type
 from kenpin.warehouses import Capabilities, Column, QueryError, Relation, Warehouse
 
 Result = TypeVar("Result")
 
-# Only a type's family is known here, which is what the audit asks.
-_FAMILIES = (
-    (exp.DataType.TEXT_TYPES, pa.string()),
-    (exp.DataType.INTEGER_TYPES, pa.int64()),
-    (exp.DataType.FLOAT_TYPES, pa.float64()),
-    (exp.DataType.REAL_TYPES, pa.decimal128(38, 9)),
-    ({exp.DType.BOOLEAN}, pa.bool_()),
-    ({exp.DType.DATE, exp.DType.DATE32}, pa.date32()),
-    ({exp.DType.TIME, exp.DType.TIMETZ}, pa.time64("us")),
-    ({exp.DType.TIMESTAMPTZ, exp.DType.TIMESTAMPLTZ}, pa.timestamp("us", "UTC")),
-    (exp.DataType.TEMPORAL_TYPES, pa.timestamp("us")),
-    ({exp.DType.JSON, exp.DType.JSONB, exp.DType.VARIANT}, pa.json_()),
-)
+# Only a type's kind is known here, which is what the audit asks.
+_ARROW_TYPES: dict[Kind, pa.DataType] = {
+    "boolean": pa.bool_(),
+    "integer": pa.int64(),
+    "decimal": pa.decimal128(38, 9),
+    "float": pa.float64(),
+    "double": pa.float64(),
+    "date": pa.date32(),
+    "time": pa.time64("us"),
+    "timetz": pa.time64("us"),
+    "datetime": pa.timestamp("us"),
+    "instant": pa.timestamp("us", "UTC"),
+    "json": pa.json_(),
+}
 
 
 class AdapterWarehouse(Warehouse):
@@ -100,13 +101,10 @@ class AdapterWarehouse(Warehouse):
 
     def _column(self, column: Any) -> Column:
         sql_type = str(column.dtype)
-        try:
-            kind = exp.DataType.build(sql_type, dialect=self.dialect, udt=True).this
-        except SqlglotError:
-            kind = None
+        parsed = parse_type(sql_type, self.dialect)
+        kind = "json" if parsed.is_type(exp.DType.VARIANT) else kind_of(parsed)
         # A type that is not known may be text, so the audit must look at it.
-        family = next((arrow for kinds, arrow in _FAMILIES if kind in kinds), pa.string())
-        return Column(column.name, sql_type, family)
+        return Column(column.name, sql_type, _ARROW_TYPES.get(kind, pa.string()))
 
     def _call(self, action: Callable[[Any], Result]) -> Result:
         def connected() -> Result:

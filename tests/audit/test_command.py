@@ -82,14 +82,22 @@ def test_an_insert_that_would_round_is_found_and_held_back(shop, kenpin):
     for command in ("audit", "build"):
         run = kenpin(command, model(), "--format=json")
         assert (run.code, kinds(run)) == (1, [("log", "qty", "altered", 1)])
-        assert run.json["notes"] == [
-            "Not checked for null onsets: 1 model has no rows with an evident date (log)."
-        ] * (command == "audit")
     assert run.json["findings"][0]["expression"] == "DECIMAL(2,1) inserted into INTEGER"
     assert kenpin("audit", shop.flag, "--full-refresh").code == 0
     mended = kenpin("build", model("on_schema_change='sync_all_columns'"))
     assert (mended.code, shop.rows("select qty::double from log order by 1")) == (0, [(1,), (1.5,)])
-    assert "Not checked for null onsets: 1 model" in mended.stdout
+
+
+def test_models_with_no_date_are_counted_in_one_note_and_fail_nothing(shop, kenpin):
+    shop.write({f"models/{name}.sql": "select 1 as id, 2 as n" for name in "abcd"})
+    shop.write({"models/dated.sql": "select date '2023-07-13' as day, 2 as n"})
+    for command in ("build", "audit"):
+        run = kenpin(command, shop.flag, "--warn-error", "--format=json")
+        assert (run.code, run.json["findings"]) == (0, [])
+        assert run.json["notes"] == [
+            "Not checked for null onsets: 4 models with no evident date column, or no rows yet "
+            "(a, b, c, ...)."
+        ]
 
 
 def test_what_cannot_be_audited_is_listed(shop, kenpin):

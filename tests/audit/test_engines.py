@@ -1,5 +1,6 @@
 """The audit's cases on the other engines, and BigQuery's values on zetasql."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -78,6 +79,9 @@ def test_an_insert_casts_each_value_to_the_type_of_its_column(engine):
         sql = sql.replace("float8", "double") if engine.name == "spark" else sql
         model = AuditedModel("m", sql, relation=table, keeps_column_types=True)
         assert brief(audit_model(model, engine.warehouse)) == finds, sql
+    contract = {"n": "decimal(9, 2)", "price": "decimal(9, 2)"}
+    model = replace(model, sql="select 1.5 as n, 1.005 as price", contract_types=contract)
+    assert brief(audit_model(model, engine.warehouse)) == ["n altered 1"]
 
 
 @pytest.mark.engines("postgres", "bigquery", "spark")

@@ -26,8 +26,9 @@ def fix_for(kind: Kind, site: Site) -> str:
         )
     if not site.conversion.is_written:
         return (
-            "The table keeps the types of its first build. Rebuild it with --full-refresh, set "
-            "`on_schema_change: sync_all_columns`, or cast in the model if the change is meant."
+            "The table keeps the types of its first build. Alter the column, or cast in the model "
+            "if the change is meant. In an incremental model, `on_schema_change: sync_all_columns` "
+            "or --full-refresh changes it too."
         )
     target = kind_of(site.node.to) if isinstance(site.node, exp.Cast) else "decimal"
     if target in ("float", "double"):

@@ -70,8 +70,8 @@ def plans_for(
     query = _tagged_query(model, warehouse.dialect)
     if swaps:
         query = swap_relations(query, {k: _given(v) for k, v in swaps.items()}, warehouse.dialect)
-    if model.relation and _is_cast_on_insert(model, warehouse.dialect):
-        query = as_inserted(query, model.relation, warehouse)
+    if _is_cast_on_insert(model, warehouse.dialect):
+        query = as_inserted(query, model, warehouse)
     waiting: list[exp.Expr] = [query]
     while waiting:
         if _converts(part := waiting.pop()):

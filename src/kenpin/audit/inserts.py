@@ -3,19 +3,21 @@
 from sqlglot import exp
 
 from kenpin.audit.conversions import Conversion
+from kenpin.audit.model import AuditedModel
 from kenpin.audit.tree import aliased, fill
 from kenpin.sql.parse import to_sql
 from kenpin.sql.types import MOMENTS, NUMBERS, kind_of, limit_of, parse_type
-from kenpin.warehouses.base import Relation, Warehouse
+from kenpin.warehouses.base import Warehouse
 
 # These round or cut an inserted value to fit. BigQuery refuses a value of a wider type.
 CASTING_DIALECTS = ("duckdb", "postgres", "spark")
 
 
-def as_inserted(query: exp.Query, table: Relation, warehouse: Warehouse) -> exp.Query:
+def as_inserted(query: exp.Query, model: AuditedModel, warehouse: Warehouse) -> exp.Query:
     """Return the query with a tagged cast of each output whose column has another type."""
     dialect = warehouse.dialect
-    stored = {warehouse.fold(column.name): column for column in warehouse.columns(table) or []}
+    columns = warehouse.columns(model.relation) if model.relation else None
+    stored = {warehouse.fold(column.name): column for column in columns or []}
     if not stored:
         return query
     outputs = []
@@ -23,7 +25,11 @@ def as_inserted(query: exp.Query, table: Relation, warehouse: Warehouse) -> exp.
         value: exp.Expr = exp.column(new.name, "kenpin_new", quoted=True)
         old = stored.get(warehouse.fold(new.name), new)
         given, kept = parse_type(new.sql_type, dialect), parse_type(old.sql_type, dialect)
-        if _may_change(given, kept):
+        # A contract's type is the author's own choice, as that of a cast between numbers is.
+        chosen = model.contract_types.get(new.name.lower())
+        if _may_change(given, kept) and not (
+            chosen and _is_alike(parse_type(chosen, dialect), kept)
+        ):
             # The value goes by way of text, to be judged as text is; not every INT takes '1.5'.
             target = exp.DataType.build("DECIMAL(38, 0)") if kind_of(kept) == "integer" else kept
             value = exp.Cast(this=fill("CAST(:value AS TEXT)", value=value), to=target)
@@ -35,10 +41,12 @@ def as_inserted(query: exp.Query, table: Relation, warehouse: Warehouse) -> exp.
     return exp.select(*outputs).from_(aliased(query, "kenpin_new"), copy=False)
 
 
+def _is_alike(one: exp.DataType, other: exp.DataType) -> bool:
+    return (kind_of(one), limit_of(one)) == (kind_of(other), limit_of(other))
+
+
 def _may_change(given: exp.DataType, kept: exp.DataType) -> bool:
-    if (kind_of(given), limit_of(given)) == (kind_of(kept), limit_of(kept)):
-        return False
-    return any(
+    return not _is_alike(given, kept) and any(
         kind_of(kept) in family and kind_of(given) in (*family, "text")
         for family in (NUMBERS, MOMENTS)
     )

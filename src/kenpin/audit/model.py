@@ -25,6 +25,8 @@ class AuditedModel:
     yaml_name: str | None = None
     # Whether its rows go into the columns that `relation` already has.
     keeps_column_types: bool = False
+    # By column, in lower case.
+    contract_types: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def dated_by(self) -> str | None:
@@ -68,6 +70,7 @@ def audited_model(node: Node, full_refresh: bool = False) -> AuditedModel:
         yaml_file=node.yaml_path,
         yaml_name=node.name,
         keeps_column_types=_keeps_column_types(node, full_refresh),
+        contract_types=_contract_types(node),
     )
 
 
@@ -77,9 +80,13 @@ def _keeps_column_types(node: Node, full_refresh: bool) -> bool:
     forced = node.config.get("full_refresh")
     is_rebuilt = full_refresh if forced is None else forced
     is_retyped = node.config.get("on_schema_change") == "sync_all_columns"
-    # A contract's types are the author's own choice, as a cast's are.
-    has_contract = (node.config.get("contract") or {}).get("enforced")
-    return not (is_rebuilt or is_retyped or has_contract)
+    return not (is_rebuilt or is_retyped)
+
+
+def _contract_types(node: Node) -> dict[str, str]:
+    if not (node.config.get("contract") or {}).get("enforced"):
+        return {}
+    return {name.lower(): column.get("data_type") or "" for name, column in node.columns.items()}
 
 
 def _meta(column: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -82,8 +82,10 @@ def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding]
 def undated_note(models: Collection[str]) -> str:
     """Return the one line that counts the models for which `find_null_onsets` gave None."""
     named = ", ".join(sorted(models)[:_NAMED]) + (", ..." if len(models) > _NAMED else "")
-    counted = "1 model has" if len(models) == 1 else f"{len(models):,} models have"
-    return f"Not checked for null onsets: {counted} no rows with an evident date ({named})."
+    return (
+        f"Not checked for null onsets: {len(models):,} model{'s' * (len(models) > 1)} "
+        f"with no evident date column, or no rows yet ({named})."
+    )
 
 
 def onsets(history: dict[str, list[Day]]) -> dict[str, int]:

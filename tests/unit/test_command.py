@@ -252,16 +252,16 @@ def test_what_postgres_settings_decide_is_not_guessed(kenpin, shop):
 
 def test_the_warehouse_runs_in_its_own_time_zone(kenpin, shop, postgres, monkeypatch):
     monkeypatch.setenv("PGTZ", "Asia/Tokyo")
-    wanted = {"rows": [{"day": "2024-01-02", "seen": "2024-01-02 05:00:00", "years": 1}]}
+    wanted = {"rows": [{"day": "2024-01-02", "seen": "2024-01-02 05:00:00", "bucket": 1}]}
     shop.target(**postgres.target).write(
         {
             "models/day.sql": "select seen, seen::date as day, "
-            "extract(year from age(seen, '2023-01-01')) as years "
+            "width_bucket(1, 0, 9, 3) as bucket "
             "from (select timestamptz '2024-01-01 20:00:00+00' as seen) as events",
             "models/tests.yml": {"unit_tests": [unit_test("zone", "day", {}, wanted)]},
         }
     )
-    assert "PostgreSQL's AGE" in kenpin("test", shop.flag).stdout
+    assert "PostgreSQL's WIDTH_BUCKET" in kenpin("test", shop.flag).stdout
     assert kenpin("test", shop.flag, "--on-warehouse").code == 0
 
 
@@ -298,3 +298,29 @@ def test_files_as_windows_saves_them(kenpin, project):
         text = (project.root / name).read_text().replace("\n", "\r\n")
         project.write({name: text.encode("utf-8-sig")})
     assert kenpin("test", project.flag).code == 0
+
+
+def test_postgres_columns_of_jsonb_and_of_a_fixed_length(kenpin, shop):
+    pytest.importorskip("dbt.adapters.postgres")
+    types = {"prefs": "jsonb", "region": "char(2)"}
+    table = {"name": "members", "columns": [{"name": n, "data_type": t} for n, t in types.items()]}
+
+    def case(name, row, wanted):
+        given = {"source('raw', 'members')": {"rows": [row]}}
+        return unit_test(name, "mail", given, {"rows": [wanted]})
+
+    tests = [
+        case("jsonb", {"prefs": '{"mail":{"on":1,"a":2}}'}, {"mail": '{"a": 2, "on": 1}'}),
+        case("full", {"region": "13"}, {"region": "13"}),
+        case("short", {"region": "1"}, {"region": "1"}),
+    ]
+    source = {"name": "raw", "tables": [table]}
+    shop.write(
+        {
+            "models/mail.sql": "select prefs ->> 'mail' as mail, region "
+            "from {{ source('raw', 'members') }}",
+            "models/tests.yml": {"sources": [source], "unit_tests": tests},
+        }
+    )
+    run = kenpin("test", shop.flag, "--adapter=postgres", "--format=json")
+    assert statuses(run) == {"jsonb": "pass", "full": "pass", "short": "error"}

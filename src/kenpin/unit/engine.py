@@ -50,6 +50,11 @@ class Engine(ABC):
     @abstractmethod
     def literal(self, text: str) -> str: ...
 
+    def json_literal(self, text: str, to: SqlType) -> str:
+        if self.dialect == "bigquery":
+            return f"parse_json({self.literal(text)})"
+        return f"cast({self.literal(text)} as {to.sql})"
+
     @abstractmethod
     def isolated(self) -> AbstractContextManager[None]:
         """Forget, at the end, the relations that were defined inside."""

@@ -173,8 +173,13 @@ def _cell(engine: Engine, value: Any, to: SqlType | None) -> str:
         return "null"
     if value is None:
         return f"cast(null as {to.sql})"
-    if to.kind == "json" and engine.dialect == "bigquery":
-        return f"parse_json({engine.literal(value)})"
+    if to.kind == "padded" and len(str(value).rstrip(" ")) != to.limit:
+        raise KenpinError(
+            f"{shown(value)} is shorter than {to.declared}, and kenpin does not pad it offline.",
+            fix="Give a value of the full length, or run this test with --on-warehouse.",
+        )
+    if to.kind == "json":
+        return engine.json_literal(value, to)
     return f"cast({_uncast(engine, value, to)} as {to.sql})"
 
 

@@ -14,7 +14,8 @@ class SqlType:
     # As the engine spells it.
     sql: str
     # An untranslated type is the warehouse's, with no exact match offline. It can only be NULL.
-    kind: Kind | Literal["untranslated"]
+    # A padded one, such as char(2), is like text only for a value that fills it.
+    kind: Kind | Literal["untranslated", "padded"]
     # The most decimal places, digits of a second, or characters.
     limit: int | None = None
     # A struct's fields; or, with no names, an array's element or a map's key and value.

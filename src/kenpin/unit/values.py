@@ -263,6 +263,7 @@ _FITTERS: dict[str, Callable[[object, SqlType, tzinfo], object]] = {
     "float": _float,
     "double": _float,
     "text": _text,
+    "padded": _text,
     "date": _date,
     "time": _time,
     "datetime": _datetime,

@@ -100,8 +100,9 @@ def test_a_refusal_names_its_cause(engines, sql, named):
 @pytest.mark.parametrize(
     ("sql", "value"),
     [
-        # Google's engine, as packaged, lacks these three; their values follow its reference.
+        # Google's engine, as packaged, lacks the first four; their values follow its reference.
         ("select normalize('ｶﾞ１', nfkc)", '"ガ1"'),
+        ("select contains_substr('ＶＩＰ,x', 'vip')", "true"),
         ("select parse_date('%F', '2024-01-02')", 'DATE "2024-01-02"'),
         ("select max_by(a, n) from (select 2 as n, 7 as a union all select 1, 9)", "7"),
         ("select date_trunc(d, month) from (select null as d)", "NULL"),

@@ -13,6 +13,8 @@ Number = int | Decimal | float
 
 # One type stands for every decimal, as DuckDB drops digits where two wide ones meet.
 WIDE_DECIMAL, WIDE_PLACES = "DECIMAL(38,20)", 20
+# As far as an inexact result is the same on every engine.
+SURE_DIGITS = 15
 DECIMAL_TEXT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -81,3 +83,7 @@ def read_decimal(text: str) -> Decimal:
 
 def places_of(number: Number) -> int:
     return len(plain(Decimal(number)).partition(".")[2])
+
+
+def is_long(number: Decimal) -> bool:
+    return len(plain(number).replace(".", "").strip("-0")) > SURE_DIGITS

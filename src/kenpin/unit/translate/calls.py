@@ -3,13 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 
 from kenpin.errors import KenpinError
 from kenpin.sql.parse import parse_query
+
+_AROUND_A_CALL = (
+    exp.Window,
+    exp.Filter,
+    exp.WithinGroup,
+    exp.IgnoreNulls,
+    exp.RespectNulls,
+    exp.SafeFunc,
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class Call:
     safe: bool = False
     distinct: bool = False
     ignore_nulls: bool = False
+    respect_nulls: bool = False
     order: str = ""
     limit: str = ""
     conditions: Sequence[str] = ()
@@ -35,6 +45,67 @@ class Call:
     def without_nulls(self, argument: str) -> "Call":
         conditions = (*self.conditions, f"({argument}) is not null")
         return replace(self, ignore_nulls=False, conditions=conditions)
+
+
+class _Writer(Protocol):
+    dialect: ClassVar[str]
+
+    def sql(self, node: exp.Expr) -> str: ...
+
+    def as_it_stands(self, node: exp.Expr) -> str: ...
+
+    def refusal(self, what: str) -> KenpinError: ...
+
+
+def read_call(node: exp.Expr, writer: _Writer) -> Call | None:
+    """Read a call from the outermost of its nodes. None is for what only looks like one."""
+    wrappers: list[exp.Expr] = []
+    while isinstance(node, _AROUND_A_CALL):
+        wrappers.append(node)
+        node = node.this
+    if isinstance(node, exp.Identifier):
+        # The definition of a named window.
+        return None
+    if not isinstance(node, exp.Anonymous):
+        raise writer.refusal(f"`{node.sql(writer.dialect)[:60]}`")
+    arguments: list[exp.Expr] = []
+    for argument in node.expressions:
+        while isinstance(argument, exp.Limit | exp.Order | exp.IgnoreNulls | exp.RespectNulls):
+            wrappers.append(argument)
+            argument = argument.this
+        if isinstance(argument, exp.Distinct):
+            wrappers.append(argument)
+        arguments += argument.expressions if isinstance(argument, exp.Distinct) else [argument]
+    for within in [wrapper for wrapper in wrappers if isinstance(wrapper, exp.WithinGroup)]:
+        if not node.name.lower().startswith("percentile_"):
+            raise writer.refusal(f"{node.name.upper()} WITHIN GROUP")
+        wrappers.append(within.expression)
+        arguments += [key.this for key in within.expression.expressions]
+    call = Call(node.name.lower(), arguments)
+    for wrapper in wrappers:
+        call = replace(call, **_modifier(wrapper, writer))
+    return call
+
+
+def _modifier(node: exp.Expr, writer: _Writer) -> dict[str, Any]:
+    match node:
+        case exp.Window():
+            frame = node.copy()
+            frame.set("this", exp.Var(this="f"))
+            return {"over": writer.as_it_stands(frame).removeprefix("f")}
+        case exp.Filter():
+            return {"conditions": [f"({writer.sql(node.expression.this)})"]}
+        case exp.Order():
+            return {"order": "order by " + ", ".join(map(writer.sql, node.expressions))}
+        case exp.Limit():
+            return {"limit": writer.sql(node.expression)}
+    flags = {
+        "distinct": "distinct",
+        "ignorenulls": "ignore_nulls",
+        "respectnulls": "respect_nulls",
+        "safefunc": "safe",
+    }
+    return {flags[node.key]: True} if node.key in flags else {}
 
 
 def parse_as_written(sql: str, dialect_name: str, special_syntax: tuple[str, ...]) -> exp.Query:

@@ -12,19 +12,19 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from kenpin.errors import KenpinError
-from kenpin.sql.types import parse_type
+from kenpin.sql.types import limit_of, parse_type
 from kenpin.unit.engine import Engine
 from kenpin.unit.on_duckdb import DuckDBEngine, literal
-from kenpin.unit.translate.coercions import coercions_in
-from kenpin.unit.translate.library import Untranslatable
+from kenpin.unit.translate.arithmetic import SURE_DIGITS, is_long
+from kenpin.unit.translate.coercions import Coercion, coercions_in
+from kenpin.unit.translate.library import Library, Untranslatable
 from kenpin.unit.translate.unsure import erase_unsure
 from kenpin.unit.translate.writer import Writer, schema_for
 from kenpin.unit.types import Column, SqlType, sql_type
-from kenpin.unit.values import plain, read_zone
+from kenpin.unit.values import read_zone
 
 _DIALECTS = ("bigquery", "postgres", "spark")
 _COLLATIONS = ("C", "POSIX", "en_US")
-_SURE_DIGITS = 15
 # The furthest east and west, and the likeliest.
 _OTHER_ZONES = ("Pacific/Kiritimati", "Pacific/Pago_Pago", "Asia/Tokyo")
 _MAKES_INSTANTS = re.compile("timestamptz|time zone|date_trunc|generate_series", re.IGNORECASE)
@@ -52,7 +52,7 @@ class TranslatingEngine(DuckDBEngine):
             session = replace(session, collation="C")
         self._session = replace(session, time_zone="UTC") if dialect == "bigquery" else session
         self._writer: type[Writer] = importlib.import_module(f"{__package__}.{dialect}").WRITER
-        self._library = self._writer.library
+        self._library: Library = self._writer.library
         self._translate: Callable[[str, bool], str] = lru_cache(maxsize=2048)(self._write)
         self._sure_part = lru_cache(maxsize=2048)(self._write_sure_part)
         self._met_instants = False
@@ -125,26 +125,34 @@ class TranslatingEngine(DuckDBEngine):
         super().define(relation, sql, compute=True)
 
     def check_types(self, sql: str, unsure: frozenset[str]) -> frozenset[str]:
-        engine, allowed = self._library.engine, self._writer.coercions
-        found = coercions_in(self._db, self._translate(sql, True))
-        for fields in (coercion.fields for coercion in found if coercion.fields):
-            one, other = (f"({', '.join(names)})" for names in fields)
+        wrong = self._wrong_coercions(self._translate(sql, True))
+        sure_sql, made = self._sure_part(sql, unsure) if unsure else (None, unsure)
+        if sure_sql and wrong and not any(coercion.fields for coercion in wrong):
+            # A star or a USING still hands on a column that is unsure.
+            wrong = [
+                c for c in self._wrong_coercions(sure_sql) if (c.near or "").lower() not in unsure
+            ]
+        if wrong:
+            raise self._rejection(max(wrong, key=lambda coercion: bool(coercion.fields)))
+        return made
+
+    def _wrong_coercions(self, sql: str) -> list[Coercion]:
+        found = coercions_in(self._db, sql)
+        return [c for c in found if c.fields or not c.is_among(self._writer.coercions)]
+
+    def _rejection(self, coercion: Coercion) -> KenpinError:
+        engine = self._library.engine
+        if coercion.fields:
+            one, other = (f"({', '.join(names)})" for names in coercion.fields)
             error = Untranslatable(f"mix of structs with the fields {one} and {other}", engine)
             error.fix = f"Give the fields the same names, in the same order. {error.fix}"
-            raise error
-        sure_sql, made = self._sure_part(sql, unsure) if unsure else ("", unsure)
-        if sure_sql and not all(coercion.is_among(allowed) for coercion in found):
-            found = [
-                c for c in coercions_in(self._db, sure_sql) if (c.near or "").lower() not in unsure
-            ]
-        for coercion in (coercion for coercion in found if not coercion.is_among(allowed)):
-            one, other = map(self._spelled, (coercion.source, coercion.target))
-            raise KenpinError(
-                f"{engine} would reject this SQL: it mixes {one} with {other}"
-                + (f", at `{coercion.near}`." if coercion.near else "."),
-                fix="Cast one side, in the model or in the mock, so that the types match.",
-            )
-        return made
+            return error
+        one, other = map(self._spelled, (coercion.source, coercion.target))
+        return KenpinError(
+            f"{engine} would reject this SQL: it mixes {one} with {other}"
+            + (f", at `{coercion.near}`." if coercion.near else "."),
+            fix="Cast one side, in the model or in the mock, so that the types match.",
+        )
 
     def _spelled(self, name: str) -> str:
         return self._writer.declared_type(parse_type(name, self.dialect))
@@ -152,6 +160,8 @@ class TranslatingEngine(DuckDBEngine):
     def stored_type(self, declared: str) -> SqlType | None:
         try:
             parsed = exp.DataType.build(declared, dialect=self.project_dialect)
+            if self.project_dialect == "postgres" and parsed.is_type("char"):
+                return SqlType("VARCHAR", "padded", limit_of(parsed) or 1, declared=declared)
             stored = sql_type(self._writer("").type_sql(parsed), self.dialect)
         except (SqlglotError, ValueError):
             return None
@@ -165,13 +175,17 @@ class TranslatingEngine(DuckDBEngine):
             return stored.sql
         return self._spelled(stored.sql)
 
+    def json_literal(self, text: str, to: SqlType) -> str:
+        if "cast as jsonb" in self._library.functions:
+            return self._library.call("cast as jsonb", [literal(text)])
+        return super().json_literal(text, to)
+
     def vouch_for(self, columns: Sequence[Column], rows: Sequence[Sequence[object]]) -> None:
-        lost_digits, self._library.lost_digits = self._library.lost_digits, False
-        for row in rows if lost_digits else ():
+        inexact, self._library.lost_digits = self._library.lost_digits, set()
+        for row in rows if inexact else ():
             for column, value in zip(columns, row, strict=True):
-                digits = plain(value).replace(".", "") if isinstance(value, Decimal) else ""
-                if len(digits.strip("-0")) > _SURE_DIGITS:
-                    what = f"division past {_SURE_DIGITS} digits; round `{column.name}`"
+                if type(value) in inexact and is_long(Decimal(str(value))):
+                    what = f"arithmetic past {SURE_DIGITS} digits; round `{column.name}`"
                     raise Untranslatable(what, self._library.engine)
 
     def twin(self) -> Engine:

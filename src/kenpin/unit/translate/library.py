@@ -68,8 +68,8 @@ class Library:
         self.functions: dict[str, Function] = {}
         # DuckDB hands back only the text of an exception.
         self.last_error: KenpinError | None = None
-        # Whether, in this test, a decimal may be off past its first fifteen digits.
-        self.lost_digits = False
+        # The kinds of number that, in this test, may be off past their first fifteen digits.
+        self.lost_digits: set[type] = set()
         # The session's time zone.
         self.zone: tzinfo = UTC
         self._signatures: dict[str, Signatures] = {TEXT_LITERAL: {"": "VARCHAR"}}

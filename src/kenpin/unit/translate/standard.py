@@ -38,6 +38,7 @@ class StandardWriter(Writer):
         """DuckDB's DATE - DATE is a bigint. In a long sum, only the first step is mended."""
         if in_long_sum(node) and isinstance(node.this, exp.Add | exp.Sub):
             return None
+        self.read_strings_like([node.expression], self.sql(node.this))
         sides = self.operands([node.this, node.expression])
         return self.library.typed("-", " - ".join(sides), sides)
 

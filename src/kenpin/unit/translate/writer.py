@@ -4,15 +4,15 @@ import inspect
 import itertools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from sqlglot import exp
 
 from kenpin.sql.parse import to_sql
 from kenpin.unit.on_duckdb import literal, quoted
-from kenpin.unit.translate.calls import Call, parse_as_written
+from kenpin.unit.translate.calls import Call, parse_as_written, read_call
 from kenpin.unit.translate.library import TEXT_LITERAL, Library, Untranslatable
+from kenpin.unit.translate.statistics import SPREADS
 from kenpin.unit.translate.unions import UnionColumn, columns_of
 
 # Syntax that means the same in DuckDB, once its parts are translated.
@@ -79,7 +79,8 @@ class Writer:
         columns = [
             c for c in query.find_all(exp.Column) if (c.db.lower(), c.table.lower()) in owners
         ]
-        for node in (*tables, *columns):
+        named: list[exp.Table | exp.Column] = [*tables, *columns]
+        for node in named:
             schema = schema_for(list(filter(None, (node.catalog, node.db))), self._database)
             node.set("db", exp.to_identifier(schema, quoted=True))
             node.set("catalog", None)
@@ -180,10 +181,24 @@ class Writer:
         return f"({node.name})" if node.this.is_string else self.sql(node.this), unit
 
     def on_like(self, node: exp.Like | exp.ILike, escape: str = "'\\'") -> str:
+        patterns, joiner = [node.expression], " or "
         if isinstance(node.expression, exp.Any | exp.All):
-            raise self.refusal("LIKE ANY or LIKE ALL")
+            listed = node.expression.this.unnest()
+            if (
+                not isinstance(listed, exp.Tuple | exp.Array)
+                or listed.find(exp.Query)
+                or not listed.expressions
+            ):
+                raise self.refusal("LIKE ANY or LIKE ALL on patterns that are not spelled out")
+            patterns, joiner = (
+                listed.expressions,
+                " or " if node.expression.key == "any" else " and ",
+            )
         operator = f"{'not ' * bool(node.args.get('negate'))}{node.key}"
-        return f"({self.sql(node.this)} {operator} {self.sql(node.expression)} escape {escape})"
+        tests = (
+            f"{self.sql(node.this)} {operator} {self.sql(p)} escape {escape}" for p in patterns
+        )
+        return f"({joiner.join(tests)})"
 
     on_ilike = on_like
 
@@ -238,12 +253,16 @@ class Writer:
 
     def unite(self, column: UnionColumn) -> None:
         """Beside a string literal, DuckDB would make the whole column text."""
-        strings = [cell for cell in column.cells if cell.is_string]
-        if strings and (
+        if any(cell.is_string for cell in column.cells) and (
             sample := column.sample(lambda cell: cell.is_string or cell.key == "null", self.sql)
         ):
-            for cell in strings:
-                self.written_as(cell, self.library.typed(TEXT_LITERAL, self.sql(cell), [sample]))
+            self.read_strings_like(column.cells, sample)
+
+    def read_strings_like(self, nodes: Sequence[exp.Expr], sample: str) -> None:
+        """Give the string literals among these the sample's type, if the engine would."""
+        for node in nodes:
+            if node.is_string:
+                self.written_as(node, self.library.typed(TEXT_LITERAL, self.sql(node), [sample]))
 
     def on_array(self, node: exp.Array) -> str:
         items = node.expressions
@@ -286,12 +305,14 @@ class Writer:
     # Calls
 
     def on_anonymous(self, node: exp.Expr) -> str | None:
-        call = self._read_call(node)
+        call = read_call(node, self)
         if call is None:
             return None
         name = call.name
         if rule := getattr(self, f"aggregate_{name}", None):
             return self._checked(rule, call)
+        if name in SPREADS and name in self.library.functions:
+            return self._checked(self._spread, call)
         if name in self.same_aggregates and not call.limit:
             return call.sql(self.same_aggregates[name], *self.aggregate_arguments(call))
         if call == Call(name, call.arguments, call.safe):
@@ -303,12 +324,19 @@ class Writer:
                 return self.library_call(call, self.arguments(call))
         raise self.refusal(name.upper())
 
-    on_window = on_filter = on_ignorenulls = on_respectnulls = on_safefunc = on_anonymous
+    on_window = on_filter = on_withingroup = on_ignorenulls = on_respectnulls = on_safefunc = (
+        on_anonymous
+    )
 
     def aggregate_sum(self, call: Call, value: exp.Expr) -> str:
         item = self.sql(value)
         # MIN has the items' own type, which SUM widens.
         return self.library.typed("sum", call.sql("sum", item), [call.sql("min", item)])
+
+    def _spread(self, call: Call, value: exp.Expr) -> str:
+        item = self.sql(value)
+        values = call.without_nulls(item).sql("list", item)
+        return self.library.call(call.name, [call.sql("min", item), values])
 
     def count_where(self, call: Call, condition: exp.Expr) -> str:
         return call.sql("count", f"case when {self.sql(condition)} then 1 end")
@@ -332,46 +360,6 @@ class Writer:
                 f"{call.name.upper()} with {len(call.arguments)} arguments"
             ) from None
         return rule(call, *call.arguments)
-
-    def _read_call(self, node: exp.Expr) -> Call | None:
-        wrappers: list[exp.Expr] = []
-        while isinstance(
-            node, exp.Window | exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.SafeFunc
-        ):
-            wrappers.append(node)
-            node = node.this
-        if isinstance(node, exp.Identifier):
-            # The definition of a named window.
-            return None
-        if not isinstance(node, exp.Anonymous):
-            raise self.refusal(f"`{node.sql(self.dialect)[:60]}`")
-        arguments: list[exp.Expr] = []
-        for argument in node.expressions:
-            while isinstance(argument, exp.Limit | exp.Order | exp.IgnoreNulls | exp.RespectNulls):
-                wrappers.append(argument)
-                argument = argument.this
-            if isinstance(argument, exp.Distinct):
-                wrappers.append(argument)
-            arguments += argument.expressions if isinstance(argument, exp.Distinct) else [argument]
-        call = Call(node.name.lower(), arguments)
-        for wrapper in wrappers:
-            call = replace(call, **self._modifier(wrapper))
-        return call
-
-    def _modifier(self, node: exp.Expr) -> dict[str, Any]:
-        match node:
-            case exp.Window():
-                frame = node.copy()
-                frame.set("this", exp.Var(this="f"))
-                return {"over": self.as_it_stands(frame).removeprefix("f")}
-            case exp.Filter():
-                return {"conditions": [f"({self.sql(node.expression.this)})"]}
-            case exp.Order():
-                return {"order": "order by " + ", ".join(map(self.sql, node.expressions))}
-            case exp.Limit():
-                return {"limit": self.sql(node.expression)}
-        flags = {"distinct": "distinct", "ignorenulls": "ignore_nulls", "safefunc": "safe"}
-        return {flags[node.key]: True} if node.key in flags else {}
 
 
 def schema_for(owners: Sequence[str], database: str | None) -> str:

@@ -11,7 +11,7 @@ from kenpin.unit.translate.calls import Call
 from kenpin.unit.translate.library import BIGQUERY
 from kenpin.unit.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS, Writer
 
-_KINDS = ("date", "datetime", "timestamp")
+_KINDS = ("date", "datetime", "time", "timestamp")
 # Where a function takes a bare word, such as MONTH.
 _WORD_AT = {
     **{f"{kind}_diff": 2 for kind in _KINDS},
@@ -20,7 +20,7 @@ _WORD_AT = {
     "normalize": 1,
 }
 _DATED = re.compile(
-    r"(date|datetime|timestamp)_(add|sub|diff|trunc)|format_(date|datetime|timestamp)"
+    r"(date|datetime|time|timestamp)_(add|sub|diff|trunc)|format_(date|datetime|time|timestamp)"
 )
 _OF_LIKE_NUMBERS = ("div", "mod", "safe_add", "safe_subtract", "safe_multiply", "safe_divide")
 
@@ -31,7 +31,6 @@ class BigQueryCalls(Writer):
     special_syntax = ("ARRAY", "CAST", "EXTRACT", "SAFE_CAST", "STRUCT")
     same_functions = SAME_FUNCTIONS | {"ifnull": "coalesce", "rand": "random"}
     same_aggregates = SAME_AGGREGATES | {
-        "any_value": "any_value",
         "logical_and": "bool_and",
         "logical_or": "bool_or",
         "max_by": "arg_max_null",
@@ -114,6 +113,16 @@ class BigQueryCalls(Writer):
     def call_to_json_string(self, call: Call, value: exp.Expr) -> str:
         return self.library.call(call.name, [self.sql(value), f"typeof({self.sql(value)})"])
 
+    def call_json_query(self, call: Call, text: exp.Expr, path: exp.Expr) -> str:
+        arguments = [self.sql(text), self.sql(path), f"typeof({self.sql(text)})"]
+        return self.library.call(call.name, arguments)
+
+    def call_json_query_array(self, call: Call, text: exp.Expr, *path: exp.Expr) -> str:
+        items = self.library_call(call, self.arguments(call))
+        return self.library.typed("json_query_array", items, [self.sql(text)])
+
+    call_json_extract, call_json_extract_array = call_json_query, call_json_query_array
+
     # Both engines match with RE2.
     def call_regexp_contains(self, call: Call, text: exp.Expr, pattern: exp.Expr) -> str:
         return f"regexp_matches({self.sql(text)}, {self.sql(pattern)})"
@@ -145,6 +154,20 @@ class BigQueryCalls(Writer):
         )
 
     aggregate_countif = Writer.count_where
+
+    def aggregate_any_value(self, call: Call, value: exp.Expr) -> str:
+        if not isinstance(value, exp.HavingMax):
+            return call.sql("any_value", self.sql(value))
+        function = self.same_aggregates["max_by" if value.args["max"] else "min_by"]
+        return call.sql(function, self.sql(value.this), self.sql(value.expression))
+
+    def aggregate_percentile_cont(self, call: Call, value: exp.Expr, share: exp.Expr) -> str:
+        if call.respect_nulls:
+            raise self.refusal("PERCENTILE_CONT with RESPECT NULLS")
+        item = self.sql(value)
+        known = call.without_nulls(item)
+        arguments = [known.sql("min", item), self.sql(share), known.sql("list", item)]
+        return self.library.call(call.name, arguments)
 
     def aggregate_array_agg(self, call: Call, value: exp.Expr) -> str:
         item = self.sql(value)

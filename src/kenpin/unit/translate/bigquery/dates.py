@@ -153,6 +153,14 @@ def _difference(end: date, start: date, unit: str) -> int:
     return (last - first) // LENGTH_OF["week" if unit in _WEEKDAYS else unit]
 
 
+def _on_a_day(clock: time) -> datetime:
+    return datetime.combine(EPOCH, clock)
+
+
+add("time_add", "TIME", lambda clock, *span: _added(1, _on_a_day(clock), *span).time())
+add("time_sub", "TIME", lambda clock, *span: _added(-1, _on_a_day(clock), *span).time())
+add("time_trunc", "TIME", lambda clock, unit: _start(_on_a_day(clock), unit).time())
+add("time_diff", "BIGINT", lambda a, b, unit: _difference(_on_a_day(a), _on_a_day(b), unit))
 for _kind in ("date", "datetime", "timestamp"):
     # The DATETIME functions take a DATE as a DATETIME.
     _types = _MOMENTS if _kind == "date" else {**_MOMENTS, "DATE": "TIMESTAMP"}
@@ -172,7 +180,7 @@ def _last_day(value: Any, unit: str = "month") -> date:
 
 @function("extract", "BIGINT")
 def _extract(value: Any, part: str, zone: str = "UTC") -> int:
-    moment = datetime.combine(EPOCH, value) if isinstance(value, time) else _local(value, zone)
+    moment = _on_a_day(value) if isinstance(value, time) else _local(value, zone)
     if part.startswith("week"):
         days_into_week = (moment.weekday() - _WEEKDAYS[part]) % 7
         return (moments.field_of(moment, "dayofyear") + 6 - days_into_week) // 7
@@ -218,6 +226,12 @@ def _format(pattern: str, value: Any, zone: str = "UTC") -> str:
     return "".join(
         _formatted(element, local, isinstance(value, datetime)) for element in _elements(pattern)
     )
+
+
+@function("format_time", "VARCHAR")
+def _format_time(pattern: str, clock: time) -> str:
+    sure(all(len(element) == 1 or element[-1] in "HIMSp" for element in _elements(pattern)))
+    return _format(pattern, _on_a_day(clock))
 
 
 def _formatted(element: str, moment: datetime, has_time: bool) -> str:
@@ -287,3 +301,4 @@ def _parse_timestamp(pattern: str, text: str, zone: str = "UTC") -> datetime:
 
 add("parse_date", "DATE", lambda pattern, text: _parse(pattern, text, "YymdbB")[0].date())
 add("parse_datetime", "TIMESTAMP", lambda pattern, text: _parse(pattern, text, "YymdbBHMS")[0])
+add("parse_time", "TIME", lambda pattern, text: _parse(pattern, text, "HMS")[0].time())

@@ -7,8 +7,9 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
+from kenpin.unit.translate import json_text
 from kenpin.unit.translate.bigquery.text import to_string
-from kenpin.unit.translate.library import BIGQUERY, Unsure, sure
+from kenpin.unit.translate.library import BIGQUERY, Unsure, sure, valid
 
 add, function = BIGQUERY.add, BIGQUERY.function
 
@@ -42,31 +43,55 @@ def _json(value: Any) -> str:
     raise Unsure
 
 
-@function("json_value, json_extract_scalar", "VARCHAR")
-def _json_value(text: str, path: str = "$") -> str | None:
-    sure(re.fullmatch(r"\$(\.\w+|\[\d+\])*", path))
-
-    def number(digits: str) -> str:
-        # A JSON value would spell 1.50 another way than JSON text does.
-        return (
-            digits if re.fullmatch(r"-?[1-9]\d{0,14}|0|-?\d{1,9}\.\d{0,4}[1-9]", digits) else "\0"
-        )
-
-    try:
-        found: Any = json.loads(
-            text,
-            parse_int=number,
-            parse_float=number,
-            object_pairs_hook=lambda pairs: dict(pairs[::-1]),
-        )
-    except ValueError:
-        raise Unsure from None
+def _at(text: str, path: str) -> str | None:
+    sure(re.fullmatch(r"\$(\.\w+|\[\d+\])*", path) and json_text.is_json(text))
+    found: str | None = text.strip()
     for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", path):
-        if key:
-            found = found.get(key) if isinstance(found, dict) else None
-        else:
-            found = (
-                found[int(index)] if isinstance(found, list) and int(index) < len(found) else None
-            )
-    sure(found != "\0")
-    return to_string(found) if isinstance(found, str | bool) else None
+        found = found and json_text.member(found, key or int(index))
+    return found
+
+
+def _scalar(text: str | None) -> str | None:
+    if text is None or text[0] in "[{n":
+        return None
+    if text[0] == '"':
+        return str(json.loads(text))
+    # A JSON value would spell 1.50 another way than JSON text does.
+    sure(re.fullmatch(r"true|false|-?[1-9]\d{0,14}|0|-?\d{1,9}\.\d{0,4}[1-9]", text))
+    return text
+
+
+def _compact(text: str) -> str:
+    # BigQuery writes escapes anew.
+    sure("\\u" not in text and "\\/" not in text)
+    return re.sub(r'("(?:\\.|[^"\\])*")|\s+', r"\1", text)
+
+
+add("json_value, json_extract_scalar", "VARCHAR", lambda text, path="$": _scalar(_at(text, path)))
+
+
+@function("json_query, json_extract", {"VARCHAR": "VARCHAR", "JSON": "JSON"})
+def _json_query(text: str, path: str, kind: str) -> str | None:
+    found = _at(text, path)
+    return None if found is None or (found == "null" and kind != "JSON") else _compact(found)
+
+
+@function("json_query_array, json_extract_array", "VARCHAR[]")
+def _json_query_array(text: str, path: str = "$") -> list[str] | None:
+    items = json_text.items(_at(text, path) or "")
+    return items and list(map(_compact, items))
+
+
+BIGQUERY.add_signatures("json_query_array", {"VARCHAR": "VARCHAR[]", "JSON": "JSON[]"})
+
+
+@function("json_value_array, json_extract_string_array", "VARCHAR[]")
+def _json_value_array(text: str, path: str = "$") -> list[str | None] | None:
+    items = json_text.items(_at(text, path) or "")
+    return None if items is None or any(i[0] in "[{" for i in items) else list(map(_scalar, items))
+
+
+@function("parse_json", "JSON")
+def _parse_json(text: str) -> str:
+    valid(json_text.is_json(text), "it is not JSON")
+    return text

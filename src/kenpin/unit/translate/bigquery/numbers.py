@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from kenpin.unit.translate import arithmetic
+from kenpin.unit.translate import arithmetic, statistics
 from kenpin.unit.translate.arithmetic import Number, has_float, rounded
 from kenpin.unit.translate.library import BIGQUERY, in_pairs, sure, valid
 
@@ -113,7 +113,22 @@ add("ln, log", "DOUBLE", lambda x: arithmetic.floating(math.log, x))
 add("atan2", "DOUBLE", lambda x, y: arithmetic.floating(math.atan2, x, y))
 for _name in ("sqrt", "exp", "log10", "sin", "cos", "tan", "asin", "acos", "atan"):
     add(_name, "DOUBLE", partial(arithmetic.floating, getattr(math, _name)))
+statistics.add_spreads(BIGQUERY, {"DOUBLE": "DOUBLE"})
 add("range_bucket", "BIGINT", lambda x, bounds: sum(bound <= x for bound in bounds))
+
+
+@function("percentile_cont", _FRACTIONS)
+def _percentile_cont(least: Number, share: Number, values: list[Number]) -> Number:
+    valid(0 <= share <= 1, "the percentile is not between 0 and 1")
+    ordered = sorted(values)
+    place = Fraction(share) * (len(values) - 1)
+    low, high = (Fraction(ordered[step(place)]) for step in (math.floor, math.ceil))
+    exact = low + (high - low) * (place % 1)
+    if not has_float(least, share) and Decimal in (type(least), type(share)):
+        return _numeric(exact)
+    if exact != float(exact):
+        BIGQUERY.lost_digits.add(float)
+    return float(exact)
 
 
 @function("cast as int64", "BIGINT")

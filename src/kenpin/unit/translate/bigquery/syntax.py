@@ -8,6 +8,7 @@ from sqlglot import exp
 from kenpin.unit.on_duckdb import literal, quoted
 from kenpin.unit.translate.bigquery.calls import BigQueryCalls, word_of
 from kenpin.unit.translate.bigquery.numbers import NUMERIC
+from kenpin.unit.translate.bigquery.pivot import as_grouping
 from kenpin.unit.translate.unions import UnionColumn
 from kenpin.unit.translate.writer import in_long_sum, value_of
 
@@ -68,10 +69,10 @@ class BigQueryWriter(BigQueryCalls):
     def operands(self, nodes: Sequence[exp.Expr]) -> list[str]:
         others = [node for node in nodes if not _is_constant(node)]
         if others and any(map(_float_literal, nodes)):
-            self._like(nodes, f"coalesce({', '.join(map(self.sql, others))})")
+            self._read_floats_like(nodes, f"coalesce({', '.join(map(self.sql, others))})")
         return super().operands(nodes)
 
-    def _like(self, nodes: Sequence[exp.Expr], sample: str) -> None:
+    def _read_floats_like(self, nodes: Sequence[exp.Expr], sample: str) -> None:
         for node in nodes:
             if digits := _float_literal(node):
                 self.written_as(
@@ -106,7 +107,7 @@ class BigQueryWriter(BigQueryCalls):
         cells = column.cells
         self._align_structs(cells)
         if any(map(_float_literal, cells)) and (sample := column.sample(_is_constant, self.sql)):
-            self._like(cells, sample)
+            self._read_floats_like(cells, sample)
 
     def on_select(self, node: exp.Select) -> str | None:
         kind = node.args.get("kind")
@@ -155,8 +156,11 @@ class BigQueryWriter(BigQueryCalls):
         if any(len(item.expressions) != len(names) for item in items):
             raise self.refusal("mix of structs of different sizes")
         for column in zip(*(item.expressions for item in items), strict=True):
-            self._align_structs(list(map(value_of, column)))
-            self.operands(list(map(value_of, column)))
+            cells = list(map(value_of, column))
+            self._align_structs(cells)
+            if typed := next((cell for cell in cells if isinstance(cell, exp.Cast)), None):
+                self.read_strings_like(cells, self.sql(typed))
+            self.operands(cells)
         for item in items:
             self.written_as(item, self._struct(item.expressions, names))
 
@@ -213,6 +217,14 @@ class BigQueryWriter(BigQueryCalls):
     def on_in(self, node: exp.In) -> str | None:
         unnest = node.args.get("unnest")
         return super().on_in(node) or (unnest and f"({self.sql(node.this)} in {self.sql(unnest)})")
+
+    def on_table(self, node: exp.Table | exp.Subquery) -> str | None:
+        pivots = node.args.get("pivots") or []
+        if len(pivots) != 1 or pivots[0].unpivot or node.args.get("joins"):
+            return None
+        return self.sql(as_grouping(node))
+
+    on_subquery = on_table
 
     def on_join(self, node: exp.Join) -> None:
         is_bare = not node.args.get("on") and not node.args.get("using") and node.kind != "CROSS"

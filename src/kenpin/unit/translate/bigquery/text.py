@@ -50,6 +50,11 @@ def _bytes(value: str | bytes) -> bytes:
     return value.encode() if isinstance(value, str) else value
 
 
+def _from_base64(text: str) -> bytes:
+    sure(re.fullmatch(r"([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?", text))
+    return base64.b64decode(text)
+
+
 def _joined(first: Any, *rest: Any) -> str:
     sure(not any(isinstance(value, bytes) for value in (first, *rest)))
     return "".join(map(to_string, (first, *rest)))
@@ -92,6 +97,10 @@ def _translate(text: str, old: str, new: str) -> str:
     return strings.translated(text, old, new)
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+
+
 def _initcap(text: str) -> str:
     words = re.split(r"""([\s\[\](){}/|\\<>!?@"^#$&~_,.:;*%+-])""", text)
     return "".join(
@@ -125,6 +134,7 @@ add("byte_length, octet_length", "BIGINT", lambda text: len(_bytes(text)))
 add("strpos, instr", "BIGINT", strings.position)
 add("starts_with", "BOOLEAN", lambda text, part: text.startswith(part))
 add("ends_with", "BOOLEAN", lambda text, part: text.endswith(part))
+add("contains_substr", "BOOLEAN", lambda text, part: _folded(part) in _folded(text))
 add("unicode", "BIGINT", lambda text: ord(text[:1] or "\0"))
 add("chr", "VARCHAR", lambda code: chr(code).encode().decode())
 add("split", "VARCHAR[]", lambda text, by=",": str.split(text, by) if by else list(text) or [""])
@@ -133,6 +143,7 @@ add("md5", "BLOB", lambda text: hashlib.md5(_bytes(text), usedforsecurity=False)
 add("sha1", "BLOB", lambda text: hashlib.sha1(_bytes(text), usedforsecurity=False).digest())
 add("sha256", "BLOB", lambda text: hashlib.sha256(_bytes(text)).digest())
 add("sha512", "BLOB", lambda text: hashlib.sha512(_bytes(text)).digest())
+add("from_base64", "BLOB", _from_base64)
 add("to_hex", "VARCHAR", lambda data: bytes.hex(data))
 add("to_base64", "VARCHAR", lambda data: base64.b64encode(data).decode())
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from kenpin.unit.translate import arithmetic
+from kenpin.unit.translate import arithmetic, statistics
 from kenpin.unit.translate.arithmetic import Number, has_float, rounded
 from kenpin.unit.translate.library import POSTGRES, in_pairs, sure, valid
 
@@ -31,7 +31,7 @@ def _numeric(value: Number | Fraction) -> Decimal:
     sure(-(10**18) < number < 10**18)
     if number != Fraction(value):
         sure(abs(number) >= Decimal("1e-5"))
-        POSTGRES.lost_digits = True
+        POSTGRES.lost_digits.add(Decimal)
     return number
 
 
@@ -61,7 +61,7 @@ def _divide(left: Number, right: Number, result_type: str) -> Number:
     )
     # It keeps more if an operand has more, and zeros at an operand's end are not seen here.
     if result != ratio and not type(left) is type(right) is int:
-        POSTGRES.lost_digits = True
+        POSTGRES.lost_digits.add(Decimal)
     return _numeric(result)
 
 
@@ -92,6 +92,28 @@ add("power, pow", "DOUBLE", lambda x, y: arithmetic.floating(math.pow, x, y))
 add("sqrt", "DOUBLE", lambda x: arithmetic.floating(math.sqrt, x))
 add("exp", "DOUBLE", lambda x: arithmetic.floating(math.exp, x))
 add("ln", "DOUBLE", lambda x: arithmetic.floating(math.log, x))
+
+
+statistics.add_spreads(POSTGRES, {NUMERIC: NUMERIC, "DOUBLE": "DOUBLE"})
+
+
+def _share(share: Number) -> float:
+    valid(0 <= share <= 1, "the percentile is not between 0 and 1")
+    return float(share)
+
+
+@function("percentile_cont", "DOUBLE")
+def _percentile_cont(ordered: list[Number], share: Number) -> float:
+    place = _share(share) * (len(ordered) - 1)
+    low, high = (float(ordered[step(place)]) for step in (math.floor, math.ceil))
+    result = low + (high - low) * (place % 1)
+    # Some processors multiply and add in one step.
+    if result != Fraction(low) + Fraction(high - low) * Fraction(place % 1):
+        POSTGRES.lost_digits.add(float)
+    return result
+
+
+add("percentile_disc", "BIGINT", lambda count, share: max(math.ceil(_share(share) * count), 1))
 
 
 def _to_integer(bits: int, value: Any) -> int:

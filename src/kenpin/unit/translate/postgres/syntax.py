@@ -11,6 +11,12 @@ from kenpin.unit.translate.postgres.numbers import NUMERIC
 from kenpin.unit.translate.standard import StandardWriter, name_column
 from kenpin.unit.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS
 
+_INTERVAL_ARGUMENTS = {
+    **{f"{unit}s": unit for unit in ("year", "month", "week", "day", "hour")},
+    "mins": "minute",
+    "secs": "second",
+}
+
 
 class PostgresWriter(StandardWriter):
     dialect = "postgres"
@@ -32,6 +38,7 @@ class PostgresWriter(StandardWriter):
             exp.DType.TEXT: ("VARCHAR", "text"),
             exp.DType.VARCHAR: ("VARCHAR", "text"),
             exp.DType.BOOLEAN: ("BOOLEAN", "boolean"),
+            exp.DType.JSONB: ("JSON", "jsonb"),
             exp.DType.UUID: ("UUID", "uuid"),
             exp.DType.DATE: ("DATE", "date"),
             exp.DType.TIME: ("TIME", "time"),
@@ -63,6 +70,10 @@ class PostgresWriter(StandardWriter):
     def cast(self, value: exp.Expr, to: exp.DataType, safe: bool) -> str:
         if to.is_type("interval") and value.is_string:
             return self.on_interval(exp.Interval(this=value.copy()))
+        if to.is_type("interval"):
+            return f"cast({self.call('the text of an interval', value)} as INTERVAL)"
+        if to.is_type("json"):
+            return self.call("cast as json", value)
         return super().cast(value, to, safe)
 
     def on_mul(self, node: exp.Mul) -> str | None:
@@ -84,6 +95,36 @@ class PostgresWriter(StandardWriter):
 
     def on_pow(self, node: exp.Pow) -> str:
         return self.call("power", node.this, node.expression)
+
+    def on_regexpilike(self, node: exp.RegexpILike) -> str:
+        return self.call("~*", node.this, node.expression)
+
+    def on_jsonextract(self, node: exp.JSONExtract | exp.JSONExtractScalar) -> str:
+        key = node.expression
+        if isinstance(key, exp.JSONPath):
+            step = key.expressions[-1].this
+            key = exp.Literal.string(step) if isinstance(step, str) else exp.Literal.number(step)
+        # Text has neither operator.
+        value = self.library.typed("a JSON value", self.sql(node.this), [self.sql(node.this)])
+        return self.library.call(
+            "->" if node.key == "jsonextract" else "->>", [value, self.sql(key)]
+        )
+
+    on_jsonextractscalar = on_jsonextract
+
+    def call_age(self, call: Call, first: exp.Expr, second: exp.Expr | None = None) -> str:
+        sides = [self.sql(first), self.sql(second)] if second else ["current_date", self.sql(first)]
+        return f"cast({self.library.call('age', sides)} as INTERVAL)"
+
+    def call_make_interval(self, call: Call, *parts: exp.Expr) -> str:
+        units = [_INTERVAL_ARGUMENTS.get(part.name.lower()) for part in parts]
+        if not parts or not all(units) or not all(isinstance(part, exp.Kwarg) for part in parts):
+            raise self.refusal("MAKE_INTERVAL with these arguments")
+        counts = (self.call("a multiple of an interval", part.expression) for part in parts)
+        return "(" + " + ".join(map("{} * interval '1 {}'".format, counts, units)) + ")"
+
+    def call_timezone(self, call: Call, zone: exp.Expr, value: exp.Expr) -> str:
+        return self.call("at time zone", value, zone)
 
     def on_attimezone(self, node: exp.AtTimeZone) -> str:
         return self.call("at time zone", node.this, node.args["zone"])
@@ -107,35 +148,50 @@ class PostgresWriter(StandardWriter):
         return self.library.typed(call.name, f"unnest(generate_series({', '.join(items)}))", items)
 
     def on_table(self, node: exp.Table) -> str | None:
-        if not isinstance(node.this, exp.Anonymous):
-            return None
-        return self._rows_of(self.sql(node.this), node, node.this.name)
+        return self._rows_of(node.this, node) if isinstance(node.this, exp.Anonymous) else None
 
     def on_unnest(self, node: exp.Unnest) -> str | None:
-        if len(node.expressions) > 1:
-            return None
-        rows = f"unnest({self.sql(node.expressions[0])})"
-        return (
-            self._rows_of(rows, node, "unnest")
-            if isinstance(node.parent, exp.From | exp.Join)
-            else rows
-        )
-
-    def _rows_of(self, function: str, node: exp.Expr, default_name: str) -> str:
-        if node.args.get("offset") or node.args.get("ordinality") or node.args.get("joins"):
-            raise self.refusal("WITH ORDINALITY")
-        table = node.alias or default_name
-        column = next(iter(node.alias_column_names), table)
-        return f"(select {function} as {quoted(column)}) as {quoted(table)}"
+        if isinstance(node.parent, exp.From | exp.Join):
+            return self._rows_of(node, node)
+        return f"unnest({self.sql(node.expressions[0])})" if len(node.expressions) == 1 else None
 
     def on_lateral(self, node: exp.Lateral) -> str | None:
         if not isinstance(node.this, exp.Subquery):
-            return None
+            return self._rows_of(node.this, node)
         alias = node.args.get("alias")
         return self.sql(node.this) + (f" as {self.sql(alias)}" if alias else "")
+
+    def _rows_of(self, function: exp.Expr, place: exp.Expr) -> str:
+        """Write a function in FROM as a subquery."""
+        is_unnest = isinstance(function, exp.Unnest)
+        if (
+            place.args.get("ordinality")
+            or place.args.get("joins")
+            or (is_unnest and function.expressions[1:])
+        ):
+            raise self.refusal(f"`{place.sql(self.dialect)[:60]}`")
+        table = place.alias or ("unnest" if is_unnest else function.name)
+        array = self.sql(function.expressions[0]) if is_unnest else ""
+        column = next(iter(place.alias_column_names), table)
+        cells = f"{f'unnest({array})' if array else self.sql(function)} as {quoted(column)}"
+        if counter := function.args.get("offset"):
+            name = quoted(getattr(counter, "name", "ordinality"))
+            cells += f", generate_subscripts({array}, 1) as {name}"
+        return f"(select {cells}) as {quoted(table)}"
 
     def on_bracket(self, node: exp.Bracket) -> str:
         return f"list_extract({self.sql(node.this)}, greatest({self.sql(node.expressions[0])}, 0))"
 
     def aggregate_avg(self, call: Call, value: exp.Expr) -> str:
         return self._divide(call.sql("sum", self.sql(value)), call.sql("count", self.sql(value)))
+
+    def aggregate_percentile_cont(self, call: Call, share: exp.Expr, value: exp.Expr) -> str:
+        return self.library.call(call.name, [self._in_order(call, value), self.sql(share)])
+
+    def aggregate_percentile_disc(self, call: Call, share: exp.Expr, value: exp.Expr) -> str:
+        values = self._in_order(call, value)
+        place = self.library.call(call.name, [f"len({values})", self.sql(share)])
+        return f"list_extract({values}, {place})"
+
+    def _in_order(self, call: Call, value: exp.Expr) -> str:
+        return call.without_nulls(self.sql(value)).sql("list", self.sql(value))

@@ -12,6 +12,9 @@ from kenpin.unit.translate.library import POSTGRES, Unsure, sure, valid
 
 add, function = POSTGRES.add, POSTGRES.function
 
+# PostgreSQL takes the longest alternative, not the first.
+_TAKES_LONGEST = re.compile(r"\||[*+?}]\?")
+
 
 @function("cast as text", "VARCHAR")
 def _to_text(value: Any, length: int | None = None) -> str:
@@ -41,7 +44,36 @@ def _to_text(value: Any, length: int | None = None) -> str:
 add("cast as uuid", "UUID", lambda value: UUID(str(value)))
 
 
-def _substring(text: str, start: int, length: int | None = None) -> str:
+def _first_match(text: str, pattern: str) -> str | None:
+    sure(not _TAKES_LONGEST.search(pattern))
+    compiled = patterns.common_regex(pattern, text)
+    return (match := compiled.search(text)) and match[min(compiled.groups, 1)]
+
+
+def _matches_in_any_case(text: str, pattern: str) -> bool:
+    sure(all(c.isascii() or c.lower() == c.upper() for c in text + pattern))
+    return bool(re.search(patterns.common_regex(pattern, text).pattern, text, re.I | re.ASCII))
+
+
+def _initcap(text: str) -> str:
+    # Outside ASCII, the locale says what a word is.
+    sure(text.isascii() or all(c.lower() == c.upper() for c in text))
+    return re.sub("[A-Za-z0-9]+", lambda word: word[0].capitalize(), text)
+
+
+def _cardinality(items: list[Any]) -> int:
+    return sum(_cardinality(item) if isinstance(item, list) else 1 for item in list.copy(items))
+
+
+def _array_length(items: list[Any], dimension: int) -> int | None:
+    sure(dimension == 1)
+    return list.__len__(items) or None
+
+
+def _substring(text: str, start: int | str, length: int | None = None) -> str | None:
+    if isinstance(start, str):
+        sure(length is None)
+        return _first_match(text, start)
     valid(length is None or length >= 0, "the length is negative")
     return text[max(start - 1, 0) : None if length is None else max(start - 1 + length, 0)]
 
@@ -60,10 +92,9 @@ def _split_part(text: str, by: str, number: int) -> str:
 
 
 def _regexp_replace(text: str, pattern: str, new: str, flags: str = "") -> str:
-    # PostgreSQL takes the longest alternative, not the first.
     sure(
         flags in ("", "g")
-        and not re.search(r"\||[*+?}]\?", pattern)
+        and not _TAKES_LONGEST.search(pattern)
         and not re.search(r"\\[^1-9]", new + " ")
     )
     compiled = patterns.common_regex(pattern, text)
@@ -73,6 +104,12 @@ def _regexp_replace(text: str, pattern: str, new: str, flags: str = "") -> str:
     return compiled.sub(new, text, count=0 if flags else 1)
 
 
+def _joined(left: Any, right: Any) -> str:
+    text = _to_text(left) + _to_text(right)
+    valid(isinstance(left, str) or isinstance(right, str), "neither side is text")
+    return text
+
+
 def _concatenated(by: str | None, *values: Any) -> str | None:
     texts = (
         _to_text(v)[:1] if isinstance(v, bool) else _to_text(v) for v in values if v is not None
@@ -80,7 +117,7 @@ def _concatenated(by: str | None, *values: Any) -> str | None:
     return None if by is None else by.join(texts)
 
 
-_TEXT_FUNCTIONS: dict[str, Callable[..., str]] = {
+_TEXT_FUNCTIONS: dict[str, Callable[..., str | None]] = {
     "lower": partial(_recased, False),
     "upper": partial(_recased, True),
     **strings.STANDARD_FUNCTIONS,
@@ -89,10 +126,12 @@ _TEXT_FUNCTIONS: dict[str, Callable[..., str]] = {
     "left": lambda text, count: text[:count],
     "right": lambda text, count: text[-count:] if count else "",
     "replace": strings.replaced,
+    "initcap": _initcap,
+    "repeat": lambda text, count: strings.padded("", len(text) * count, text, left=True),
     "reverse": lambda text: text[::-1],
     "split_part": _split_part,
     "regexp_replace": _regexp_replace,
-    "||": lambda left, right: _to_text(left) + _to_text(right),
+    "||": _joined,
 }
 for _name, _code in _TEXT_FUNCTIONS.items():
     add(_name, "VARCHAR", _code)
@@ -107,4 +146,7 @@ add(
     "VARCHAR[]",
     lambda text, by: (text.split(by) if by else [text]) if text else [],
 )
+add("~*", "BOOLEAN", _matches_in_any_case)
+add("cardinality", "INTEGER", _cardinality)
+add("array_length", "INTEGER", _array_length)
 add("array_to_string", "VARCHAR", lambda items, by: _concatenated(by, *items))

@@ -14,21 +14,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
-from kenpin.load.batches import BadRow, Batches, RawBatch, Tally
-from kenpin.load.csv_reader import read_csv
+from kenpin.load.batches import BadRow, RawBatch, Tally
+from kenpin.load.formats import open_files
 from kenpin.load.inputs import InputFile, find_inputs
 from kenpin.load.job import LoadJob
-from kenpin.load.json_reader import read_json
 from kenpin.load.prefetch import prefetch
 from kenpin.load.rejects import Rejects
 from kenpin.load.spool import write_parquet
 from kenpin.load.table import Columns, Observed, Plan
-from kenpin.load.typed_reader import read_parquet, read_typed
 from kenpin.load.types import type_name
-from kenpin.load.unpacking import Content, unpack
 from kenpin.load.values.column import TextColumn
 from kenpin.progress import SILENT, Advance, Progress
-from kenpin.results.load import FileAccount, LoadedColumn, LoadResult, Reject
+from kenpin.results.load import LoadedColumn, LoadResult, Reject
 from kenpin.storage import scratch_folder
 
 
@@ -86,6 +83,7 @@ class _Pass:
     def __init__(self, reader: Reader, columns: Columns, advance: Advance) -> None:
         self.reader, self.job, self.columns, self.advance = reader, reader.job, columns, advance
         self.tallies: list[Tally] = []
+        # What the first rows were written under, and whether a later row has changed it.
         self.plan: Plan | None = None
         self.is_outdated = False
         self.rows_seen = 0
@@ -117,33 +115,10 @@ class _Pass:
         self.metadata.update(self.reader.metadata(self.result))
 
     def _batches(self) -> Iterator[tuple[Tally, RawBatch]]:
-        if self.job.source:
-            tally = self._start_file(self.job.spec.path)
-            yield from ((tally, batch) for batch in read_typed(self.job.source()))
-        for file in self.reader.files:
-            for content in unpack(file.name, file.local_path(self.reader.scratch), self.job.spec):
-                tally = self._start_file(content.name)
-                content.advance = self.advance
-                yield from ((tally, batch) for batch in self._read_content(content, tally))
-
-    def _start_file(self, name: str) -> Tally:
-        self.tallies.append(Tally(FileAccount(name)))
-        return self.tallies[-1]
-
-    def _read_content(self, content: Content, tally: Tally) -> Batches:
-        spec, inferred = self.job.spec, tally.account.inferred
-        file_format = spec.format or content.infer_format()
-        if spec.format is None:
-            inferred["format"] = file_format
-        if spec.compression is None and content.compression != "none":
-            inferred["compression"] = content.compression
-        if file_format == "excel":
-            from kenpin.load.excel_reader import read_excel
-
-            return read_excel(content.seekable(self.reader.scratch), spec, tally)
-        if file_format == "parquet":
-            return read_parquet(content.seekable(self.reader.scratch), content.name)
-        return (read_json if file_format == "json" else read_csv)(content, spec, tally)
+        reader = self.reader
+        for tally, batches in open_files(self.job, reader.files, reader.scratch, self.advance):
+            self.tallies.append(tally)
+            yield from ((tally, batch) for batch in batches)
 
     def _within_limit(self, batch: RawBatch) -> RawBatch:
         limit = self.reader.limit

@@ -1,0 +1,44 @@
+"""Hands each of a load's files to the reader of its format."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kenpin.load.batches import Batches, Tally
+from kenpin.load.csv_reader import read_csv
+from kenpin.load.inputs import InputFile
+from kenpin.load.job import LoadJob
+from kenpin.load.json_reader import read_json
+from kenpin.load.spec import LoadSpec
+from kenpin.load.typed_reader import read_parquet, read_typed
+from kenpin.load.unpacking import Content, unpack
+from kenpin.progress import Advance
+from kenpin.results.load import FileAccount
+
+
+def open_files(
+    job: LoadJob, files: Sequence[InputFile], scratch: Path, advance: Advance
+) -> Iterator[tuple[Tally, Batches]]:
+    """Yield each file's batches, with the tally that reading them fills in."""
+    if job.source:
+        yield Tally(FileAccount(job.spec.path)), read_typed(job.source())
+    for file in files:
+        for content in unpack(file.name, file.local_path(scratch), job.spec):
+            tally = Tally(FileAccount(content.name))
+            content.advance = advance
+            yield tally, _read(content, job.spec, tally, scratch)
+
+
+def _read(content: Content, spec: LoadSpec, tally: Tally, scratch: Path) -> Batches:
+    inferred = tally.account.inferred
+    file_format = spec.format or content.infer_format()
+    if spec.format is None:
+        inferred["format"] = file_format
+    if spec.compression is None and content.compression != "none":
+        inferred["compression"] = content.compression
+    if file_format == "excel":
+        from kenpin.load.excel_reader import read_excel
+
+        return read_excel(content.seekable(scratch), spec, tally)
+    if file_format == "parquet":
+        return read_parquet(content.seekable(scratch), content.name)
+    return (read_json if file_format == "json" else read_csv)(content, spec, tally)

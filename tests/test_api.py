@@ -54,6 +54,15 @@ def test_each_job_returns_an_outcome_that_fits_the_output_schema(shop, kenpin, c
         jsonschema.validate(json.loads(to_json(outcomes[0])) | {"loads": [{}]}, schema)
 
 
+def test_a_bad_monitor_setting_is_in_the_outcome(shop):
+    audited = api.audit(shop.root, api.MonitorSettings("warehouse"))
+    built = api.build(shop.root, monitor=api.MonitorSettings(webhook="chat"))
+
+    assert "writes nothing to the warehouse" in str(audited.errors[0])
+    assert "not an http or https URL" in str(built.errors[0])
+    assert not (shop.root / "shop.duckdb").exists()
+
+
 def test_the_config_schema_takes_short_forms_and_refuses_a_misspelt_key(kenpin):
     schema = kenpin("schema", "config").json
     columns = {"a": "long", "b": {"type": "date", "format": "%F", "null_markers": ["-", 0]}}

@@ -71,9 +71,7 @@ def _newest_day(node: Node, types: dict[str, str], dialect: str | None, today: d
         return None
     shapes = {name: days.shape_of(parse_type(kind, dialect)) for name, kind in types.items()}
     configured = (
-        node.entry.get("loaded_at_field")
-        if node.kind == "source"
-        else audited_model(node).dated_by
+        node.entry.get("loaded_at_field") if node.kind == "source" else audited_model(node).dated_by
     )
     name = next(iter(days.date_columns(shapes.items(), configured)), None)
     if name is None:

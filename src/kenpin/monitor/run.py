@@ -14,7 +14,7 @@ from kenpin.monitor.changes import find_changes
 from kenpin.monitor.observe import observe, watched_nodes
 from kenpin.monitor.records import RunRecord
 from kenpin.monitor.series import Seen
-from kenpin.monitor.stores import Store, open_store
+from kenpin.monitor.stores import IN_WAREHOUSE, Store, open_store
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.lineage import lineage_of
@@ -50,7 +50,10 @@ def monitored(
     progress: Progress = SILENT,
 ) -> Outcome:
     """A job that cannot run gives an outcome with its error, since that is news too."""
-    _check(settings)
+    try:
+        _check(command, settings)
+    except KenpinError as error:
+        return Outcome(command, errors=[error])
     project, outcome = None, Outcome(command)
     record = RunRecord(id="", at=(settings.as_of or datetime.now()).astimezone(UTC))
     nodes: list[Node] = []
@@ -90,7 +93,12 @@ def monitored(
     return outcome
 
 
-def _check(settings: MonitorSettings) -> None:
+def _check(command: str, settings: MonitorSettings) -> None:
+    if command == "audit" and settings.history == IN_WAREHOUSE:
+        raise KenpinError(
+            "An audit writes nothing to the warehouse, so its history cannot live there.",
+            fix="Give --history a folder or an s3:// or gs:// URL, or `off`.",
+        )
     if settings.webhook is None:
         return
     remember_secret(settings.webhook)

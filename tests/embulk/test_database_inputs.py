@@ -139,3 +139,8 @@ def test_as_a_dbt_source(engine, run, tmp_path):
 def test_a_wrong_password_is_not_shown(run):
     refused = run(password=90817263)
     assert (refused.code, "90817263" in refused.output) == (2, False)
+
+
+def test_a_missing_table_says_where_to_look(run):
+    refused = run(table="T")
+    assert (refused.code, "case of `table`" in refused.stdout) == (2, True), refused.output

@@ -87,3 +87,15 @@ def test_rows_with_a_float_come_in_the_querys_order(mysql, sql, ids):
     mysql.warehouse.execute("insert into t values (3, 1), (1, 1), (2, 1)")
 
     assert mysql.warehouse.query(sql)["id"].to_pylist() == ids
+
+
+@pytest.mark.parametrize(("k", "u"), [("b", 7), ("A", 8)])
+def test_a_merge_rule_folds_no_row_into_one_with_another_key(mysql, k, u):
+    table_of(mysql, "k varchar(9) primary key, u bigint unique, n bigint")
+    relation = laid_out(mysql, merge_rule=["n = n + values(n)"])
+    mysql.load(relation, {"k": ["a"], "u": [7], "n": [1]}, "merge", ["k"])
+
+    with pytest.raises(DataError, match="would fold 1 of the rows"):
+        mysql.load(relation, {"k": [k], "u": [u], "n": [5]}, "merge", ["k"])
+
+    assert mysql.rows(relation) == [("a", 7, 1)]

@@ -135,7 +135,10 @@ def test_a_replace_keeps_grants_alone_too(postgres, sql, role):
     ("dependent", "message"),
     [
         ("create view v as select gone from t", "drop view v cascade"),
-        ("create materialized view v as select gone from t", "materialized view v"),
+        (
+            "create materialized view v as select gone from t",
+            r"(?s)materialized view v.*Nothing was written",
+        ),
         ("alter table t add unique (id); create table c (id bigint references t (id))", "foreign"),
     ],
 )
@@ -218,3 +221,19 @@ def test_a_row_that_the_table_passes_over_fails_the_load(postgres, sql, role, ob
     loader.close()
 
     assert postgres.rows("t") == [(1, "old")]
+
+
+def test_a_database_in_euc_jp_changes_no_character(postgres, sql):
+    sql(f"create database {postgres.schema} encoding 'EUC_JP' template template0")
+    legacy = replace(
+        postgres, target=postgres.target | {"dbname": postgres.schema}, _warehouse=None
+    )
+    try:
+        legacy.load("t", {"名前": ["山田 ～", None], "blank": ["", ""]})
+        for text, message in [("a¦b", 'EUC_JP would not keep "¦"'), ("𠮷", "no equivalent")]:
+            with pytest.raises(DataError, match=message):
+                legacy.load("t", {"名前": [text]}, "append")
+        assert legacy.rows("t") == [("山田 ～", ""), (None, "")]
+    finally:
+        legacy.close()
+        sql(f"drop database {postgres.schema} with (force)")

@@ -18,7 +18,7 @@ from kenpin.errors import DataError, KenpinError
 from kenpin.load.destinations import Destination
 from kenpin.load.job import LoadJob
 from kenpin.load.types import Kind
-from kenpin.warehouses import Column, Mode, Relation
+from kenpin.warehouses import Column, Mode, QueryError, Relation
 
 _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
@@ -46,7 +46,12 @@ class DatabaseSource(Source):
             warehouse.execute(sql)
         if settings.incremental:
             self._resume(destination if mode in ("append", "merge") else None)
-        self.columns = warehouse.describe(self._rows())
+        try:
+            self.columns = warehouse.describe(self._rows())
+        except QueryError as error:
+            error.file = self.context.where
+            error.fix = error.fix or "Check the SQL under `in`, and the name and case of `table`."
+            raise
         names = [column.name for column in self.columns]
         require_columns(settings.column_options, names, "in.column_options")
         require_columns(self.keys, names, "in.incremental_columns")

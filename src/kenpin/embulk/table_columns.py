@@ -23,7 +23,7 @@ _SQL_TYPES = {
     r"timestamptz|timestamp\s*(\(\d\))?\s*with time zone": Kind.TIMESTAMP,
     r"datetime": Kind.DATETIME,
     r"date\b": Kind.DATE,
-    r"time\b": Kind.TIME,
+    r"time\b(?!.*with time zone)": Kind.TIME,
     r"json": Kind.JSON,
     r"n?(var)?char|(tiny|medium|long)?text|string|clob": Kind.STRING,
 }
@@ -35,6 +35,8 @@ def arrow_type_for(sql_type: str, dialect: str) -> pa.DataType | None:
 
     >>> [str(arrow_type_for(each, "postgres")) for each in ("NUMERIC(9,2) NOT NULL", "int[]")]
     ['decimal128(9, 2)', 'None']
+    >>> print(arrow_type_for("time(3) with time zone", "postgres"))
+    None
     """
     text = sql_type.strip().lower()
     kinds = (kind for start, kind in _SQL_TYPES.items() if re.match(start, text))

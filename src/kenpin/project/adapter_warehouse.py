@@ -37,7 +37,7 @@ class AdapterWarehouse(Warehouse):
 
     def __init__(self, adapter_type: str, dialect: str | None, own_thread: bool = True) -> None:
         self.dialect = dialect or ""
-        self.capabilities = Capabilities(adapter_type, loads=False)
+        self.capabilities = Capabilities(adapter_type)
         # dbt keeps one connection a thread, and a failed query must not spoil a model's.
         self._thread = ThreadPoolExecutor(1) if own_thread else None
 

@@ -95,8 +95,6 @@ class Capabilities:
     in_process: bool = False
     # Whether each scan costs money, so that one query should do the work of several.
     bills_by_scan: bool = False
-    # Whether `stage` and `publish` work.
-    loads: bool = True
 
 
 class Warehouse(ABC):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kenpin.errors import KenpinError
+from kenpin.errors import DataError, KenpinError
 from kenpin.warehouses import fitting, staging
 from kenpin.warehouses.base import (
     Column,
@@ -207,7 +207,8 @@ class MySQLWarehouse(MySQLSession):
                 f"a `merge_rule` needs the key to be the primary key of {relation}.",
                 fix="Merge by the primary key, or remove the rule.",
             )
-        updates = self._prepare_merge(staged, table, key) if key and not rule else []
+        same_key = self._index_keys(staged, key) if key else ""
+        updates = self._updates(staged, table, key, same_key) if key and not rule else []
         receipts = Receipts(self, relation)
         table_id = receipts.id_of(relation) or receipts.give_id(relation)
         is_sent = False
@@ -219,6 +220,8 @@ class MySQLWarehouse(MySQLSession):
                 for statement in filter(None, [layout.before_sql, *emptying, *updates]):
                     self.execute(statement)
                 self._insert(staged, relation, rule)
+                if rule:
+                    self._refuse_absorbed_rows(staged, relation, same_key)
                 receipts.store(table_id, staged, receipt)
                 if layout.after_sql:
                     self.execute(layout.after_sql)
@@ -228,8 +231,8 @@ class MySQLWarehouse(MySQLSession):
                 error.fix = f"The rows of {relation} are as they were. Run it again."
                 raise
 
-    def _prepare_merge(self, staged: Relation, table: str, key: Sequence[str]) -> list[str]:
-        """Index the staged keys; return SQL that moves the rows whose key the table has."""
+    def _index_keys(self, staged: Relation, key: Sequence[str]) -> str:
+        """Index the staged keys, and return the condition that `s` and `t` have the same one."""
         columns = {self.quote(c.name): c.arrow_type for c in self.columns(staged) or []}
         keys, source = [self.quote(name) for name in key], self.render(staged)
         texts = [name for name in keys if columns[name] in (pa.string(), pa.binary())]
@@ -245,11 +248,31 @@ class MySQLWarehouse(MySQLSession):
                 conditions.append(f"s.{name} = {theirs} and length(s.{name}) = length({theirs})")
             else:
                 conditions.append(f"s.{name} = t.{name}")
-        joined = f"{table} as t join {source} as s on {' and '.join(conditions)}"
-        values = ", ".join(f"t.{name} = s.{name}" for name in columns if name not in keys)
+        return " and ".join(conditions)
+
+    def _updates(
+        self, staged: Relation, table: str, key: Sequence[str], same_key: str
+    ) -> list[str]:
+        """Return SQL that moves the rows whose key the table has."""
+        joined = f"{table} as t join {self.render(staged)} as s on {same_key}"
+        names = [self.quote(c.name) for c in self.columns(staged) or [] if c.name not in key]
+        values = ", ".join(f"t.{name} = s.{name}" for name in names)
         # MariaDB deletes through an alias only where the connection has a default database.
         removal = f"use {self.quote(self.schema_of(staged))}; delete s from {joined}"
         return [f"update {joined} set {values}", removal] if values else [removal]
+
+    def _refuse_absorbed_rows(self, staged: Relation, relation: Relation, same_key: str) -> None:
+        """A rule is applied to a row that clashes in any unique index, not only in its key."""
+        ((found,),) = self.rows(
+            f"select count(*) from {self.render(relation)} as t "
+            f"join {self.render(staged)} as s on {same_key}"
+        )
+        if lost := self.count(staged) - int(found):
+            raise DataError(
+                f"the `merge_rule` would fold {lost:,} of the rows into rows of {relation} that "
+                "have another key, since a unique index takes them for the same.",
+                fix="Nothing was written. Correct those rows, or change the index.",
+            )
 
     def _swap(self, whole: Relation, relation: Relation, receipt: str) -> None:
         receipts = Receipts(self, relation)

@@ -58,6 +58,7 @@ class PostgresWarehouse(PostgresSession):
         fitting.declared_types(relation, schema.names)
         if self.kind(relation) not in (None, "table"):
             raise staging.not_a_table(relation)
+        self._refuse_changed_characters(parquet, schema, relation)
         relation = self.qualified(relation)
         self._prepare_schema(relation)
         tables = self.rows("select tablename from pg_tables where schemaname = %s", relation.schema)
@@ -112,6 +113,26 @@ class PostgresWarehouse(PostgresSession):
             f"where relation = to_regclass({self.literal(self.render(relation))})"
         )
         return found[0][0] if found else None
+
+    def _refuse_changed_characters(
+        self, parquet: Path, schema: pa.Schema, relation: Relation
+    ) -> None:
+        """An encoding such as EUC_JP stores some characters as others that look like them."""
+        encoding = self.connection.info.parameter_status("server_encoding")
+        if encoding == "UTF8":
+            return
+        used: dict[str, set[str]] = {
+            f.name: set() for f in schema if f.type in (pa.string(), pa.json_())
+        }
+        for batch in stored_batches(parquet, schema, "PostgreSQL", rows.unfit):
+            for name, characters in used.items():
+                characters.update("".join(batch[name].drop_null().to_pylist()))
+        for name, characters in used.items():
+            with self.loading(relation):
+                ((kept,),) = self.rows("select %s::text[]", sent := sorted(characters))
+            for character, back in zip(sent, kept, strict=True):
+                if character != back:
+                    raise fitting.changed_value(name, pa.scalar(character), str(encoding))
 
     def _prepare_schema(self, relation: Relation) -> None:
         schema, receipts = self.quote(str(relation.schema)), receipts_beside(relation)
@@ -220,7 +241,15 @@ class PostgresWarehouse(PostgresSession):
         ]
         if steps:
             with views_set_aside(self, table):
-                self.execute(f"alter table {table} {', '.join(steps)}")
+                try:
+                    self.execute(f"alter table {table} {', '.join(steps)}")
+                except QueryError as error:
+                    error.problem = f"the columns of {relation} cannot change. {error.problem}"
+                    error.fix = (
+                        "Nothing was written. Have the table's owner change them, with any "
+                        "constraint, default or materialized view that is in the way."
+                    )
+                    raise
         for column in changes.added:
             sql_type = layout.column_types.get(column.name, column.sql_type)
             self.execute(f"alter table {table} add {self.quote(column.name)} {sql_type}")

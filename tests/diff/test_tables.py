@@ -1,5 +1,6 @@
 """kenpin diff A B"""
 
+import os
 from decimal import Decimal
 
 import duckdb
@@ -239,6 +240,25 @@ def test_a_text_file_equals_the_table_that_it_loads_into(kenpin, tmp_path):
 
     assert kenpin("diff", "a.csv", "w.duckdb:t").code == 0
     assert table_of(kenpin("diff", "a.csv", "b.csv", "--format=json"))["status"] == "different"
+
+
+def test_a_type_that_no_file_holds_against_a_text_file(kenpin, sql):
+    sql("create table t as select 1 as id, interval 3 day as wait; copy t to 't.csv'", "w.duckdb")
+
+    table = table_of(kenpin("diff", "w.duckdb:t", "t.csv", "--format=json"))
+
+    assert (table["columns"], counts(table)) == (["wait"], (0, 0, 0))
+
+
+def test_two_duckdb_tables_wait_for_no_needless_import(kenpin_process, sql):
+    sql("create table t as select 1 as id", "w.duckdb")
+    timed = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+
+    run = kenpin_process("diff", "w.duckdb:t", "w.duckdb:t", env=timed)
+
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert (run.code, "duckdb" in imported) == (0, True)
+    assert not imported & {"dbt", "jinja2", "pyarrow.compute", "pyarrow.parquet", "rich", "sqlglot"}
 
 
 def test_a_file_on_s3(kenpin, sql, bucket, tmp_path):

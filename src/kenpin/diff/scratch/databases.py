@@ -25,16 +25,8 @@ _READING_PLUGINS = {"delta", "excel", "glue", "gsheet", "iceberg", "pd_utils", "
 _SCRATCH_SCHEMA = re.compile(r"kenpin_diff_(?P<run>(?P<hour>\d+)_(?P<machine>\w{6})\w{6})_\w+")
 _HOURS_KEPT = 24
 _ELSEWHERE = "Build both versions yourself, and compare them with --base-target or --base-schema."
-# What makes a table with the rows, and as far as it matters the layout, of another.
-_COPY_TABLE = {
-    "bigquery": ["create table {new} copy {old}"],
-    "postgres": [
-        "drop table if exists {new} cascade",
-        "create table {new} (like {old} including indexes including constraints)",
-        "insert into {new} select * from {old}",
-    ],
-    "spark": ["create table {new} like {old}", "insert into {new} select * from {old}"],
-}
+# The guard knows how these adapters send their statements.
+_SERVERS = ("postgres", "bigquery", "spark")
 
 
 class ScratchDatabase(ABC):
@@ -56,17 +48,6 @@ class ScratchDatabase(ABC):
     @abstractmethod
     def clear(self, warehouse: Warehouse, node: Node, save: bool) -> Relation | None:
         """Make way for a fresh build. With `save`, return where the existing rows are, if any."""
-
-    def restore(self, warehouse: Warehouse, node: Node, existing: Relation) -> None:
-        """Put a copy of the existing table in place of the fresh one."""
-        relation = self.relation_for(node)
-        steps = _COPY_TABLE.get(warehouse.dialect, ["create table {new} as select * from {old}"])
-        if "drop" not in steps[0]:
-            warehouse.drop(relation)
-        for step in steps:
-            warehouse.execute(
-                step.format(new=warehouse.render(relation), old=warehouse.render(existing))
-            )
 
 
 class DatabaseCopy(ScratchDatabase):
@@ -136,8 +117,7 @@ class DatabaseCopy(ScratchDatabase):
         if save and warehouse.columns(relation) is not None:
             saved = Relation(node.id, "kenpin_existing", relation.database)
             warehouse.make_scratch_schema("kenpin_existing", relation.database)
-            rows = f"select * from {warehouse.render(relation)}"
-            warehouse.execute(f"create or replace table {warehouse.render(saved)} as {rows}")
+            warehouse.copy_table(relation, saved)
         warehouse.drop(relation)
         return saved
 
@@ -187,7 +167,7 @@ def scratch_databases(
         )
         yield base, head
         return
-    if real.adapter not in _COPY_TABLE:
+    if real.adapter not in _SERVERS:
         raise NotIsolatedError(
             f"kenpin cannot check what dbt-{real.adapter} sends.", fix=_ELSEWHERE
         )

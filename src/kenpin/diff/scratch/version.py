@@ -101,7 +101,7 @@ class ScratchVersion:
         with self.project.warehouse() as warehouse:
             restored = [id for id in ids if id in self.existing]
             for id in restored:
-                self.database.restore(warehouse, self.project.nodes[id], self.existing[id])
+                warehouse.copy_table(self.existing[id], self._places[id])
             return {id: warehouse.count(self._places[id]) for id in restored}
 
     def run(self, ids: Collection[str]) -> Build:

@@ -8,7 +8,9 @@ from kenpin.unit import TestOptions, run_tests
 RAW = "{{ source('raw', 'orders') }}"
 STAGING = {
     "typed": "select cast(id as int) as id, cast(price as numeric(9, 2)) as price, "
-    f"cast(code as {{{{ dbt.type_string() }}}}) as code, ordered_on, note from {RAW}",
+    f"cast(code as {{{{ dbt.type_string() }}}}) as code, note, "
+    f"cast(paid_at as {{{{ 'timestamptz' if target.type == 'postgres' else 'timestamp' }}}}) "
+    f"as paid_at from {RAW}",
     "renamed": "with t as (select * from {{ ref('typed') }}) select price as cost from t",
     "starred": f"select * from {RAW}",
 }
@@ -48,6 +50,12 @@ MIXED = {
         *(TYPED, {"id": 1}, True, "pass"),
     ),
 }
+ON_BIGQUERY = {
+    "an_instant_with_a_date": (
+        "select paid_at < current_date as x",
+        *(TYPED, {"paid_at": "2024-01-02"}, True, "mixes DATE with TIMESTAMP"),
+    ),
+}
 
 
 def said(shop, cases, adapter):
@@ -67,7 +75,7 @@ def said(shop, cases, adapter):
 
 @pytest.mark.parametrize(
     ("adapter", "cases"),
-    [("duckdb", EVERYWHERE), ("postgres", EVERYWHERE | MIXED), ("bigquery", MIXED)],
+    [("duckdb", EVERYWHERE), ("postgres", EVERYWHERE | MIXED), ("bigquery", MIXED | ON_BIGQUERY)],
     ids=["duckdb", "postgres", "bigquery"],
 )
 def test_each_case_says_what_it_should(shop, adapter, cases):

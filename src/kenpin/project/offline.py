@@ -40,6 +40,7 @@ class OfflineProject:
         self.dialect = dialect_of(self.adapter) or self.adapter
         require_adapter(self.adapter)
         self._seeds: dict[str, Seed] = {}
+        self._shown_paths: dict[tuple[str, str], str] = {}
         self.unparsed: list[UnparsedTest]
         with _as_dbt_error("parse"), stand_in(self.root, always=True), _lean_schemas():
             from kenpin.project.offline_parse import parse
@@ -199,7 +200,9 @@ class OfflineProject:
 
     def shown_path(self, node: Node) -> str:
         """Return a node's file, from the project folder."""
-        return os.path.relpath(self.file_of(node), self.root)
+        if (key := (node.package, node.path)) not in self._shown_paths:
+            self._shown_paths[key] = os.path.relpath(self.file_of(node), self.root)
+        return self._shown_paths[key]
 
     def take_edit(self, file: Path) -> Node | None:
         """Take a model's new SQL without a parse, if its Jinja is as it was; else return None."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from kenpin.errors import KenpinError
@@ -28,7 +29,7 @@ class Records:
     # A CSV cell is text only for want of a way to say otherwise.
     from_csv: bool = False
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """Every column that any row names, in its first spelling."""
         spellings: dict[str, str] = {}

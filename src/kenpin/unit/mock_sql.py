@@ -77,7 +77,13 @@ def typed_columns(
 
 def records_sql(engine: Engine, records: Records, columns: Sequence[Column]) -> str:
     """Return a query for a mock's rows, with NULL in the columns that it leaves out."""
-    values = [list(_fitted(engine, column, records.column(column.name))) for column in columns]
+    given, nulls = set(map(str.lower, records.names)), [None] * len(records.rows)
+    values = [
+        list(_fitted(engine, column, records.column(column.name)))
+        if column.name.lower() in given
+        else nulls
+        for column in columns
+    ]
     rows = list(zip(*values, strict=True)) if values else [()] * len(records.rows)
     return rows_sql(engine, columns, rows)
 

@@ -205,7 +205,9 @@ class ColumnFinder:
             Column(column.name, kind)
             if (kind := type_of(origins.of(column.name)))
             and column.type
-            and kind.sql.replace(" ", "") == column.type.sql.replace(" ", "")
+            # A field is traced to its whole struct, which is not its type.
+            and kind.kind != "struct"
+            and column.type.kind == ("text" if kind.kind == "padded" else kind.kind)
             else column
             for column in columns
         ]

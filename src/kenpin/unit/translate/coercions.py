@@ -43,6 +43,9 @@ class Coercion:
             is_whole = re.fullmatch(r"\s*[+-]?\d+\s*", self.literal)
             if sql_type(self.target, "duckdb").kind == "integer" and not is_whole:
                 return False
+            # jsonb would put several values in its own order and spacing.
+            if target == "json" and re.search("[,:]", self.literal):
+                return False
         return source == target or any(
             pair in allowed for pair in ((source, target), (source, "*"), ("*", target))
         )
@@ -65,7 +68,7 @@ def coercions_in(db: duckdb.DuckDBPyConnection, sql: str) -> list[Coercion]:
                     constant.get("value", "") if constant and source["id"] == "VARCHAR" else None
                 )
                 fields = next(_other_fields(source, target), None)
-                found.append(Coercion(source["id"], target["id"], _near(value), literal, fields))
+                found.append(Coercion(_name(source), _name(target), _near(value), literal, fields))
         return node
 
     with suppress(RecursionError):
@@ -79,6 +82,11 @@ def _is_written(cast: _Json, text: bytes) -> bool:
     inner = cast["children"][0]
     is_own_place = (start, length) != (inner["query_location"], inner["query_location_length"])
     return is_own_place and start < len(text) and bool(_WRITTEN_CAST.match(text, start))
+
+
+def _name(kind: _Json) -> str:
+    """JSON is VARCHAR under another name."""
+    return str((kind.get("type_info") or {}).get("alias") or kind["id"])
 
 
 def _family(name: str) -> str:

@@ -147,6 +147,8 @@ class TranslatingEngine(DuckDBEngine):
             error = Untranslatable(f"mix of structs with the fields {one} and {other}", engine)
             error.fix = f"Give the fields the same names, in the same order. {error.fix}"
             return error
+        if "JSON" in (coercion.source, coercion.target):
+            return Untranslatable("mix of JSON with another type", engine)
         one, other = map(self._spelled, (coercion.source, coercion.target))
         return KenpinError(
             f"{engine} would reject this SQL: it mixes {one} with {other}"

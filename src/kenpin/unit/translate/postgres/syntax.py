@@ -96,6 +96,12 @@ class PostgresWriter(StandardWriter):
     def on_pow(self, node: exp.Pow) -> str:
         return self.call("power", node.this, node.expression)
 
+    def on_dpipe(self, node: exp.DPipe) -> str:
+        """A jsonb would arrive as text, and only its type tells. A `||` inside is text already."""
+        sides = (node.this, node.expression)
+        types = (f"typeof({self.sql(s)})" for s in sides if not isinstance(s.unnest(), exp.DPipe))
+        return self.library.call("||", [*map(self.sql, sides), *types])
+
     def on_regexpilike(self, node: exp.RegexpILike) -> str:
         return self.call("~*", node.this, node.expression)
 

@@ -104,7 +104,8 @@ def _regexp_replace(text: str, pattern: str, new: str, flags: str = "") -> str:
     return compiled.sub(new, text, count=0 if flags else 1)
 
 
-def _joined(left: Any, right: Any) -> str:
+def _joined(left: Any, right: Any, *types: str) -> str:
+    sure("JSON" not in types)
     text = _to_text(left) + _to_text(right)
     valid(isinstance(left, str) or isinstance(right, str), "neither side is text")
     return text

@@ -92,6 +92,8 @@ def main(path):
         else:
             counts["not compiled" if found is None else "probed" if found else "need no probe"] += 1
     compiled = counts.total() - counts["not compiled"]
+    if not compiled:
+        sys.exit("No model in this manifest is compiled. Run `dbt compile` first.")
     print(", ".join(f"{count} {label}" for label, count in counts.most_common()))
     print(f"{1 - counts['unchecked'] / compiled:.1%} of {compiled} compiled models can be checked")
 

@@ -289,6 +289,9 @@ joins:
       select b.id from t as a join t as b on try_cast(a.x as int) = b.id and try_cast(a.x as int) > 0: ["- nulled 2"]
       select b.id from t as a right join t as b on try_cast(a.x as int) = b.id where a.id is null: ["- nulled 2"]
       select b.id from t as b left join t as a on try_cast(a.x as int) = b.id where a.id is null or a.kind = 'num': ["- nulled 2"]
+      select b.y from t as a, lateral (select y from t where t.id = try_cast(a.x as int)) as b: ["- nulled 2"]
+      select a.id from t as a left join lateral (select y from t where t.id = try_cast(a.x as int)) as b on true where b.y = '5': ["- nulled 2"]
+      select a.id from t as a join t as b on a.id = b.id and exists (from t where t.id = try_cast(a.x as int)): ["- nulled 2"]
       # Another join drops it.
       select b.id from t as a left join t as b on try_cast(a.x as int) = b.id join (select 'num' as kind) as k on k.kind = a.kind: ["- nulled 1"]
       select b.id from t as a left join t as b on try_cast(a.x as int) = b.id left join (select 'num' as kind) as k on k.kind = a.kind: ["- nulled 2"]
@@ -313,6 +316,8 @@ joins:
       select t.id from t left join joined using (id) where joined.kind = 'num': ["- nulled 1"]
       select id from joined where id = 2 union all select id from joined where id = 5: ["- nulled 1"]
       select * from joined where kind = 'num' and partner = 'num': ["- nulled 1"]
+      ", k as (select 'num' as kind), l as (from k) select id from joined join l using (kind)": ["- nulled 1"]
+      ", k as (select 'num' as kind) select id from joined where kind in (from k)": ["- nulled 1"]
       # These filters do not make the row irrelevant.
       select * from joined where partner = 'num': ["- nulled 2"]
       select id from joined where kind = 'num' union all select id from joined: ["- nulled 2"]

@@ -91,14 +91,15 @@ class Joins:
 
 def _rows_before(condition: exp.Expr, source: exp.Expr) -> Rows:
     """Return the rows of a source that this condition decides about."""
-    owner, clause = source.parent_select, condition.find_ancestor(exp.Join, exp.Where)
+    owner = source.parent_select
     assert owner is not None
     sources = sources_of(owner)
     position = next(index for index, other in enumerate(sources) if other is source)
-    if owner is not condition.parent_select:
+    join = next((one for one in owner.args.get("joins") or [] if is_inside(condition, one)), None)
+    if join and join.this is not source:
+        kept = sources[: (join.index or 0) + 1]
+    elif not join and owner is not condition.parent_select:
         kept = sources
-    elif isinstance(clause, exp.Join) and clause.this is not source:
-        kept = sources[: (clause.index or 0) + 1]
     else:
         kept = sources[: position + 1] if sources_read(source) else [source]
     return Rows(owner, kept, condition)

@@ -88,10 +88,8 @@ class Conditions:
                 continue
             mark = self._values.of(condition, _LOST)
             if not _has_spoiled_keys(mark):
-                lost = (
-                    [fill(":mark IS NOT NULL", mark=mark.sql(Lane("rows")))] if mark.write else []
-                )
-                found.append(exp.or_(condition, *lost))
+                lost = fill(":mark IS NOT NULL", mark=mark.sql(Lane("rows")))
+                found.append(exp.or_(condition, lost) if mark.write else condition)
         return found
 
     def all(self, rows: Rows) -> list[exp.Expr]:
@@ -132,13 +130,7 @@ class Conditions:
             # A recursive CTE meets itself here.
             self._later[id(select)] = []
             asked = [list(self._asked_by(reader, select)) for reader in _readers(select)]
-            if len(asked) == 1:
-                self._later[id(select)] = asked[0]
-            # Under OR, an engine may run a subquery once a row.
-            elif asked and all(
-                plain := [[c for c in one if not c.find(exp.Query)] for one in asked]
-            ):
-                self._later[id(select)] = [exp.or_(*(exp.and_(*one) for one in plain))]
+            self._later[id(select)] = _for_any_reader(asked)
             for condition in self._later[id(select)]:
                 condition.parent = select
         return self._later[id(select)]
@@ -148,6 +140,14 @@ class Conditions:
         for condition in self.all(Rows(reader.parent_select, [reader])):
             if (moved := _moved(condition, reader, select)) is not None:
                 yield moved
+
+
+def _for_any_reader(asked: list[list[exp.Expr]]) -> list[exp.Expr]:
+    if len(asked) == 1:
+        return asked[0]
+    # Under OR, an engine may run a subquery once a row.
+    plain = [[part for part in parts if not part.find(exp.Query)] for parts in asked]
+    return [exp.or_(*(exp.and_(*parts) for parts in plain))] if plain and all(plain) else []
 
 
 def _has_spoiled_keys(mark: Mark) -> bool:
@@ -187,9 +187,7 @@ def _readers(select: exp.Expr) -> list[exp.Expr]:
         if not isinstance(query.parent, exp.SetOperation | exp.Subquery):
             break
         query = query.parent
-    if select.args.get("group") and select.args["group"].find(
-        exp.Rollup, exp.Cube, exp.GroupingSets
-    ):
+    if (group := select.args.get("group")) and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
         return []
     return [
         source
@@ -203,11 +201,14 @@ def _moved(condition: exp.Expr, reader: exp.Expr, select: exp.Expr) -> exp.Expr 
     """Write a reader's condition over the sources of the SELECT that it reads, if it can be."""
     query = query_behind(reader)
     assert query is not None
-    before, moved = exp.paren(condition), exp.paren(condition)
-    before.parent, moved.parent = reader.parent_select, select
-    tables = zip(before.find_all(exp.Table), moved.find_all(exp.Table), strict=True)
-    if any(find_cte(old) is not find_cte(new) for old, new in tables):
-        return None
+    before = exp.paren(condition)
+    before.parent = reader.parent_select
+    while table := next((t for t in before.find_all(exp.Table) if _is_hidden(t, select)), None):
+        if (cte := find_cte(table)) is None or _is_too_long(before):
+            return None
+        table.replace(exp.Subquery(this=cte.this.copy(), alias=table.args.get("alias")))
+    moved = before.copy()
+    moved.parent = select
     columns = (list(tree.find_all(exp.Column, exp.TableColumn)) for tree in (before, moved))
     for old, new in zip(*columns, strict=True):
         source = source_of(old)
@@ -221,7 +222,18 @@ def _moved(condition: exp.Expr, reader: exp.Expr, select: exp.Expr) -> exp.Expr 
         # A subquery in the condition may have a table of the same name.
         if any(is_inside(source, moved) for source in sources_read(value)):
             return None
-    return moved if sum(1 for _ in moved.walk()) <= _MOST_NODES else None
+    return None if _is_too_long(moved) else moved
+
+
+def _is_hidden(table: exp.Table, select: exp.Expr) -> bool:
+    """Whether a table's name means something else in a SELECT, as that of a later CTE does."""
+    there = table.copy()
+    there.parent = select
+    return find_cte(there) is not find_cte(table)
+
+
+def _is_too_long(condition: exp.Expr) -> bool:
+    return sum(1 for _ in condition.walk()) > _MOST_NODES
 
 
 def _is_of_one_row(value: exp.Expr, select: exp.Expr) -> bool:

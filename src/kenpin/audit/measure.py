@@ -69,13 +69,13 @@ def measure(plan: Plan, warehouse: Warehouse) -> tuple[list[Loss], list[KenpinEr
         except KenpinError as error:
             refusals.append(error)
             continue
-        # A loss stands even if no closer look can be had.
-        with suppress(KenpinError):
+        # A loss stands even if no closer look can be had, whether sqlglot or the engine fails.
+        with suppress(Exception):
             if found and (frame := outlets[0].frame.narrower):
                 outlets = [replace(loss.outlet, frame=frame) for loss in found]
                 found = _losses(outlets, _counting_sql(outlets, plan), warehouse)
         for loss, look_closer in product(found, (_add_values_and_since, _add_tally)):
-            with suppress(KenpinError):
+            with suppress(Exception):
                 look_closer(loss, plan, warehouse)
         losses += found
     return losses, refusals

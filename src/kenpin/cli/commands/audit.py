@@ -8,7 +8,6 @@ from kenpin.cli.finish import finish
 from kenpin.cli.monitor_options import AlertValuesOption, AsOfOption, HistoryOption, WebhookOption
 from kenpin.cli.options import FormatOption, OutputFormat
 from kenpin.cli.project_options import with_project_options
-from kenpin.errors import KenpinError
 from kenpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -32,13 +31,8 @@ def command(
 
     def job(progress: Progress) -> "Outcome":
         from kenpin.audit import audit_project
-        from kenpin.monitor import IN_WAREHOUSE, OFF, MonitorSettings, monitored
+        from kenpin.monitor import OFF, MonitorSettings, monitored
 
-        if history == IN_WAREHOUSE:
-            raise KenpinError(
-                "An audit writes nothing to the warehouse, so its history cannot live there.",
-                fix="Give --history a folder or an s3:// or gs:// URL, or `off`.",
-            )
         # An audit keeps a history only when asked to.
         settings = MonitorSettings(
             history or (None if webhook else OFF), webhook, alert_values, as_of

@@ -261,6 +261,13 @@ def test_two_duckdb_tables_wait_for_no_needless_import(kenpin_process, sql):
     assert not imported & {"dbt", "jinja2", "pyarrow.compute", "pyarrow.parquet", "rich", "sqlglot"}
 
 
+def test_results_are_utf8_whatever_the_locale(kenpin_process, sql):
+    sql("create table a as select 'u' as x; create table b as select 'ü' as x", "w.duckdb")
+    japanese = {**os.environ, "PYTHONIOENCODING": "cp932"}
+
+    assert "x: u -> ü" in kenpin_process("diff", "w.duckdb:a", "w.duckdb:b", env=japanese).stdout
+
+
 def test_a_file_on_s3(kenpin, sql, bucket, tmp_path):
     sql(f"copy ({ORDERS}) to 'a.parquet'")
     bucket.fs.put_file(str(tmp_path / "a.parquet"), bucket.url("a.parquet"))

@@ -1,5 +1,7 @@
 """The command line. Each command imports its heavy parts only when it runs."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -55,4 +57,7 @@ for _module in (build, init, load, audit, test, diff, report, run, guess, previe
 
 
 def main() -> None:
+    # Results quote data, which the locale's encoding may not hold.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     app()

@@ -66,6 +66,32 @@ def test_appended_rows_may_lack_a_column_only_if_that_is_set(place):
     assert place.rows == [(1, "pen"), (2, None)]
 
 
+def test_a_column_that_the_files_stop_sending_is_a_change_once(place):
+    place.load("id,name\n1,pen\n")
+    append = ("--mode", "append")
+
+    codes = [
+        place.load("id\n2\n", *append, "--accept-schema-change").code,
+        place.load("id\n3\n", *append).code,
+        place.load("id,name\n4,ink\n", *append).code,
+        place.load("id\n5\n", *append).code,
+    ]
+
+    assert codes == [0, 0, 0, 1]
+    assert place.rows == [(1, "pen"), (2, None), (3, None), (4, "ink")]
+
+
+def test_boolean_and_json_columns_take_their_other_spellings(table):
+    duckdb_rows("create table t (id int, paid boolean, sent boolean, extra json)", "w.duckdb")
+    header, append = "id,paid,sent,extra\n", ("--mode", "append")
+
+    assert table.load(header + '1,1,no,"{""a"": 1}"\n2,0,yes,\n', *append).code == 0
+    assert table.rows == [(1, True, False, '{"a": 1}'), (2, False, True, None)]
+    refused = table.load(header + "3,1,no,[]\n4,2,no,{oops\n", *append).stdout
+    assert 'paid: boolean becomes string, for values such as "2"' in refused
+    assert 'extra: json becomes string, for values such as "{oops"' in refused
+
+
 def test_the_existing_types_are_used_where_they_hold_every_value(place):
     place.load("code,price,qty,day\n007,1.25,1,2023-07-03\n")
 
@@ -200,7 +226,7 @@ def test_a_load_is_skipped_only_while_content_settings_and_rows_are_unchanged(ta
     assert [status(), table.rows] == ["loaded", [(1,), (3,)]]
 
 
-@pytest.mark.parametrize(("version", "expected"), [(1, "Skipped"), (2, "Upgrade kenpin")])
+@pytest.mark.parametrize(("version", "expected"), [(1, "Skipped"), (3, "Upgrade kenpin")])
 def test_a_stored_receipt_opens_by_its_format_version(kenpin, tmp_path, version, expected):
     (tmp_path / "in.csv").write_text("a\n1\n")
     digest = "sha256:309b0e45a73d3fc5325e2b6ed0a01ef8b9cde6b05a5633c1f893f970d52bfddc"
@@ -260,3 +286,15 @@ def test_files_are_known_again_after_the_project_moves_with_them(tmp_path):
         statuses.append(run_load(job, destination).status)
 
     assert statuses == ["loaded", "skipped"]
+
+
+def test_a_server_table_fills_its_own_columns(kenpin, tmp_path, postgres):
+    table = Place(postgres.url("t"), kenpin, tmp_path)
+    name = f"{postgres.schema}.t"
+    postgres.warehouse.execute(f"create table {name} (id serial, n numeric, qty int default 0)")
+    replace = ("--mode", "replace")
+
+    assert table.load("n,qty\n1.5,7\n", "--mode", "append").code == 0
+    assert table.load("n,qty\n2.0000000000123,8\n", *replace).code == 0
+    assert "qty (int32) is not in the new rows" in table.load("n\n3\n", *replace).stdout
+    assert postgres.warehouse.rows(f"select * from {name}") == [(2, Decimal("2.0000000000123"), 8)]

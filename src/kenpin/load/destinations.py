@@ -14,7 +14,7 @@ from kenpin.errors import KenpinError
 from kenpin.load.inputs import InputFile
 from kenpin.load.merging import rows_without_keys
 from kenpin.load.receipt import Receipt
-from kenpin.load.schema_change import conform
+from kenpin.load.schema_change import Existing, conform
 from kenpin.load.spool import write_parquet
 from kenpin.load.typed_reader import parquet_batches
 from kenpin.progress import SILENT, Progress
@@ -29,15 +29,6 @@ from kenpin.storage import (
 from kenpin.warehouses import Mode, Relation, UnstorableError, Warehouse, open_table
 
 RECEIPT_KEY = "kenpin.receipt"
-
-
-@dataclass(frozen=True)
-class Existing:
-    """What a destination holds before a load."""
-
-    schema: pa.Schema
-    rows: int
-    receipt: Receipt | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +99,7 @@ class TableDestination(Destination):
             pa.schema([(column.name, column.arrow_type) for column in columns]),
             self.warehouse.count(self.relation),
             Receipt.from_json(stored, self.name) if stored else None,
+            columns,
         )
 
     def stored_schema(self, schema: pa.Schema) -> pa.Schema:

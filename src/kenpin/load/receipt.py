@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 from kenpin.stored import StoredFormat
 
-_FORMAT = StoredFormat("the record of its loads", 1, "Drop it and load all its files again.")
+_FORMAT = StoredFormat("the record of its loads", 2, "Drop it and load all its files again.")
 
 
 @dataclass
@@ -18,6 +18,8 @@ class Receipt:
     rows: int | None = None
     # Where a source that is not files got to.
     bookmark: object = None
+    # The destination's columns that the last load's rows lacked. Format 1 has no such key.
+    lacking: list[str] = field(default_factory=list)
 
     def to_json(self) -> str:
         return json.dumps({"format_version": _FORMAT.version, **asdict(self)}, ensure_ascii=False)

@@ -11,13 +11,13 @@ import pyarrow.parquet as pq
 
 from kenpin import __version__
 from kenpin.errors import DataError, KenpinError, suggest
-from kenpin.load.destinations import RECEIPT_KEY, Delivery, Destination, Existing, open_destination
+from kenpin.load.destinations import RECEIPT_KEY, Delivery, Destination, open_destination
 from kenpin.load.inputs import InputFile, find_inputs
 from kenpin.load.job import LoadJob
 from kenpin.load.merging import keep_latest_rows
 from kenpin.load.read import Reader
 from kenpin.load.receipt import Receipt
-from kenpin.load.schema_change import Fitter, conformed_rows, refuse_changes
+from kenpin.load.schema_change import Existing, Fitter, conformed_rows, refuse_changes
 from kenpin.load.spec import LoadSpec, column_key
 from kenpin.load.spool import write_parquet
 from kenpin.load.types import is_text
@@ -128,6 +128,7 @@ class _Load:
     scratch: Path
     progress: Progress
     notes: list[str] = field(default_factory=list)
+    lacking: list[str] = field(default_factory=list)
 
     @property
     def settings(self) -> str:
@@ -222,7 +223,7 @@ class _Load:
             fit = Fitter(
                 parquet,
                 result.columns,
-                existing.schema,
+                existing,
                 self.mode != "replace",
                 self.destination.stored_schema,
                 job,
@@ -234,6 +235,11 @@ class _Load:
                 break
             text_columns += fit.needs_text
         self.notes += [f"accepted: {change}" for change in fit.changes]
+        self.lacking = fit.lacking
+        if fit.lacking:
+            self.notes.append(
+                f"not in the new rows, so left to the destination: {', '.join(fit.lacking)}."
+            )
         if not fit.schema.equals(pq.read_schema(parquet)):
             fitted = self.scratch / "fitted.parquet"
             write_parquet(
@@ -287,4 +293,5 @@ class _Load:
             versions,
             None if self.mode == "merge" else earlier_rows + result.rows_loaded,
             self.job.bookmark() if self.job.bookmark else None,
+            self.lacking,
         )

@@ -1,6 +1,6 @@
 """Fits new rows to a destination's columns, and stops a change that nobody accepted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,11 +10,16 @@ import pyarrow.parquet as pq
 from kenpin.errors import DataError
 from kenpin.load.casts import common_type, exact_cast
 from kenpin.load.job import LoadJob
-from kenpin.load.spec import column_key
+from kenpin.load.receipt import Receipt
+from kenpin.load.spec import ColumnSpec, column_key
 from kenpin.load.typed_reader import parquet_batches
 from kenpin.load.types import ColumnType, Kind, is_text, type_name
+from kenpin.load.values.column import convert_text
 from kenpin.results.load import LoadedColumn
+from kenpin.warehouses import Column
 
+# Types that no text is inferred to have, such as 1 and 0 for a boolean, but that a table may have.
+_SPELLED = {each.arrow: each for each in (ColumnType(Kind.BOOLEAN), ColumnType(Kind.JSON))}
 _LACKING = "is not in the new rows"
 # What a kind of change says, and how to avoid it.
 _HINTS = {
@@ -24,6 +29,17 @@ _HINTS = {
 }
 
 
+@dataclass(frozen=True)
+class Existing:
+    """What a destination holds before a load."""
+
+    schema: pa.Schema
+    rows: int
+    receipt: Receipt | None = None
+    # A table's columns, which say more than their types do.
+    columns: Sequence[Column] = ()
+
+
 @dataclass
 class Fit:
     # The names and types to deliver, in the order of the new rows' columns.
@@ -31,13 +47,15 @@ class Fit:
     changes: list[str] = field(default_factory=list)
     # Columns that must be read again as text, since nothing else holds both old and new.
     needs_text: list[str] = field(default_factory=list)
+    # Columns that stay in the destination though the new rows lack them.
+    lacking: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Fitter:
     parquet: Path
     columns: list[LoadedColumn]
-    existing: pa.Schema
+    existing: Existing
     # Whether the earlier rows stay, so that a type has to hold them too.
     keeps_rows: bool
     stored_schema: Callable[[pa.Schema], pa.Schema]
@@ -46,26 +64,40 @@ class Fitter:
     def fit(self) -> Fit:
         fit, found = Fit(), pq.read_schema(self.parquet)
         stored = self.stored_schema(found)
-        old = {column_key(each.name): each for each in self.existing}
+        old = {column_key(each.name): each for each in self.existing.schema}
+        unsized = {column.name for column in self.existing.columns if column.unsized}
         for new, stored_new, column in zip(found, stored, self.columns, strict=True):
             earlier = old.pop(column_key(new.name), None)
             if earlier is None:
                 fit.changes.append(f"+ {new.name} ({type_name(new.type)}) is new")
                 fit.schema = fit.schema.append(pa.field(new.name, new.type))
                 continue
-            is_same = earlier.type == stored_new.type or (
-                is_text(earlier.type) and is_text(new.type)
+            is_same = (
+                earlier.type == stored_new.type
+                or (is_text(earlier.type) and is_text(new.type))
+                or (earlier.name in unsized and pa.types.is_decimal(new.type))
             )
             chosen = new.type if is_same else self._choose(new, earlier.type, column, fit)
             fit.schema = fit.schema.append(pa.field(earlier.name, chosen))
             column.name, column.type = earlier.name, type_name(chosen)
-        # A merge would empty such a column in the rows that it replaces.
-        may_lack = self.job.spec.mode == "append" and self.job.spec.allow_missing_fields
-        if may_lack or (self.keeps_rows and self.job.keeps_other_columns):
-            return fit
-        fate = _LACKING if self.keeps_rows else "is gone"
-        fit.changes += [f"- {each.name} ({type_name(each.type)}) {fate}" for each in old.values()]
+        for absent in old.values():
+            self._account_for(absent, fit)
         return fit
+
+    def _account_for(self, absent: pa.Field, fit: Fit) -> None:
+        """A column that the files stop sending is a change once, even if it has a default."""
+        job, receipt = self.job, self.existing.receipt
+        fills_itself = any(c.fills_itself for c in self.existing.columns if c.name == absent.name)
+        described = f"- {absent.name} ({type_name(absent.type)})"
+        if not (self.keeps_rows or job.keeps_other_columns or fills_itself):
+            fit.changes.append(f"{described} is gone")
+            return
+        fit.lacking.append(absent.name)
+        is_expected = absent.name in receipt.lacking if receipt else fills_itself
+        # A merge would empty the column in the rows that it replaces.
+        may_lack = job.spec.mode == "append" and job.spec.allow_missing_fields
+        if not (is_expected or may_lack or job.keeps_other_columns):
+            fit.changes.append(f"{described} {_LACKING}")
 
     def _choose(
         self, new: pa.Field, earlier: pa.DataType, column: LoadedColumn, fit: Fit
@@ -110,16 +142,15 @@ class Fitter:
     def _all_fit(self, name: str, target: pa.DataType) -> bool:
         with pq.ParquetFile(self.parquet) as file:
             return all(
-                exact_cast(batch[0], target) is not None
-                for batch in file.iter_batches(columns=[name])
+                _fitted(batch[0], target) is not None for batch in file.iter_batches(columns=[name])
             )
 
     def _first_misfit(self, name: str, target: pa.DataType) -> object:
         """Find a value that the earlier type does not hold, by halving a batch that has one."""
 
         def fits(values: pa.Array) -> bool:
-            if not is_text(values.type):
-                return exact_cast(values, target) is not None
+            if not is_text(values.type) or target in _SPELLED:
+                return _fitted(values, target) is not None
             try:
                 return bool(values.cast(target).cast(values.type).equals(values))
             except pa.ArrowException:
@@ -131,6 +162,16 @@ class Fitter:
             first, second = values[: len(values) // 2], values[len(values) // 2 :]
             values = second if fits(first) else first
         return values[0].as_py() if values else None
+
+
+def _fitted(values: pa.Array, target: pa.DataType) -> pa.Array | None:
+    """Return the values as `target`, or None if that would change one."""
+    if target not in _SPELLED or not (is_text(values.type) or pa.types.is_integer(values.type)):
+        return exact_cast(values, target)
+    try:
+        return convert_text(values.cast(pa.string()), "", ColumnSpec(type=_SPELLED[target]))
+    except DataError:
+        return None
 
 
 def _no_common_type(new: pa.Field, earlier: pa.DataType) -> DataError:
@@ -161,7 +202,7 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema, destination: str) -> pa.Ta
             columns.append(pa.nulls(batch.num_rows, target.type))
             continue
         values = batch[target.name]
-        cast = exact_cast(values, target.type)
+        cast = _fitted(values, target.type)
         if cast is None and is_text(target.type) and not pa.types.is_nested(values.type):
             cast = values.cast(target.type)
         if cast is None:

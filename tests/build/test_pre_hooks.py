@@ -44,6 +44,17 @@ def test_a_loss_in_rows_that_a_hook_or_header_brings_is_caught(shop, kenpin, eng
     assert (rows("from work"), rows("from log")) == ([("2.00",)], [(1,)])
 
 
+def test_an_insert_that_would_round_is_caught_after_a_hook(shop, kenpin, postgres):
+    shop.target(**postgres.target)
+    amount = "{{ '1.005::numeric(9, 3)' if is_incremental() else '1::numeric(9, 2)' }}"
+    config = "materialized='incremental', pre_hook='select 1'"
+    shop.write({"models/paid.sql": model(config, f"select {amount} as amount")})
+    assert kenpin("build", shop.flag).code == 0
+
+    assert found(kenpin("build", shop.flag, "--format=json")) == {("paid", "altered")}
+    assert postgres.rows("paid") == [(1,)]
+
+
 def test_a_hook_that_no_rollback_undoes_does_not_run_before_a_known_loss(shop, kenpin):
     clear = "{% if is_incremental() %} delete from {{ this }} {% endif %}"
     hook = f"pre_hook={{'sql': '{clear}', 'transaction': false}}"

@@ -100,7 +100,8 @@ class AdapterWarehouse(Warehouse):
         )
 
     def _column(self, column: Any) -> Column:
-        sql_type = str(column.dtype)
+        # For text, `data_type` makes up a length.
+        sql_type = str(column.data_type if column.is_numeric() else column.dtype)
         parsed = parse_type(sql_type, self.dialect)
         kind = "json" if parsed.is_type(exp.DType.VARIANT) else kind_of(parsed)
         # A type that is not known may be text, so the audit must look at it.

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kenpin.diff.rows.column_pair import Pair, hash_of
-from kenpin.diff.rows.hash_sql import BUCKETS, engine_of
+from kenpin.diff.rows.hash_sql import engine_of
 from kenpin.diff.rows.side import ROW, Side
+
+# Rows are summed in buckets, so that a second look can skip the buckets that are equal.
+_BUCKETS = 4096
 
 # Each bucket's number of rows and sum of hashes.
 Fingerprint = dict[int, tuple[int, str]]
@@ -22,7 +25,7 @@ class Fingerprinter:
         fields = f"{hash_of(engine, self.pairs, index)} as h"
         fields += f", {hash_of(engine, self.bucket_by, index)} as k" if self.bucket_by else ""
         buckets = side.fetch(
-            f"select {engine.bucket('k' if self.bucket_by else 'h')} as bucket, "
+            f"select {'k' if self.bucket_by else 'h'} & {_BUCKETS - 1} as bucket, "
             f"count(*) as size, {engine.text(engine.total('h'))} as total "
             f"from (select {fields} from {side.rows} as {ROW}) as hashes group by 1"
         )
@@ -30,11 +33,10 @@ class Fingerprinter:
 
     def narrow(self, side: Side, index: int, buckets: Sequence[int]) -> Side:
         """Keep the rows of these buckets, unless that is most of them."""
-        if len(buckets) > BUCKETS // 2:
+        if len(buckets) > _BUCKETS // 2:
             return side
-        engine = engine_of(side.warehouse)
-        bucket = engine.bucket(hash_of(engine, self.bucket_by or self.pairs, index))
-        wanted = f"{bucket} in ({', '.join(map(str, buckets))})"
+        chooser = hash_of(engine_of(side.warehouse), self.bucket_by or self.pairs, index)
+        wanted = f"({chooser} & {_BUCKETS - 1}) in ({', '.join(map(str, buckets))})"
         return replace(side, rows=f"(select * from {side.rows} as {ROW} where {wanted})")
 
 

@@ -13,8 +13,6 @@ from kenpin.diff.rows.type_families import Family, family_of
 from kenpin.errors import KenpinError
 from kenpin.warehouses import Column, Warehouse
 
-# Rows are summed in buckets, so that a second look can skip the buckets that are equal.
-BUCKETS = 2048
 _WITHOUT_NEGATIVE_ZERO = "case when {0} = 0 then 0 else {0} end"
 
 
@@ -47,9 +45,6 @@ class Engine(ABC):
     def total(self, hash_: str) -> str:
         """Sum hashes. Under XOR, two equal rows would cancel."""
         return f"sum(cast({hash_} as {self.total_type}))"
-
-    def bucket(self, hash_: str) -> str:
-        return f"({hash_} & {BUCKETS - 1})"
 
     def text(self, value: str, column: Column | None = None) -> str:
         template = self.written_as.get(family_of(column)) if column else None
@@ -134,10 +129,6 @@ class DuckDB(Engine):
 
     def total(self, hash_: str) -> str:
         return f"sum({hash_})"
-
-    def bucket(self, hash_: str) -> str:
-        # Under 4,096 small integers are grouped by position, with no hash table.
-        return f"cast({super().bucket(hash_)} as smallint)"
 
 
 class PostgreSQL(Engine):

@@ -1,5 +1,7 @@
 """The command line. Each command imports its heavy parts only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -22,6 +24,9 @@ from kenpin.cli.commands import (
     test,
 )
 from kenpin.cli.project_options import SeveralValuesCommand
+
+# Importing dbt makes millions of lasting objects; Python's default of 700 rescans them often.
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 app = typer.Typer(
     name="kenpin",
@@ -57,6 +62,9 @@ for _module in (build, init, load, audit, test, diff, report, run, guess, previe
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Nor is it worth scanning them once more on the way out.
+    atexit.register(gc.freeze)
     # Results quote data, which the locale's encoding may not hold.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -1,8 +1,5 @@
 """kenpin diff"""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -33,17 +30,6 @@ def _text(help: str, metavar: str) -> object:
 
 def _switch(name: str, help: str) -> object:
     return Option(name, help=help)
-
-
-@contextmanager
-def _quick_imports() -> Iterator[None]:
-    """Modules are never garbage, and searching them for it is a tenth of a small diff's time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @with_project_options
@@ -101,8 +87,8 @@ def command(
                 "Two builds that exist:  kenpin diff --base-target prod",
             )
         if tables:
-            with _quick_imports():
-                from kenpin.diff.tables import diff_tables
+            from kenpin.diff.tables import diff_tables
+
             return diff_tables(tables[0], tables[1], options, progress)
         from kenpin import api
         from kenpin.diff.existing import ExistingBase

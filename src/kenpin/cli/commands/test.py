@@ -1,7 +1,5 @@
 """kenpin test: run the logic tests offline."""
 
-import atexit
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,9 +13,6 @@ from kenpin.progress import Progress
 if TYPE_CHECKING:
     from kenpin.project import ProjectOptions
     from kenpin.results import Outcome
-
-# Importing dbt makes millions of lasting objects; Python's default of 700 rescans them often.
-_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 @with_project_options
@@ -48,9 +43,6 @@ def command(
     output_format: FormatOption = OutputFormat.TEXT,
 ) -> None:
     """Run the logic tests on mocked inputs, with no warehouse."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    # Nor is it worth scanning them once more on the way out.
-    atexit.register(gc.freeze)
     report_file = junit and junit.absolute()
 
     def report(outcome: "Outcome") -> "Outcome":

@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from kenpin.redact import redact
@@ -75,3 +75,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     choices = list(known)
     nearest = get_close_matches(name, choices, n=1)
     return f"Did you mean `{nearest[0]}`?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    """
+    >>> some_of(list("abcde"))
+    'a, b, c and 2 more'
+    """
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more

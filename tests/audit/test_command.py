@@ -96,7 +96,7 @@ def test_models_with_no_date_are_counted_in_one_note_and_fail_nothing(shop, kenp
         assert (run.code, run.json["findings"]) == (0, [])
         assert run.json["notes"] == [
             "Not checked for null onsets: 4 models with no evident date column, or no rows yet "
-            "(a, b, c, ...)."
+            "(a, b, c and 1 more)."
         ]
 
 

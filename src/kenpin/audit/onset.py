@@ -15,6 +15,7 @@ from kenpin.audit.casts import reason_for
 from kenpin.audit.measure import rows_of
 from kenpin.audit.model import AuditedModel
 from kenpin.audit.tree import fill
+from kenpin.errors import some_of
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 from kenpin.sql.parse import SqlError, to_sql
 from kenpin.sql.types import kind_of, parse_type
@@ -28,7 +29,6 @@ _DAYS_OF_HISTORY = 60
 _DAYS_FETCHED = 5000
 # How long a column that is named for a later event may stay empty.
 _GRACE = timedelta(days=14)
-_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,9 @@ def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding]
 
 def undated_note(models: Collection[str]) -> str:
     """Return the one line that counts the models for which `find_null_onsets` gave None."""
-    named = ", ".join(sorted(models)[:_NAMED]) + (", ..." if len(models) > _NAMED else "")
     return (
         f"Not checked for null onsets: {len(models):,} model{'s' * (len(models) > 1)} "
-        f"with no evident date column, or no rows yet ({named})."
+        f"with no evident date column, or no rows yet ({some_of(sorted(models))})."
     )
 
 

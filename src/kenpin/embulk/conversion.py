@@ -14,6 +14,7 @@ from kenpin.load.casts import exact_cast
 from kenpin.load.spec import ColumnSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.column import convert_text
+from kenpin.warehouses.values import first_misfit
 
 _NUMBERS = (Kind.LONG, Kind.DECIMAL, Kind.DOUBLE)
 _TIMES = (Kind.DATE, Kind.TIME, Kind.DATETIME, Kind.TIMESTAMP)
@@ -109,10 +110,7 @@ def _narrowed(values: pa.Array, target: pa.DataType, name: str) -> pa.Array:
 
     if (narrowed := cast(values)) is not None:
         return narrowed
-    while len(values) > 1:
-        half = len(values) // 2
-        values = values[:half] if cast(values[:half]) is None else values[half:]
-    value = to_text(values)[0].as_py()
+    value = to_text(first_misfit(values, lambda part: cast(part) is not None))[0].as_py()
     problem = f"{value} does not fit {type_name(target)} exactly."
     raise DataError(problem, column=name, value=value, fix="Give the column a wider type.")
 

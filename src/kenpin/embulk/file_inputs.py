@@ -15,7 +15,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, model_validator
 from kenpin.embulk.parsers import AutoParser, Parser
 from kenpin.embulk.rename_rules import java_regex
 from kenpin.embulk.settings import Secret, Settings
-from kenpin.errors import KenpinError
+from kenpin.errors import KenpinError, some_of
 from kenpin.load.inputs import InputFile, matching_inputs
 from kenpin.load.job import LoadJob
 from kenpin.load.spec import LoadSpec
@@ -109,7 +109,7 @@ class LocalInput(FileInput):
                     visited.add(path.resolve())
                     pending.append((name, ""))
         if passed_over:
-            notes.append(f"Hidden files and links to folders are not read: {some(passed_over)}.")
+            notes.append(f"Hidden files and links to folders are not read: {some_of(passed_over)}.")
         return names
 
 
@@ -317,12 +317,3 @@ class GcsInput(BucketInput):
         if self.json_keyfile is not None:
             token = read_keyfile(self.json_keyfile, base_dir)
         return {"gcs": {"token": token, "endpoint_url": self.endpoint}}
-
-
-def some(names: list[str], shown: int = 3) -> str:
-    """
-    >>> some(list("abcde"))
-    'a, b, c and 2 more'
-    """
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more

@@ -6,9 +6,9 @@ from datetime import UTC
 from pathlib import Path
 from typing import Any
 
-from kenpin.embulk.file_inputs import FileInput, Found, some
+from kenpin.embulk.file_inputs import FileInput, Found
 from kenpin.embulk.source import Context, Source
-from kenpin.errors import DataError, KenpinError
+from kenpin.errors import DataError, KenpinError, some_of
 from kenpin.load.destinations import Destination
 from kenpin.load.job import LoadJob
 from kenpin.redact import redact_addresses
@@ -75,7 +75,7 @@ class FileSource(Source):
             # Embulk or the user set the position, so it is all that there is to go by.
             earlier = [each for each in found if self._is_at_or_before_position(each)]
             if earlier:
-                names = some([each.file.name for each in earlier])
+                names = some_of([each.file.name for each in earlier])
                 notes.append(f"Taken as loaded, because of `{self.position_key}`: {names}.")
             if self.is_incremental:
                 state.files = {}
@@ -99,7 +99,9 @@ class FileSource(Source):
                 del state.files[name]
                 fresh.append(each)
         if late := [each.file.name for each in fresh if self._is_at_or_before_position(each)]:
-            notes.append(f"Late files, which `{self.position_key}` alone would miss: {some(late)}.")
+            notes.append(
+                f"Late files, which `{self.position_key}` alone would miss: {some_of(late)}."
+            )
         return fresh
 
     def _has_changed(self, found: Found, name: str, scratch: Path) -> bool:
@@ -146,11 +148,13 @@ class FileSource(Source):
             fix = "Restore it, or set `skip_glacier_objects: true`."
             raise KenpinError("this object is archived in Glacier.", file=archived[0], fix=fix)
         if archived:
-            self.context.notes.append(f"Archived in Glacier, and not read: {some(archived)}.")
+            self.context.notes.append(f"Archived in Glacier, and not read: {some_of(archived)}.")
         return [each for each in files if not each.is_archived]
 
     def _within_limit(self, files: list[Found]) -> list[Found]:
         limit = getattr(self.settings, "total_file_count_limit", None) or len(files)
         if waiting := [each.file.name for each in files[limit:]]:
-            self.context.notes.append(f"Past `total_file_count_limit`, not read: {some(waiting)}.")
+            self.context.notes.append(
+                f"Past `total_file_count_limit`, not read: {some_of(waiting)}."
+            )
         return files[:limit]

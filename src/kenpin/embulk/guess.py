@@ -13,7 +13,6 @@ from kenpin.embulk import is_config
 from kenpin.embulk.config import Config, check_config, closing_notes
 from kenpin.embulk.database_input import DatabaseInput
 from kenpin.embulk.document import Document, OneLine, to_yaml
-from kenpin.embulk.file_inputs import some
 from kenpin.embulk.file_source import FileSource
 from kenpin.embulk.guess_habits import embulk_dialect, embulk_markers, embulk_types
 from kenpin.embulk.guess_parsers import Findings, auto_parser, embulk_parser
@@ -22,7 +21,7 @@ from kenpin.embulk.parsers import CsvParser
 from kenpin.embulk.preview import SAMPLE_FILES, SAMPLE_ROWS
 from kenpin.embulk.seed import read_seed
 from kenpin.embulk.source import Context
-from kenpin.errors import DataError, KenpinError
+from kenpin.errors import DataError, KenpinError, some_of
 from kenpin.load.read import read_to_parquet
 from kenpin.load.spec import column_key, parse_spec
 from kenpin.load.values.zones import find_zone
@@ -132,7 +131,7 @@ class _Guesser:
             own = [each["name"] for each in parser["columns"] if each["type"] not in _EMBULKS_TYPES]
             if own:
                 self.context.notes.append(
-                    f"Embulk has no type that holds these exactly: {some(own)}."
+                    f"Embulk has no type that holds these exactly: {some_of(own)}."
                 )
         return self._document(parser, findings), findings.result
 

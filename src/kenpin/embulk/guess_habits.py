@@ -17,8 +17,8 @@ from kenpin.embulk.guess_rows import texts_in
 from kenpin.errors import DataError
 from kenpin.load.cells import looks_like_value
 from kenpin.load.spec import ColumnSpec
-from kenpin.load.typed_reader import parquet_batches
 from kenpin.load.values.column import convert_text
+from kenpin.warehouses.values import parquet_batches
 
 Sample = Callable[[dict[str, Any]], pa.Table | None]
 

@@ -17,18 +17,17 @@ import pyarrow.parquet as pq
 from pydantic import Field, model_validator
 
 from kenpin.embulk.csv_formatter import CsvFormatter
-from kenpin.embulk.file_inputs import some
 from kenpin.embulk.settings import BY_TYPE, Settings
 from kenpin.embulk.source import Context
 from kenpin.embulk.text import input_format, join_rows, output_style, to_text
 from kenpin.embulk.zones import Zone
-from kenpin.errors import DataError, KenpinError
+from kenpin.errors import DataError, KenpinError, some_of
 from kenpin.load.destinations import Delivery, Destination, ParquetDestination, TableDestination
-from kenpin.load.typed_reader import parquet_batches
 from kenpin.progress import SILENT, Progress
 from kenpin.storage import explain_storage_errors, protocol_of, publish_file
 from kenpin.warehouses import Mode, Relation
 from kenpin.warehouses.address import parse_table
+from kenpin.warehouses.values import parquet_batches
 
 Transform = Callable[[pa.Table], pa.Table]
 
@@ -163,7 +162,7 @@ class FileOutput(Output):
         alike = (base_dir / folder).glob(f"{glob.escape(start)}*{glob.escape(self.file_ext)}")
         ours = {*taken, destination.path.resolve()}
         if others := sorted(each.name for each in alike if each.resolve() not in ours):
-            context.notes.append(f"Beside the output, and not from this run: {some(others)}.")
+            context.notes.append(f"Beside the output, and not from this run: {some_of(others)}.")
 
     def _free_name(self, base_dir: Path, taken: set[Path]) -> str:
         """Number the file so that it replaces no rows of an earlier incremental run."""

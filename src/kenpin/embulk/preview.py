@@ -18,11 +18,11 @@ from kenpin.errors import DataError
 from kenpin.load.inputs import find_inputs
 from kenpin.load.job import LoadJob
 from kenpin.load.read import read_to_parquet
-from kenpin.load.typed_reader import parquet_batches
 from kenpin.load.unpacking import unpack
 from kenpin.progress import SILENT, Progress
 from kenpin.results.load import LoadResult
 from kenpin.storage import scratch_folder
+from kenpin.warehouses.values import parquet_batches
 
 DEFAULT_ROWS = 15
 # Where types are inferred, a late row can change them, so this many are read to show a few.

@@ -16,7 +16,6 @@ from kenpin.load.merging import rows_without_keys
 from kenpin.load.receipt import Receipt
 from kenpin.load.schema_change import Existing, conform
 from kenpin.load.spool import write_parquet
-from kenpin.load.typed_reader import parquet_batches
 from kenpin.progress import SILENT, Progress
 from kenpin.storage import (
     StorageOptions,
@@ -27,6 +26,7 @@ from kenpin.storage import (
     publish_file,
 )
 from kenpin.warehouses import Mode, Relation, UnstorableError, Warehouse, open_table
+from kenpin.warehouses.values import parquet_batches
 
 RECEIPT_KEY = "kenpin.receipt"
 

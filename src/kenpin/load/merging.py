@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from kenpin.errors import DataError
 from kenpin.load.spool import write_parquet
-from kenpin.load.typed_reader import parquet_batches
 from kenpin.results.load import FileAccount
+from kenpin.warehouses.values import parquet_batches
 
 
 def keep_latest_rows(parquet: Path, key: Sequence[str], files: Sequence[FileAccount]) -> int:

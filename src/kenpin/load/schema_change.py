@@ -12,11 +12,11 @@ from kenpin.load.casts import common_type, exact_cast
 from kenpin.load.job import LoadJob
 from kenpin.load.receipt import Receipt
 from kenpin.load.spec import ColumnSpec, column_key
-from kenpin.load.typed_reader import parquet_batches
 from kenpin.load.types import ColumnType, Kind, is_text, type_name
 from kenpin.load.values.column import convert_text
 from kenpin.results.load import LoadedColumn
 from kenpin.warehouses import Column
+from kenpin.warehouses.values import first_misfit, parquet_batches
 
 # Types that no text is inferred to have, such as 1 and 0 for a boolean, but that a table may have.
 _SPELLED = {each.arrow: each for each in (ColumnType(Kind.BOOLEAN), ColumnType(Kind.JSON))}
@@ -142,11 +142,11 @@ class Fitter:
     def _all_fit(self, name: str, target: pa.DataType) -> bool:
         with pq.ParquetFile(self.parquet) as file:
             return all(
-                _fitted(batch[0], target) is not None for batch in file.iter_batches(columns=[name])
+                _fitted(batch[0], target) is not None for batch in parquet_batches(file, [name])
             )
 
     def _first_misfit(self, name: str, target: pa.DataType) -> object:
-        """Find a value that the earlier type does not hold, by halving a batch that has one."""
+        """Find a value that the earlier type does not hold."""
 
         def fits(values: pa.Array) -> bool:
             if not is_text(values.type) or target in _SPELLED:
@@ -157,11 +157,10 @@ class Fitter:
                 return False
 
         with pq.ParquetFile(self.parquet) as file:
-            values = next((b[0] for b in file.iter_batches(columns=[name]) if not fits(b[0])), None)
-        while values is not None and len(values) > 1:
-            first, second = values[: len(values) // 2], values[len(values) // 2 :]
-            values = second if fits(first) else first
-        return values[0].as_py() if values else None
+            for batch in parquet_batches(file, [name]):
+                if not fits(batch[0]):
+                    return first_misfit(batch[0], fits)[0].as_py() if len(batch) else None
+        return None
 
 
 def _fitted(values: pa.Array, target: pa.DataType) -> pa.Array | None:

@@ -1,7 +1,7 @@
 """Reads rows that already have types: a Parquet file, or batches from a database."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,17 +9,7 @@ import pyarrow.parquet as pq
 
 from kenpin.errors import DataError
 from kenpin.load.batches import Batches, RawBatch, RowSource
-
-_BATCH_ROWS = 65_536
-
-
-def parquet_batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
-    """Yield a Parquet file's rows in flat memory; at least one batch."""
-    for group in range(file.num_row_groups):
-        # Asked for all groups at once, Arrow keeps each one that it has read.
-        yield from file.iter_batches(_BATCH_ROWS, row_groups=[group])
-    if not file.metadata.num_rows:
-        yield pa.RecordBatch.from_pylist([], file.schema_arrow)
+from kenpin.warehouses.values import parquet_batches
 
 
 def read_parquet(path: Path, name: str) -> Batches:
@@ -46,7 +36,7 @@ def _refuse_cut_nanoseconds(path: Path, file: pq.ParquetFile, name: str) -> None
         return
     with pq.ParquetFile(path) as fine:
         for exact, coarse in zip(
-            fine.iter_batches(columns=old_style), file.iter_batches(columns=old_style), strict=True
+            parquet_batches(fine, old_style), parquet_batches(file, old_style), strict=True
         ):
             for column in old_style:
                 nanoseconds, microseconds = (

@@ -10,6 +10,7 @@ from kenpin.load.read import read_to_parquet
 from kenpin.progress import Progress
 from kenpin.results.load import LoadedColumn, LoadResult
 from kenpin.storage import scratch_folder
+from kenpin.warehouses.values import parquet_batches
 
 # A key stands at the front. Further right, distinct values are more often chance.
 _KEY_CANDIDATES = 2
@@ -29,7 +30,7 @@ def survey(job: LoadJob, progress: Progress) -> tuple[LoadResult, list[SurveyedC
         result = read_to_parquet(job, folder / "rows.parquet", progress=progress)
         with pq.ParquetFile(folder / "rows.parquet") as file:
             for index, column in enumerate(result.columns):
-                batches = file.iter_batches(columns=[column.name])
+                batches = parquet_batches(file, [column.name])
                 is_filled = result.rows_loaded > 0 and not any(b[0].null_count for b in batches)
                 is_key = (
                     is_filled

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
-from kenpin.errors import KenpinError, suggest
+from kenpin.errors import KenpinError, some_of, suggest
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.lineage import lineage_of
@@ -238,17 +238,14 @@ class _UnknownColumns:
 
     def notes(self) -> Iterator[str]:
         if self._guessed:
+            names = some_of(list(self._guessed), _MOST_NAMED)
             yield (
-                f"The type of {_some(list(self._guessed))} could not be worked out, so the tests' "
+                f"The type of {names} could not be worked out, so the tests' "
                 "values set it. Give a column a `data_type` in YAML to test with the real one."
             )
         if unseen := [name for name, is_mocked in self._mocked.items() if not is_mocked]:
+            names = some_of(unseen, _MOST_NAMED)
             yield (
-                f"The spelling of {_some(unseen)} is unchecked: a model reads it, as NULL, but no "
+                f"The spelling of {names} is unchecked: a model reads it, as NULL, but no "
                 "mock and no YAML names it."
             )
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -321,8 +321,7 @@ def _batches(connection: duckdb.DuckDBPyConnection, sql: str) -> Iterator[pa.Rec
             for number, (_, sql_type) in enumerate(columns, 1)
         )
         result = result.project(values)
-    # The method was renamed in DuckDB 1.5.
-    reader = (getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader)(_BATCH_ROWS)
+    reader = result.to_arrow_reader(_BATCH_ROWS)
     schema = pa.schema(
         (name, _plain_type(sql_type, arrow_type))
         for (name, sql_type), arrow_type in zip(columns, reader.schema.types, strict=True)

@@ -1,6 +1,6 @@
 """Arrow rows on their way to an engine: narrowed to its types exactly, or refused."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,10 +10,35 @@ import pyarrow.parquet as pq
 from kenpin.warehouses.arrow import storage_of
 from kenpin.warehouses.fitting import changed_value
 
+_BATCH_ROWS = 65_536
 _BATCH_BYTES = 8 * 1024 * 1024
 
 # Says which of a column's values an engine would not keep; None if it keeps all of that type.
 Unfit = Callable[[pa.Array], pa.Array | None]
+
+
+def parquet_batches(
+    file: pq.ParquetFile, columns: Sequence[str] | None = None, rows: int = _BATCH_ROWS
+) -> Iterator[pa.RecordBatch]:
+    """Yield a Parquet file's rows in flat memory; at least one batch."""
+    for group in range(file.num_row_groups):
+        # Asked for all groups at once, Arrow keeps each one that it has read.
+        yield from file.iter_batches(rows, row_groups=[group], columns=columns)
+    if not file.metadata.num_rows:
+        empty = pa.RecordBatch.from_pylist([], file.schema_arrow)
+        yield empty.select(columns) if columns else empty
+
+
+def first_misfit(values: pa.Array, fit: Callable[[pa.Array], bool]) -> pa.Array:
+    """Halve values that do not all fit until the first that does not is left.
+
+    >>> first_misfit(pa.array([1, 20, 30]), lambda part: max(part.to_pylist()) < 10).to_pylist()
+    [20]
+    """
+    while len(values) > 1:
+        half = len(values) // 2
+        values = values[half:] if fit(values[:half]) else values[:half]
+    return values
 
 
 def stored_batches(
@@ -23,7 +48,8 @@ def stored_batches(
     with pq.ParquetFile(parquet) as file:
         groups = [file.metadata.row_group(n) for n in range(file.metadata.num_row_groups)]
         width = max((g.total_byte_size // g.num_rows for g in groups if g.num_rows), default=0)
-        for batch in file.iter_batches(max(1, min(65_536, _BATCH_BYTES // (width + 1)))):
+        rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // (width + 1)))
+        for batch in filter(len, parquet_batches(file, rows=rows)):
             arrays = []
             for field, array in zip(schema, batch.columns, strict=True):
                 arrays.append(_narrowed(array, field, engine))
@@ -46,18 +72,17 @@ def _narrowed(array: pa.Array, field: pa.Field, engine: str) -> pa.Array:
         return array
     if isinstance(array.type, pa.UuidType):
         return pa.array([value and str(value) for value in array.to_pylist()], field.type)
-    try:
-        return storage_of(array).cast(field.type)
-    except pa.ArrowInvalid:
-        # Halve the rows until the one that fails is left.
-        while len(array) > 1:
-            half = len(array) // 2
-            try:
-                array[:half].cast(field.type)
-                array = array[half:]
-            except pa.ArrowInvalid:
-                array = array[:half]
-        raise changed_value(field.name, array[0], engine) from None
+
+    def cast(part: pa.Array) -> pa.Array | None:
+        try:
+            return storage_of(part).cast(field.type)
+        except pa.ArrowInvalid:
+            return None
+
+    if (narrowed := cast(array)) is not None:
+        return narrowed
+    value = first_misfit(array, lambda part: cast(part) is not None)[0]
+    raise changed_value(field.name, value, engine)
 
 
 def outside_calendar(array: pa.Array) -> pa.Array | None:

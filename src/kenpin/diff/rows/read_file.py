@@ -14,6 +14,7 @@ from kenpin.errors import KenpinError
 from kenpin.results.load import LoadResult
 from kenpin.storage import explain_storage_errors
 from kenpin.warehouses import Column, QueryError, UnstorableError
+from kenpin.warehouses.values import parquet_batches
 
 _PARQUET_MARK = b"PAR1"
 _NO_SETTINGS = "To read it with settings, load it with `kenpin run`, and compare the result."
@@ -116,4 +117,4 @@ def _batches(files: Sequence[Path], schema: pa.Schema, long: set[str]) -> Iterat
 
     yield spelled(pa.RecordBatch.from_pylist([], schema))
     for file in files:
-        yield from map(spelled, pq.ParquetFile(file).iter_batches())
+        yield from map(spelled, parquet_batches(pq.ParquetFile(file)))

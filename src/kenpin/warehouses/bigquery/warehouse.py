@@ -19,7 +19,7 @@ from kenpin.warehouses.base import ConnectionLostError, Mode, QueryError, Relati
 from kenpin.warehouses.bigquery import layout, receipts, schema
 from kenpin.warehouses.bigquery.jobs import explained, with_new_ids
 from kenpin.warehouses.bigquery.session import SCRATCH_HOURS, BigQuerySession
-from kenpin.warehouses.values import write_stored
+from kenpin.warehouses.values import parquet_batches, write_stored
 
 # Starts the one job that changes the table, under the id that it is given.
 Move = Callable[[str], object]
@@ -333,7 +333,7 @@ def _with_room_for_numbers(stored: pa.Schema, parquet: Path) -> pa.Schema:
                 continue
             try:
                 if found.type.precision - found.type.scale > 29:
-                    for batch in file.iter_batches(columns=[field.name]):
+                    for batch in parquet_batches(file, [field.name]):
                         storage_of(batch[0]).cast(schema.NUMERIC)
             except pa.ArrowInvalid:
                 stored = stored.set(number, field.with_type(schema.BIGNUMERIC))

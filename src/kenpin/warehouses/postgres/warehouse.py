@@ -42,6 +42,12 @@ select t.relkind = 'r' and t.relpersistence = 'p' and t.relreplident = 'd'
 from pg_class t, pg_class s where t.oid = to_regclass(%s) and s.oid = to_regclass(%s)
 """
 
+# Only for such a table is it worth a scan to count the rows that were sent.
+_MAY_PASS_OVER_ROWS = """
+select relhastriggers or relhasrules or relrowsecurity or relhassubclass or relkind <> 'r'
+from pg_class where oid = to_regclass(%s)
+"""
+
 
 class PostgresWarehouse(PostgresSession):
     """A table's receipt is a row of its schema's receipts table, keyed by the table's identity."""
@@ -194,7 +200,8 @@ class PostgresWarehouse(PostgresSession):
             written = sum(self.connection.execute(sql.encode()).rowcount for sql in statements)
         # A merge of nothing but keys has no row to update.
         is_every_row_written = not key or len(statements) > 1
-        if is_every_row_written and written < (sent := self.count(staged)):
+        ((may_pass_over,),) = self.rows(_MAY_PASS_OVER_ROWS, table)
+        if is_every_row_written and may_pass_over and written < (sent := self.count(staged)):
             raise _overruled(f"{relation} took only {written:,} of {sent:,} rows")
 
     def _can_swap(self, staged: Relation, relation: Relation, new: list[Column]) -> bool:

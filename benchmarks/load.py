@@ -3,7 +3,7 @@
 The nine columns hold text, codes, integers, decimals, dates and times. The baseline is DuckDB
 copying the same rows from UTF-8, unchecked; polars, pandas and dlt read the Shift JIS file, also
 unchecked. The limit is 1.75 times DuckDB's time and the goal 1.1, with under 700 MB of memory at
-any size.
+any size. A quarter of the rows are also loaded from JSON Lines, which has no goal.
 """
 
 import argparse
@@ -78,6 +78,17 @@ def install_peers(folder: Path) -> Path:
     return python
 
 
+def compare_json(folder: Path, rows: int, repeats: int) -> None:
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        database.execute(f"copy ({ROWS}) to '{folder}/utf8.jsonl'", {"rows": rows})
+    commands = {
+        BASELINE: [sys.executable, "-c", DUCKDB.replace("utf8.csv", "utf8.jsonl")],
+        "kenpin": [KENPIN, "run", "utf8.jsonl", "--to", "kenpin.parquet"],
+    }
+    runs = {name: partial(measure, command, folder) for name, command in commands.items()}
+    print_table(f"{rows:,} rows of JSON Lines", compare(runs, repeats), BASELINE)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=4_000_000)
@@ -104,6 +115,7 @@ def main() -> None:
         ).fetchall()
         assert differing == [(0,)], "kenpin's rows are not DuckDB's"
         print_table(f"{arguments.rows:,} rows by 9 columns", results, BASELINE)
+        compare_json(folder, arguments.rows // 4, arguments.repeats)
         if arguments.ten_times:
             write_data(folder, arguments.rows * 10)
             print_table(f"{arguments.rows * 10:,} rows", compare(runs, 1), BASELINE)

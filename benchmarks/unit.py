@@ -9,7 +9,6 @@ import argparse
 import itertools
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -122,7 +121,7 @@ def watching(project: Path) -> Iterator[Watcher]:
             watcher.wait()
             yield watcher
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
 
 
 def run(source: Path, scratch: Path, tests: int, repeats: int) -> None:

@@ -18,14 +18,14 @@ from pathlib import Path
 import pyarrow as pa
 from sqlglot import exp
 
-from kenpin.audit import audited_model
-from kenpin.audit.casts import plans_for, reason_for
-from kenpin.audit.measure import counting_queries
-from kenpin.audit.resolve import resolve
-from kenpin.audit.tree import branches
+from kenpin.checks import audited_model
+from kenpin.checks.casts.audit import plans_for, reason_for
+from kenpin.checks.casts.measure import counting_queries
+from kenpin.checks.resolve import resolve
+from kenpin.checks.tree import branches
+from kenpin.engines.base import Capabilities, Column
 from kenpin.project.nodes import nodes_in
 from kenpin.sql.parse import SqlError, dialect_of, parse_query
-from kenpin.warehouses.base import Capabilities, Column
 
 
 class Schemas:

@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from kenpin.monitor.changes import find_changes
-from kenpin.monitor.records import Observation
-from kenpin.monitor.series import Seen
+from kenpin.checks.history.changes import find_changes
+from kenpin.checks.history.records import Observation
+from kenpin.checks.history.series import Seen
 
 DAYS = 70
 START = datetime(2025, 1, 6, 3, tzinfo=UTC)

@@ -19,7 +19,7 @@ from load import write_data
 from measure import KENPIN, Measurement, compare, measure, print_table
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.engines import servers
+from tests.servers import servers
 
 BASELINE = "psql \\copy of UTF-8"
 NO_TABLE = "drop table if exists loaded cascade"

@@ -177,7 +177,7 @@ def test_an_s3_error_in_mid_transfer(place, kenpin, monkeypatch, refused):
 
 @pytest.mark.parametrize(
     "moment",
-    [BEFORE_SWAP, ("after", "kenpin.build.gate:Gate:after_model")],
+    [BEFORE_SWAP, ("after", "kenpin.pipeline.gate:Gate:after_model")],
     ids=["before the load's swap", "between models"],
 )
 def test_a_killed_build(shop, kenpin, moment):

@@ -9,26 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kenpin import build as building
-from kenpin.audit import audit_project
-from kenpin.build import BuildSettings
-from kenpin.build.sources import declared_sources, is_declared
+from kenpin import pipeline
+from kenpin.checks import audit_project
 from kenpin.diff import tables
 from kenpin.diff.existing import ExistingBase, diff_existing
 from kenpin.diff.revisions import Revisions, diff_revisions
 from kenpin.diff.rules import DiffOptions
 from kenpin.diff.scratch import Loader
+from kenpin.engines import Relation, Warehouse
 from kenpin.errors import DataError, KenpinError
 from kenpin.load.destinations import TableDestination
 from kenpin.load.run import load_to_address, run_load
 from kenpin.load.spec import parse_spec
-from kenpin.monitor import OFF, MonitorSettings, monitored
+from kenpin.pipeline import BuildSettings
+from kenpin.pipeline.record import OFF, MonitorSettings, monitored
+from kenpin.pipeline.sources import declared_sources, is_declared
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, Project, ProjectOptions
 from kenpin.report.files import write_report
 from kenpin.results import Outcome
 from kenpin.unit import TestOptions, run_tests
-from kenpin.warehouses import Relation, Warehouse
 
 __all__ = [
     "BuildSettings",
@@ -79,7 +79,7 @@ def load(
 ) -> Outcome:
     """Load a project's declared sources."""
     return _attempt(
-        "load", lambda: building.load(Project(_options(project), progress), accept_schema_change)
+        "load", lambda: pipeline.load(Project(_options(project), progress), accept_schema_change)
     )
 
 
@@ -93,7 +93,7 @@ def build(
     """Load, build, test, audit and publish, and add the run to the history."""
     return monitored(
         "build",
-        lambda found: building.build(found, settings),
+        lambda found: pipeline.build(found, settings),
         _options(project),
         monitor or MonitorSettings(),
         progress,

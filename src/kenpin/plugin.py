@@ -14,15 +14,15 @@ from dbt.flags import get_flags
 from dbt_common.exceptions import DbtRuntimeError
 from duckdb import DuckDBPyConnection
 
-from kenpin.build.sources import load_job
+from kenpin.engines import Relation
+from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.errors import KenpinError
 from kenpin.load.destinations import TableDestination
 from kenpin.load.run import run_load
+from kenpin.pipeline.sources import load_job
 from kenpin.project.nodes import Node
 from kenpin.report.terminal.loads import describe_load
 from kenpin.report.terminal.text import plain
-from kenpin.warehouses import Relation
-from kenpin.warehouses.duckdb import DuckDBWarehouse
 
 _log = AdapterLogger("kenpin")
 

@@ -7,7 +7,8 @@ import shlex
 import openpyxl
 import pytest
 
-from kenpin.load.spec import ColumnSpec, LoadSpec
+from kenpin.load.settings.values import ColumnSpec
+from kenpin.load.spec import LoadSpec
 from tests.docs.commands_page import PAGE, commands_page
 from tests.fixtures.command import REPOSITORY
 from tests.fixtures.projects import DbtFolder
@@ -94,7 +95,7 @@ def test_the_commands_page_is_current():
 
 
 def test_every_load_setting_is_documented():
-    page = (REPOSITORY / "docs/load.md").read_text()
+    page = "".join(file.read_text() for file in REPOSITORY.glob("docs/*.md"))
 
     assert [name for name in LoadSpec.model_fields if f"`{name}`" not in page] == []
     assert [name for name in ColumnSpec.model_fields if name not in page] == []

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
+from kenpin.engines import QueryError, Relation
 from kenpin.errors import KenpinError
 from kenpin.project import Project, ProjectOptions
 from kenpin.project.s3 import storage_options
-from kenpin.warehouses import QueryError, Relation
 from tests.fixtures.command import duckdb_rows
 from tests.fixtures.projects import DBT, OFFLINE, sources_yaml
 

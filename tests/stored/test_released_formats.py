@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from kenpin.build.remote_folder import RemoteFolder
 from kenpin.errors import KenpinError
+from kenpin.pipeline.remote_folder import RemoteFolder
 from tests.fixtures.embulk import columns, csv_input, write
 
 VERSION_1 = Path(__file__).with_name("version_1")

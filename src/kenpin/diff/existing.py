@@ -18,6 +18,7 @@ from kenpin.diff.rules import DiffOptions
 from kenpin.diff.scratch.dbt_process import GuardedDbt, Plan
 from kenpin.diff.scratch.guard import Guard
 from kenpin.diff.scratch.project_copy import scratch_project
+from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, Project, ProjectOptions
@@ -25,7 +26,6 @@ from kenpin.project.lineage import lineage_of
 from kenpin.project.nodes import nodes_in
 from kenpin.results import Outcome
 from kenpin.storage import explain_storage_errors, scratch_folder
-from kenpin.warehouses import Warehouse
 
 
 @dataclass(frozen=True)

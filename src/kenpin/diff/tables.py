@@ -9,11 +9,11 @@ from kenpin.diff.rows.compare import compare
 from kenpin.diff.rows.local_duckdb import LocalDuckDB, open_local_duckdb
 from kenpin.diff.rows.side import Side, find_side
 from kenpin.diff.rules import DiffOptions, Key, Rules, columns_in
+from kenpin.engines import QueryError, open_table
 from kenpin.errors import KenpinError, suggest
 from kenpin.progress import SILENT, Progress
 from kenpin.redact import redact
 from kenpin.results import Outcome
-from kenpin.warehouses import QueryError, open_table
 
 
 class _Opened(NamedTuple):

@@ -17,10 +17,10 @@ from kenpin.embulk.outputs import Output, Request, Target
 from kenpin.embulk.settings import Secret, Settings, check
 from kenpin.embulk.table_columns import ColumnRule, TableColumns, arrow_type_for
 from kenpin.embulk.zones import Zone
+from kenpin.engines import Column, Layout, Relation, Warehouse, open_profile
 from kenpin.errors import KenpinError
 from kenpin.load.destinations import Delivery, TableDestination
 from kenpin.load.spec import column_key
-from kenpin.warehouses import Column, Layout, Relation, Warehouse, open_profile
 
 _UPPER = BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name)
 _STANDARD_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from kenpin.embulk.settings import Secret, Settings
-from kenpin.warehouses import Warehouse, open_profile
+from kenpin.engines import Warehouse, open_profile
 
 # JDBC properties that tune the driver or its character set. kenpin always speaks UTF-8.
 _TUNING = {

@@ -9,12 +9,12 @@ import pyarrow.json
 
 from kenpin.embulk.strftime import TICKS_PER_SECOND
 from kenpin.embulk.text import TimeStyle, to_text
+from kenpin.engines.values import first_misfit
 from kenpin.errors import DataError
 from kenpin.load.casts import exact_cast
-from kenpin.load.spec import ColumnSpec
+from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.column import convert_text
-from kenpin.warehouses.values import first_misfit
 
 _NUMBERS = (Kind.LONG, Kind.DECIMAL, Kind.DOUBLE)
 _TIMES = (Kind.DATE, Kind.TIME, Kind.DATETIME, Kind.TIMESTAMP)

@@ -10,8 +10,8 @@ from kenpin.embulk.java_formats import TimeFormat
 from kenpin.embulk.parsers import TypeName
 from kenpin.embulk.settings import Settings
 from kenpin.embulk.zones import Zone
+from kenpin.engines import Column
 from kenpin.load.types import ColumnType
-from kenpin.warehouses import Column
 
 Record = list[int | str]
 JdbcType = Literal[

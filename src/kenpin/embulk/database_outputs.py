@@ -13,10 +13,10 @@ from kenpin.embulk.outputs import MODES, Output, Request, Target
 from kenpin.embulk.settings import Settings
 from kenpin.embulk.table_columns import ColumnRule, TableColumns, arrow_type_for
 from kenpin.embulk.zones import Zone
+from kenpin.engines import Layout, Relation
 from kenpin.errors import KenpinError
 from kenpin.load.destinations import TableDestination
 from kenpin.load.spec import column_key
-from kenpin.warehouses import Layout, Relation
 
 TEXT_TIMES = "%Y-%m-%d %H:%M:%S.%6N"
 

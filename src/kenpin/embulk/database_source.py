@@ -14,11 +14,11 @@ from kenpin.embulk.database_input import DatabaseInput, PostgresInput, Record
 from kenpin.embulk.filters import require_columns
 from kenpin.embulk.source import Context, Source
 from kenpin.embulk.text import TimeStyle, to_text
+from kenpin.engines import Column, Mode, QueryError, Relation
 from kenpin.errors import DataError, KenpinError
 from kenpin.load.destinations import Destination
 from kenpin.load.job import LoadJob
 from kenpin.load.types import Kind
-from kenpin.warehouses import Column, Mode, QueryError, Relation
 
 _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 

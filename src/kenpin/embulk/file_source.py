@@ -8,12 +8,12 @@ from typing import Any
 
 from kenpin.embulk.file_inputs import FileInput, Found
 from kenpin.embulk.source import Context, Source
+from kenpin.engines import Mode
 from kenpin.errors import DataError, KenpinError, some_of
 from kenpin.load.destinations import Destination
 from kenpin.load.job import LoadJob
 from kenpin.redact import redact_addresses
 from kenpin.storage import explain_storage_errors, protocol_of, scratch_folder
-from kenpin.warehouses import Mode
 
 
 class FileSource(Source):

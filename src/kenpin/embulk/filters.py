@@ -16,7 +16,7 @@ from kenpin.embulk.settings import BY_TYPE, Settings
 from kenpin.embulk.text import plain
 from kenpin.embulk.zones import Zone
 from kenpin.errors import DataError, KenpinError, suggest
-from kenpin.load.spec import ColumnSpec
+from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.column import convert_text
 

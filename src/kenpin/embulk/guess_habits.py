@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 
 from kenpin.embulk.guess_parsers import Findings
 from kenpin.embulk.guess_rows import texts_in
+from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
 from kenpin.load.cells import looks_like_value
-from kenpin.load.spec import ColumnSpec
+from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.values.column import convert_text
-from kenpin.warehouses.values import parquet_batches
 
 Sample = Callable[[dict[str, Any]], pa.Table | None]
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from kenpin.engines.values import parquet_batches
 from kenpin.load.types import is_text
-from kenpin.warehouses.values import parquet_batches
 
 
 def texts_in(parquet: Path, texts: list[str]) -> dict[str, list[str]]:

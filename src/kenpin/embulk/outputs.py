@@ -21,13 +21,13 @@ from kenpin.embulk.settings import BY_TYPE, Settings
 from kenpin.embulk.source import Context
 from kenpin.embulk.text import input_format, join_rows, output_style, to_text
 from kenpin.embulk.zones import Zone
+from kenpin.engines import Mode, Relation
+from kenpin.engines.address import parse_table
+from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError, KenpinError, some_of
 from kenpin.load.destinations import Delivery, Destination, ParquetDestination, TableDestination
 from kenpin.progress import SILENT, Progress
 from kenpin.storage import explain_storage_errors, protocol_of, publish_file
-from kenpin.warehouses import Mode, Relation
-from kenpin.warehouses.address import parse_table
-from kenpin.warehouses.values import parquet_batches
 
 Transform = Callable[[pa.Table], pa.Table]
 
@@ -268,7 +268,7 @@ class DuckdbOutput(_Loaded):
 
     @contextmanager
     def open(self, request: Request) -> Iterator[Target]:
-        from kenpin.warehouses.duckdb import DuckDBWarehouse
+        from kenpin.engines.duckdb import DuckDBWarehouse
 
         path = self.path or self.database or ""
         relation = (

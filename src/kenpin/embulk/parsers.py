@@ -13,7 +13,8 @@ from kenpin.embulk.text import TimeStyle
 from kenpin.embulk.zones import Zone
 from kenpin.errors import KenpinError, suggest
 from kenpin.load.decoding import codec_name
-from kenpin.load.spec import DEFAULT_MAX_FIELD_SIZE, LoadSpec
+from kenpin.load.settings.layout import DEFAULT_MAX_FIELD_SIZE
+from kenpin.load.spec import LoadSpec
 from kenpin.load.types import ColumnType
 
 DEFAULT_TIMESTAMP_FORMAT = "%Y-%m-%d %H:%M:%S.%N %z"

@@ -14,6 +14,7 @@ from kenpin.embulk.parsers import CsvParser
 from kenpin.embulk.seed import read_seed
 from kenpin.embulk.source import Context
 from kenpin.embulk.text import TimeStyle, to_text
+from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
 from kenpin.load.inputs import find_inputs
 from kenpin.load.job import LoadJob
@@ -22,7 +23,6 @@ from kenpin.load.unpacking import unpack
 from kenpin.progress import SILENT, Progress
 from kenpin.results.load import LoadResult
 from kenpin.storage import scratch_folder
-from kenpin.warehouses.values import parquet_batches
 
 DEFAULT_ROWS = 15
 # Where types are inferred, a late row can change them, so this many are read to show a few.

@@ -16,6 +16,7 @@ from kenpin.embulk.document import overlay, read_document
 from kenpin.embulk.outputs import Request, Target, TextDestination
 from kenpin.embulk.source import Context, Source
 from kenpin.embulk.state import claim_state
+from kenpin.engines import Mode
 from kenpin.errors import DataError, KenpinError
 from kenpin.load.destinations import open_destination
 from kenpin.load.job import LoadJob
@@ -23,7 +24,6 @@ from kenpin.load.run import prepare_load
 from kenpin.load.spec import parse_spec
 from kenpin.progress import SILENT, Progress
 from kenpin.results.load import LoadResult
-from kenpin.warehouses import Mode
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from kenpin.embulk.state import State
+from kenpin.engines import Mode
 from kenpin.load.destinations import Destination
 from kenpin.load.job import LoadJob
 from kenpin.load.spec import parse_spec
-from kenpin.warehouses import Mode
 
 
 @dataclass

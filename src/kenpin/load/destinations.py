@@ -10,6 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kenpin.engines import Mode, Relation, UnstorableError, Warehouse, open_table
+from kenpin.engines.values import parquet_batches
 from kenpin.errors import KenpinError
 from kenpin.load.inputs import InputFile
 from kenpin.load.merging import rows_without_keys
@@ -25,8 +27,6 @@ from kenpin.storage import (
     protocol_of,
     publish_file,
 )
-from kenpin.warehouses import Mode, Relation, UnstorableError, Warehouse, open_table
-from kenpin.warehouses.values import parquet_batches
 
 RECEIPT_KEY = "kenpin.receipt"
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
 from kenpin.load.spool import write_parquet
 from kenpin.results.load import FileAccount
-from kenpin.warehouses.values import parquet_batches
 
 
 def keep_latest_rows(parquet: Path, key: Sequence[str], files: Sequence[FileAccount]) -> int:
@@ -84,7 +84,7 @@ def _keys_only(parquet: Path, key: Sequence[str], name: str, ends: list[int]) ->
 
 
 def _query(sql: str, folder: Path) -> pa.Table:
-    from kenpin.warehouses.duckdb import DuckDBWarehouse
+    from kenpin.engines.duckdb import DuckDBWarehouse
 
     with DuckDBWarehouse.open() as database:
         database.execute(f"set temp_directory = {database.literal(str(folder / 'spill'))}")

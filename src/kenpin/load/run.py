@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from kenpin import __version__
+from kenpin.engines import Mode, Relation
 from kenpin.errors import DataError, KenpinError, suggest
 from kenpin.load.destinations import RECEIPT_KEY, Delivery, Destination, open_destination
 from kenpin.load.inputs import InputFile, find_inputs
@@ -24,7 +25,6 @@ from kenpin.load.types import is_text
 from kenpin.progress import SILENT, Progress
 from kenpin.results.load import LoadResult
 from kenpin.storage import protocol_of, scratch_folder
-from kenpin.warehouses import Mode, Relation
 
 
 @dataclass

@@ -7,16 +7,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kenpin.engines import Column
+from kenpin.engines.values import first_misfit, parquet_batches
 from kenpin.errors import DataError
 from kenpin.load.casts import common_type, exact_cast
 from kenpin.load.job import LoadJob
 from kenpin.load.receipt import Receipt
-from kenpin.load.spec import ColumnSpec, column_key
+from kenpin.load.settings.values import ColumnSpec
+from kenpin.load.spec import column_key
 from kenpin.load.types import ColumnType, Kind, is_text, type_name
 from kenpin.load.values.column import convert_text
 from kenpin.results.load import LoadedColumn
-from kenpin.warehouses import Column
-from kenpin.warehouses.values import first_misfit, parquet_batches
 
 # Types that no text is inferred to have, such as 1 and 0 for a boolean, but that a table may have.
 _SPELLED = {each.arrow: each for each in (ColumnType(Kind.BOOLEAN), ColumnType(Kind.JSON))}

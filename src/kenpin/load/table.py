@@ -9,7 +9,8 @@ import pyarrow as pa
 from kenpin.errors import DataError, KenpinError, suggest
 from kenpin.load.batches import RawBatch
 from kenpin.load.casts import common_type, exact_cast, is_number
-from kenpin.load.spec import ColumnSpec, LoadSpec, column_key
+from kenpin.load.settings.values import ColumnSpec
+from kenpin.load.spec import LoadSpec, column_key
 from kenpin.load.types import ColumnType, Kind, is_text, type_name
 from kenpin.load.values.column import Converted, Finish, TextColumn
 from kenpin.load.values.family import Context, Reading

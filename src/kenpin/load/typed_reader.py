@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
 from kenpin.load.batches import Batches, RawBatch, RowSource
-from kenpin.warehouses.values import parquet_batches
 
 
 def read_parquet(path: Path, name: str) -> Batches:

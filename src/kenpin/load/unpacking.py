@@ -14,7 +14,9 @@ from typing import IO, Protocol
 import pyarrow as pa
 
 from kenpin.errors import DataError, KenpinError
-from kenpin.load.spec import Compression, Format, LoadSpec
+from kenpin.load.settings.containers import Compression
+from kenpin.load.settings.layout import Format
+from kenpin.load.spec import LoadSpec
 from kenpin.progress import Advance
 from kenpin.storage import explain_storage_errors
 

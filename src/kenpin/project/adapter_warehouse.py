@@ -9,15 +9,15 @@ from typing import Any, NoReturn, TypeVar
 import pyarrow as pa
 from sqlglot import exp
 
+from kenpin.engines import Capabilities, Column, QueryError, Relation, Warehouse
 from kenpin.errors import KenpinError
 from kenpin.sql.literals import literal_sql
-from kenpin.sql.types import Kind, kind_of, parse_type
-from kenpin.warehouses import Capabilities, Column, QueryError, Relation, Warehouse
+from kenpin.sql.types import TypeKind, kind_of, parse_type
 
 Result = TypeVar("Result")
 
 # Only a type's kind is known here, which is what the audit asks.
-_ARROW_TYPES: dict[Kind, pa.DataType] = {
+_ARROW_TYPES: dict[TypeKind, pa.DataType] = {
     "boolean": pa.bool_(),
     "integer": pa.int64(),
     "decimal": pa.decimal128(38, 9),

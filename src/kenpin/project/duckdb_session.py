@@ -14,10 +14,10 @@ from unittest.mock import patch
 
 import duckdb
 
+from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.errors import KenpinError
 from kenpin.project.s3 import S3ForDuckDB, is_s3_secret, is_s3_setting, storage_options
 from kenpin.storage import scratch_folder
-from kenpin.warehouses.duckdb import DuckDBWarehouse
 
 # Loads a declared source under plain dbt. Under kenpin, the load has been done already.
 OWN_PLUGIN = "kenpin"

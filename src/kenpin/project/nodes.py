@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from kenpin.warehouses.base import Relation
+from kenpin.engines.base import Relation
 
 # The kinds of node that dbt builds and `ref()` can name.
 BUILT = ("model", "seed", "snapshot")

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from kenpin.engines import QueryError, Warehouse
+from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.project.adapter_warehouse import AdapterWarehouse
 from kenpin.project.duckdb_session import bare_cursor
 from kenpin.project.supervise import ModelRun, as_model_errors
-from kenpin.warehouses import QueryError, Warehouse
-from kenpin.warehouses.duckdb import DuckDBWarehouse
 
 # Here dbt runs a model's hooks and its SQL in one transaction, which no other connection sees.
 _TRANSACTIONAL = ("duckdb", "postgres", "redshift")

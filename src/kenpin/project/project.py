@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kenpin.engines import Warehouse, open_profile
+from kenpin.engines.opening import can_open_profile
 from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
 from kenpin.project.adapter_warehouse import AdapterWarehouse
@@ -15,13 +17,11 @@ from kenpin.project.dbt import Dbt
 from kenpin.project.duckdb_session import DuckDBSession
 from kenpin.project.nodes import DbtRun, Node, nodes_in
 from kenpin.project.options import ProjectOptions
-from kenpin.project.own import OwnDbt
 from kenpin.project.profile import resolve_profile
 from kenpin.project.s3 import storage_options
+from kenpin.project.subprocess_dbt import OwnDbt
 from kenpin.sql.parse import dialect_of
 from kenpin.storage import StorageOptions
-from kenpin.warehouses import Warehouse, open_profile
-from kenpin.warehouses.opening import can_open_profile
 
 
 class Project:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from kenpin.engines.values import parquet_batches
 from kenpin.load.job import LoadJob
 from kenpin.load.read import read_to_parquet
 from kenpin.progress import Progress
 from kenpin.results.load import LoadedColumn, LoadResult
 from kenpin.storage import scratch_folder
-from kenpin.warehouses.values import parquet_batches
 
 # A key stands at the front. Further right, distinct values are more often chance.
 _KEY_CANDIDATES = 2

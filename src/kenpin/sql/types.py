@@ -5,7 +5,7 @@ from typing import Literal
 from sqlglot.errors import SqlglotError
 from sqlglot.expressions import DataType, DType
 
-Kind = Literal[
+TypeKind = Literal[
     "boolean",
     "integer",
     "decimal",
@@ -24,10 +24,10 @@ Kind = Literal[
     "map",
     "other",
 ]
-NUMBERS: tuple[Kind, ...] = ("integer", "decimal", "float", "double")
-MOMENTS: tuple[Kind, ...] = ("date", "time", "timetz", "datetime", "instant")
+NUMBERS: tuple[TypeKind, ...] = ("integer", "decimal", "float", "double")
+MOMENTS: tuple[TypeKind, ...] = ("date", "time", "timetz", "datetime", "instant")
 
-_TYPES: dict[Kind, set[DType]] = {
+_TYPES: dict[TypeKind, set[DType]] = {
     "boolean": {DType.BOOLEAN},
     "integer": DataType.INTEGER_TYPES - {DType.BIT},
     "decimal": DataType.REAL_TYPES - {DType.FLOAT, DType.DOUBLE, DType.UDOUBLE},
@@ -58,7 +58,7 @@ def parse_type(sql: str, dialect: str) -> DataType:
         return DataType(this=DType.UNKNOWN)
 
 
-def kind_of(type_: DataType | None) -> Kind:
+def kind_of(type_: DataType | None) -> TypeKind:
     """
     >>> [kind_of(parse_type("timestamp", dialect)) for dialect in ("postgres", "bigquery")]
     ['datetime', 'instant']

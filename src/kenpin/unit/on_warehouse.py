@@ -7,14 +7,14 @@ from typing import Any
 
 from sqlglot import exp
 
+from kenpin.engines import Warehouse
+from kenpin.engines.base import Column as StoredColumn
 from kenpin.project import Node
 from kenpin.sql.parse import parse_query
 from kenpin.sql.relations import RelationKey, relation_key, tables_read
 from kenpin.unit.engine import MOST_ROWS, Engine, Table, enclosed, too_many_rows
 from kenpin.unit.types import Column, SqlType, sql_type
 from kenpin.unit.values import read_zone
-from kenpin.warehouses import Warehouse
-from kenpin.warehouses.base import Column as StoredColumn
 
 _ZONE_SQL = {
     "duckdb": "select current_setting('TimeZone') as z",

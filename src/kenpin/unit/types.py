@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlglot import exp
 
-from kenpin.sql.types import Kind, kind_of, limit_of, parse_type
+from kenpin.sql.types import TypeKind, kind_of, limit_of, parse_type
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class SqlType:
     sql: str
     # An untranslated type is the warehouse's, with no exact match offline. It can only be NULL.
     # A padded one, such as char(2), is like text only for a value that fills it.
-    kind: Kind | Literal["untranslated", "padded"]
+    kind: TypeKind | Literal["untranslated", "padded"]
     # The most decimal places, digits of a second, or characters.
     limit: int | None = None
     # A struct's fields; or, with no names, an array's element or a map's key and value.

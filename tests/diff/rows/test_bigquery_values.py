@@ -9,7 +9,7 @@ from sqlglot.optimizer.qualify import qualify
 from kenpin.diff.rows.compare import compare
 from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import Rules
-from kenpin.warehouses import Capabilities, Column
+from kenpin.engines import Capabilities, Column
 
 RECORDS = pa.list_(pa.struct([("a", pa.string())]))
 NUMERIC, BIGNUMERIC = pa.decimal128(38, 9), pa.decimal256(76, 38)

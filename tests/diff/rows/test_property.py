@@ -12,8 +12,8 @@ from kenpin.diff.rows.compare import compare
 from kenpin.diff.rows.hash_sql import engine_of
 from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import Rules
-from kenpin.warehouses import Column
-from kenpin.warehouses.duckdb import DuckDBWarehouse
+from kenpin.engines import Column
+from kenpin.engines.duckdb import DuckDBWarehouse
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 # Few values of each type, close to each other, so that duplicates and near misses are common.

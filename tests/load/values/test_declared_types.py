@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from kenpin.errors import DataError, KenpinError
-from kenpin.load.spec import ColumnSpec
+from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.values.column import convert_text
 
 FITS = [

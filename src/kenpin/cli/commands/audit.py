@@ -30,8 +30,8 @@ def command(
     """Find values that the project's SQL loses or changes. Reads only."""
 
     def job(progress: Progress) -> "Outcome":
-        from kenpin.audit import audit_project
-        from kenpin.monitor import OFF, MonitorSettings, monitored
+        from kenpin.checks import audit_project
+        from kenpin.pipeline.record import OFF, MonitorSettings, monitored
 
         # An audit keeps a history only when asked to.
         settings = MonitorSettings(

@@ -39,8 +39,8 @@ def command(
     """Load the declared sources, build and test with dbt, audit, and publish."""
 
     def job(progress: "Progress") -> "Outcome":
-        from kenpin.build import BuildSettings, build
-        from kenpin.monitor import MonitorSettings, monitored
+        from kenpin.pipeline import BuildSettings, build
+        from kenpin.pipeline.record import MonitorSettings, monitored
 
         settings = BuildSettings(accept_schema_change, warn_error, fail_fast)
         monitor = MonitorSettings(history, webhook, alert_values, as_of)

@@ -19,7 +19,7 @@ def command(
     """Load a dbt project's declared sources, and build nothing."""
 
     def job(progress: "Progress") -> "Outcome":
-        from kenpin.build import load
+        from kenpin.pipeline import load
         from kenpin.project import Project
 
         return load(Project(project, progress), accept_schema_change)

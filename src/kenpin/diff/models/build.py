@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from kenpin.diff.rules import Key
+from kenpin.engines import Warehouse
 from kenpin.project import Node
 from kenpin.project.nodes import BUILT, ancestors
-from kenpin.warehouses import Warehouse
 
 
 @dataclass

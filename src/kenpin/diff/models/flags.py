@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import DiffOptions, columns_in
-from kenpin.warehouses import QueryError
+from kenpin.engines import QueryError
 
 
 @dataclass

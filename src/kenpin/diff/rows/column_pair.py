@@ -9,7 +9,7 @@ import pyarrow as pa
 from kenpin.diff.rows.hash_sql import Engine, engine_of
 from kenpin.diff.rows.side import ROW, Side
 from kenpin.diff.rows.type_families import EXACT_NUMBERS, MOMENTS, Family, family_of
-from kenpin.warehouses import Column
+from kenpin.engines import Column
 
 
 class Half(NamedTuple):

@@ -11,9 +11,9 @@ from kenpin.diff.rows.keys import KeyFinder
 from kenpin.diff.rows.side import Side
 from kenpin.diff.rows.type_families import Family, family_of, portable_type
 from kenpin.diff.rules import Rules
+from kenpin.engines import Column
 from kenpin.errors import KenpinError
 from kenpin.results.diff import ColumnChange, NotCompared, TableDiff
-from kenpin.warehouses import Column
 
 
 class MovingRowsError(KenpinError):

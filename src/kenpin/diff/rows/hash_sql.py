@@ -10,8 +10,8 @@ import duckdb
 import pyarrow as pa
 
 from kenpin.diff.rows.type_families import Family, family_of
+from kenpin.engines import Column, Warehouse
 from kenpin.errors import KenpinError
-from kenpin.warehouses import Column, Warehouse
 
 _WITHOUT_NEGATIVE_ZERO = "case when {0} = 0 then 0 else {0} end"
 

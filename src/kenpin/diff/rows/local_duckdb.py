@@ -12,11 +12,11 @@ import pyarrow as pa
 from kenpin.diff.rows.hash_sql import engine_of
 from kenpin.diff.rows.side import ROW, Found, Side, find_side
 from kenpin.diff.rows.type_families import Family, family_of
+from kenpin.engines import Column, QueryError, Relation, Warehouse
+from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.errors import KenpinError
 from kenpin.progress import Progress
 from kenpin.storage import scratch_folder
-from kenpin.warehouses import Column, QueryError, Relation, Warehouse
-from kenpin.warehouses.duckdb import DuckDBWarehouse
 
 # Past this DuckDB spills to the scratch folder. Each thread needs room of its own.
 _DEFAULT_MEMORY = f"{max(1000, 200 * (os.cpu_count() or 1))}MB"

@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 
 from kenpin.diff.rows.local_duckdb import LocalDuckDB
 from kenpin.diff.rows.side import Side
+from kenpin.engines import Column, QueryError, UnstorableError
+from kenpin.engines.values import parquet_batches
 from kenpin.errors import KenpinError
 from kenpin.results.load import LoadResult
 from kenpin.storage import explain_storage_errors
-from kenpin.warehouses import Column, QueryError, UnstorableError
-from kenpin.warehouses.values import parquet_batches
 
 _PARQUET_MARK = b"PAR1"
 _NO_SETTINGS = "To read it with settings, load it with `kenpin run`, and compare the result."

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from kenpin.engines import Column, QueryError, Relation, Warehouse
 from kenpin.errors import KenpinError
-from kenpin.warehouses import Column, QueryError, Relation, Warehouse
 
 # The alias of a side's rows, unlikely to be a column's name too.
 ROW = "kenpin_row"

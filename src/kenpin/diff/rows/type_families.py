@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import pyarrow as pa
 
-from kenpin.warehouses import Column
+from kenpin.engines import Column
 
 
 class Family(Enum):

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from kenpin.diff.scratch.guard import NotIsolatedError
+from kenpin.engines import QueryError, Relation, Warehouse
+from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.project import Node, Project
 from kenpin.storage import explain_storage_errors
-from kenpin.warehouses import QueryError, Relation, Warehouse
-from kenpin.warehouses.duckdb import DuckDBWarehouse
 
 # These only read, now that no model is written to a file.
 _READING_PLUGINS = {"delta", "excel", "glue", "gsheet", "iceberg", "pd_utils", "sqlalchemy"}

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from kenpin.diff.scratch.guard import Guard, NotIsolatedError
+from kenpin.engines import Relation
 from kenpin.progress import Progress
 from kenpin.project import DbtRun, Project
-from kenpin.project.own import OwnDbt
-from kenpin.warehouses import Relation
+from kenpin.project.subprocess_dbt import OwnDbt
 
 _TAG = "kenpin_diff"
 # These would have dbt build less than it is asked to, or read another build's tables.

@@ -8,8 +8,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from sqlglot import exp
 
 from kenpin.diff.scratch.guard import Guard, NotIsolatedError
+from kenpin.engines import Relation
 from kenpin.project import Node, Project
-from kenpin.warehouses import Relation
 
 _JINJA = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
 

@@ -12,10 +12,10 @@ from kenpin.diff.scratch.guard import Guard
 from kenpin.diff.scratch.hooks import refuse_writing_hooks
 from kenpin.diff.scratch.project_copy import ProjectCopy
 from kenpin.diff.scratch.python_models import refuse_writing_models
+from kenpin.engines import Relation, Warehouse
 from kenpin.errors import KenpinError
 from kenpin.project import DbtRun, Node, Project
 from kenpin.project.nodes import BUILT, nodes_in
-from kenpin.warehouses import Relation, Warehouse
 
 # PostgreSQL lets only a volatile function write.
 _WRITING_FUNCTIONS = {

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from kenpin.errors import DataError, KenpinError
 from kenpin.load.batches import Origin, quotation
-from kenpin.load.spec import ColumnSpec, LoadSpec
+from kenpin.load.settings.values import ColumnSpec
+from kenpin.load.spec import LoadSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.family import (
     Context,

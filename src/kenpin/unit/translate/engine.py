@@ -18,7 +18,7 @@ from kenpin.unit.on_duckdb import DuckDBEngine, literal
 from kenpin.unit.translate.arithmetic import SURE_DIGITS, is_long
 from kenpin.unit.translate.coercions import Coercion, coercions_in
 from kenpin.unit.translate.library import Library, Untranslatable
-from kenpin.unit.translate.unsure import erase_unsure
+from kenpin.unit.translate.unknown_types import erase_unsure
 from kenpin.unit.translate.writer import Writer, schema_for
 from kenpin.unit.types import Column, SqlType, sql_type
 from kenpin.unit.values import read_zone

@@ -1,0 +1,21 @@
+"""Find the values that a model's SQL loses or changes, with no test written for them."""
+
+from kenpin.checks.casts.audit import audit_model, has_casts, needs_audit
+from kenpin.checks.model import AuditedModel, audited_model, is_audited
+from kenpin.checks.onsets import find_null_onsets, undated_note
+from kenpin.checks.project import audit_project
+from kenpin.checks.stand_ins import StandIns, Swaps
+
+__all__ = [
+    "AuditedModel",
+    "StandIns",
+    "Swaps",
+    "audit_model",
+    "audit_project",
+    "audited_model",
+    "find_null_onsets",
+    "has_casts",
+    "is_audited",
+    "needs_audit",
+    "undated_note",
+]

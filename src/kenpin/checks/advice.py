@@ -1,0 +1,90 @@
+"""What to do about a finding, and the YAML that accepts it."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from kenpin.checks.casts.losses import LossKind
+from kenpin.checks.casts.marks import Site
+from kenpin.checks.casts.plan import LONGEST_VALUE
+from kenpin.checks.model import AuditedModel
+from kenpin.results.audit import Finding
+from kenpin.sql.types import MOMENTS, NUMBERS, kind_of
+
+FOR_UNCHECKED = "Test its casts by hand, then set `severity: ignore` under the model's meta.kenpin."
+FOR_ONSET = "Look for what changed on that day: the source's columns, a join's keys, or the SQL."
+
+
+def fix_for(kind: LossKind, site: Site) -> str:
+    if kind == "nulled":
+        return (
+            "Correct the source, or clean the text before the cast. "
+            "If a value means that there is none, say so with NULLIF."
+        )
+    if not site.conversion.is_written:
+        return (
+            "The table keeps the types of its first build. Alter the column, or cast in the model "
+            "if the change is meant. In an incremental model, `on_schema_change: sync_all_columns` "
+            "or --full-refresh changes it too."
+        )
+    target = kind_of(site.node.to) if isinstance(site.node, exp.Cast) else "decimal"
+    if target in ("float", "double"):
+        return "Cast to an integer or a decimal that holds every digit, or keep an id as text."
+    if target in NUMBERS:
+        return "Cast to a decimal with enough places, then ROUND it if rounding is meant."
+    if target == "date":
+        return (
+            "To drop the time of day, cast to a timestamp first and then to a date. "
+            "Parse a two-digit year with a format."
+        )
+    if target in MOMENTS:
+        return "Cast to a type with a time zone and enough precision, or parse with a format."
+    return "Cast to a longer type, or cut the text with SUBSTRING if that is meant."
+
+
+def with_acceptance(finding: Finding, model: AuditedModel, values: Sequence[str] = ()) -> Finding:
+    """Add the lines that, pasted into the model's YAML, make this finding go away."""
+    if values and all(len(value) < LONGEST_VALUE for value in values):
+        declared = model.settings.declared_for(finding.column) if finding.column else model.settings
+        listed = ", ".join(map(_quoted, dict.fromkeys([*declared.accept_values, *values])))
+        setting = f"accept_values: [{listed}]"
+    elif finding.kind != "null_onset" and finding.rows and finding.total_rows:
+        setting = f"accept_share: {share_above(finding.rows / finding.total_rows)}"
+    else:
+        setting = "severity: ignore"
+    keys = ["config", "meta", "kenpin"]
+    if finding.column:
+        keys += ["columns", _key(finding.column)]
+    lines = ["models:", f"  - name: {_key(model.yaml_name or model.name)}"]
+    lines += [f"{'  ' * depth}{key}:" for depth, key in enumerate(keys, start=2)]
+    lines.append("  " * (len(keys) + 2) + setting)
+    return replace(finding, accept="\n".join(lines), accept_file=model.yaml_file)
+
+
+def share_above(share: float) -> str:
+    """Round up to two digits, in a form that YAML reads as a number.
+
+    >>> share_above(1 / 3), share_above(2e-7), share_above(1)
+    ('0.34', '0.00000021', '1')
+    """
+    places = 1 - math.floor(math.log10(share))
+    above = min(1, (math.floor(share * 10**places + 1e-9) + 1) / 10**places)
+    return f"{above:.{places}f}".rstrip("0").rstrip(".")
+
+
+def _key(name: str) -> str:
+    is_plain = name.isidentifier() and name.lower() not in _YAML_WORDS
+    return name if is_plain else _quoted(name)
+
+
+_YAML_WORDS = ("true", "false", "yes", "no", "on", "off", "null")
+
+
+def _quoted(text: str) -> str:
+    """dbt renders a YAML file's text as Jinja, so a value's own braces must be escaped."""
+    if any(opener in text for opener in ("{{", "{%", "{#")):
+        text = text.replace("{", "{{ '{' }}")
+    return json.dumps(text, ensure_ascii=not text.isprintable())

@@ -1,0 +1,1 @@
+"""Casts and parsers that lose or change values."""

@@ -1,0 +1,1 @@
+"""What only a series of runs can tell."""

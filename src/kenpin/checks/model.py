@@ -1,0 +1,103 @@
+"""What the audit needs to know about one model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from kenpin.checks.settings import AuditSettings, parse_settings
+from kenpin.engines.base import Relation
+from kenpin.project.nodes import Node
+from kenpin.results.audit import Finding
+
+
+@dataclass(frozen=True)
+class AuditedModel:
+    name: str
+    # Compiled. None for a Python model.
+    sql: str | None
+    file: str | None = None
+    relation: Relation | None = None
+    settings: AuditSettings = field(default_factory=AuditSettings)
+    # From its event_time or partitioning.
+    date_column: str | None = None
+    # The YAML file that describes it, and its name there.
+    yaml_file: str | None = None
+    yaml_name: str | None = None
+    # Whether its rows go into the columns that `relation` already has.
+    keeps_column_types: bool = False
+    # By column, in lower case.
+    contract_types: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def dated_by(self) -> str | None:
+        return self.settings.date_column or self.date_column
+
+    @property
+    def is_ignored(self) -> bool:
+        return not any(self.severity(name, "error") for name in [None, *self.settings.columns])
+
+    def severity(
+        self, column: str | None, usual: Literal["error", "warn"]
+    ) -> Literal["error", "warn"] | None:
+        """Return None where the user has switched a column's findings off."""
+        declared = self.settings.for_column(column).severity or usual
+        return None if declared == "ignore" else declared
+
+    def unchecked(self, reason: str, fix: str | None = None) -> Finding:
+        return Finding(self.name, None, "unchecked", "warn", file=self.file, reason=reason, fix=fix)
+
+
+def is_audited(node: Node) -> bool:
+    """An ephemeral model's casts are audited inside each model that reads it."""
+    return node.kind in ("model", "snapshot") and node.materialized != "ephemeral"
+
+
+def audited_model(node: Node, full_refresh: bool = False) -> AuditedModel:
+    """Raises KenpinError for a mistake under `meta.kenpin`."""
+    by_column = {
+        name: meta["kenpin"]
+        for name, column in node.columns.items()
+        if "kenpin" in (meta := _meta(column))
+    }
+    where = f"{node.yaml_path or node.path}, model {node.label}"
+    return AuditedModel(
+        name=node.label,
+        sql=node.compiled_sql if node.language == "sql" else None,
+        file=node.path,
+        relation=node.relation,
+        settings=parse_settings(node.meta.get("kenpin"), by_column, where),
+        date_column=_configured_date(node.config),
+        yaml_file=node.yaml_path,
+        yaml_name=node.name,
+        keeps_column_types=_keeps_column_types(node, full_refresh),
+        contract_types=_contract_types(node),
+    )
+
+
+def _keeps_column_types(node: Node, full_refresh: bool) -> bool:
+    if node.materialized != "incremental":
+        return node.kind == "snapshot"
+    forced = node.config.get("full_refresh")
+    is_rebuilt = full_refresh if forced is None else forced
+    is_retyped = node.config.get("on_schema_change") == "sync_all_columns"
+    return not (is_rebuilt or is_retyped)
+
+
+def _contract_types(node: Node) -> dict[str, str]:
+    if not (node.config.get("contract") or {}).get("enforced"):
+        return {}
+    return {name.lower(): column.get("data_type") or "" for name, column in node.columns.items()}
+
+
+def _meta(column: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {**(column.get("meta") or {}), **((column.get("config") or {}).get("meta") or {})}
+
+
+def _configured_date(config: Mapping[str, Any]) -> str | None:
+    partition = config.get("partition_by") or config.get("partitioned_by")
+    if isinstance(partition, Mapping):
+        partition = partition.get("field") if partition.get("data_type") != "int64" else None
+    elif isinstance(partition, list):
+        partition = partition[0]
+    name = config.get("event_time") or partition
+    return name if isinstance(name, str) else None

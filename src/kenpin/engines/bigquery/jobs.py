@@ -1,0 +1,259 @@
+"""Runs BigQuery jobs: priced first, capped, labelled, and never started twice."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import requests
+from google.api_core import exceptions
+from google.api_core.retry import if_exception_type
+from google.auth.exceptions import GoogleAuthError, TransportError
+from google.cloud import bigquery
+from google.resumable_media import DataCorruption, InvalidResponse
+
+from kenpin.engines.base import ConnectionLostError, QueryError
+from kenpin.errors import KenpinError
+
+LABELS = {"tool": "kenpin"}
+_SUBMIT_ATTEMPTS = 3
+# A table takes five changes in ten seconds.
+_PAUSES_IN_SECONDS = (2, 10)
+_PASSING_REASONS = {
+    "backendError",
+    "internalError",
+    "jobBackendError",
+    "jobInternalError",
+    "jobRateLimitExceeded",
+    "rateLimitExceeded",
+}
+_FIXES = {
+    "accessDenied": "Have the account granted that right. A load needs the roles BigQuery Job "
+    "User on the project and BigQuery Data Editor on the dataset.",
+}
+# After one of these, a request may or may not have reached BigQuery.
+_UNANSWERED = (
+    exceptions.RetryError,
+    exceptions.ServerError,
+    requests.RequestException,
+    ConnectionError,
+    TimeoutError,
+    TransportError,
+    DataCorruption,
+    InvalidResponse,
+)
+
+
+class _PassingError(QueryError):
+    """A job failed, and so changed nothing, for a reason that may soon be gone."""
+
+
+@dataclass(frozen=True)
+class JobSettings:
+    maximum_bytes_billed: int | None = None
+    priority: str = "INTERACTIVE"
+    reservation: str | None = None
+    timeout_seconds: int | None = None
+    # How long to repeat a request that gets no answer.
+    retry_seconds: int = 60
+
+
+def new_job_id() -> str:
+    return f"kenpin_{uuid.uuid4().hex}"
+
+
+def size_text(count: int) -> str:
+    """
+    >>> size_text(999), size_text(3 * 2**29)
+    ('999 B', '1.5 GiB')
+    """
+    power = min(max(count.bit_length() - 1, 0) // 10, 5)
+    return f"{count / 1024**power:.1f} {'KMGTP'[power - 1]}iB" if power else f"{count} B"
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except _UNANSWERED as error:
+        reason = getattr(error, "cause", None) or error
+        raise ConnectionLostError(
+            f"BigQuery did not answer: {reason}", fix="Run it again."
+        ) from error
+    except exceptions.GoogleAPICallError as error:
+        raise _refusal(QueryError, error.errors or [{"message": error.message}]) from error
+    except GoogleAuthError as error:
+        raise KenpinError(
+            f"could not sign in to BigQuery: {error}",
+            fix="Renew the credentials, as with `gcloud auth application-default login`.",
+        ) from error
+
+
+def _refusal(kind: type[QueryError], errors: Sequence[Mapping[str, str]]) -> QueryError:
+    said = dict.fromkeys(each["message"] for each in errors if "message" in each)
+    return kind(f"BigQuery: {' '.join(said)}", fix=_FIXES.get(errors[0].get("reason", "")))
+
+
+def with_new_ids(run: Callable[[str], Any]) -> Any:
+    """Give `run` a job id, and another each time that its job fails for a passing reason."""
+    for pause in _PAUSES_IN_SECONDS:
+        with suppress(_PassingError):
+            return run(new_job_id())
+        time.sleep(pause)
+    return run(new_job_id())
+
+
+class Jobs:
+    def __init__(self, client: bigquery.Client, settings: JobSettings) -> None:
+        self.client, self.settings = client, settings
+        # The client's own default waits for ten minutes.
+        self.retry = bigquery.DEFAULT_RETRY.with_timeout(settings.retry_seconds)
+
+    def dry_run(self, sql: str) -> bigquery.QueryJob:
+        config = bigquery.QueryJobConfig(dry_run=True, labels=LABELS)
+        with explained():
+            return self.client.query(sql, config, retry=self.retry, job_retry=None)
+
+    def query(self, sql: str, log: Callable[[str], None], job_id: str | None = None) -> Any:
+        """Run a statement, and return its rows."""
+        plan = self.dry_run(sql)
+        price, cap = plan.total_bytes_processed or 0, self.settings.maximum_bytes_billed
+        if cap and price > cap:
+            raise QueryError(
+                f"a query would scan {size_text(price)} ({price:,} bytes) on BigQuery, and "
+                f"`maximum_bytes_billed` allows {size_text(cap)}. It was not run.",
+                fix="Select fewer models, or raise `maximum_bytes_billed`.",
+            )
+        log(f"BigQuery will scan {size_text(price)}.")
+        config = self._configured(bigquery.QueryJobConfig(priority=self.settings.priority))
+        if cap:
+            config.maximum_bytes_billed = cap
+
+        def run(job_id: str) -> Any:
+            return self._run(
+                job_id,
+                lambda: self.client.query(sql, config, job_id, retry=self.retry, job_retry=None),
+                plan.location,
+                job_retry=None,
+            )
+
+        return run(job_id) if job_id else with_new_ids(run)
+
+    def load(self, parquet: Path, table: bigquery.Table) -> int:
+        """Make a file the whole content of a table, so that a repeat cannot double it."""
+        options = bigquery.ParquetOptions()  # type: ignore[no-untyped-call]
+        options.enable_list_inference = True
+        config = bigquery.LoadJobConfig(
+            source_format="PARQUET",
+            schema=table.schema,
+            write_disposition="WRITE_TRUNCATE",
+            # A project's own default may be to rewrite every name that is not ASCII.
+            column_name_character_map="STRICT",
+            decimal_target_types=["NUMERIC", "BIGNUMERIC"],
+            parquet_options=options,
+            time_partitioning=table.time_partitioning,
+            range_partitioning=table.range_partitioning,
+            clustering_fields=table.clustering_fields,
+        )
+
+        def upload(job_id: str) -> bigquery.LoadJob:
+            try:
+                with parquet.open("rb") as file:
+                    return self.client.load_table_from_file(
+                        file,
+                        table.reference,
+                        job_id=job_id,
+                        location=table.location,
+                        job_config=self._configured(config),
+                        timeout=self.settings.retry_seconds * 10,
+                    )
+            # An upload that the server no longer knows must start over.
+            except exceptions.NotFound as error:
+                raise ConnectionError(error.message) from error
+
+        job = with_new_ids(lambda new: self._run(new, partial(upload, new), table.location))
+        return int(job.output_rows or 0)
+
+    def copy(
+        self, source: bigquery.Table, target: bigquery.TableReference, how: str, job_id: str
+    ) -> None:
+        config = self._configured(bigquery.CopyJobConfig(write_disposition=how))
+        self._run(
+            job_id,
+            lambda: self.client.copy_table(
+                source.reference,
+                target,
+                job_id=job_id,
+                location=source.location,
+                job_config=config,
+                retry=self.retry,
+            ),
+            source.location,
+        )
+
+    def succeeded(self, job_id: str, project: str, location: str | None) -> Any:
+        """Wait for a job, and return it unless it failed or was never started."""
+        with explained():
+            try:
+                job = self.client.get_job(job_id, project, location, retry=self.retry)
+            except exceptions.NotFound:
+                return None
+            try:
+                job.result(retry=self.retry)
+            except exceptions.GoogleAPICallError:
+                if not job.error_result:
+                    raise
+        return None if job.error_result else job
+
+    def _configured(self, config: Any) -> Any:
+        config.labels = LABELS
+        if self.settings.timeout_seconds:
+            config.job_timeout_ms = self.settings.timeout_seconds * 1000
+        if self.settings.reservation:
+            config.reservation = self.settings.reservation
+        return config
+
+    def _run(
+        self, job_id: str, submit: Callable[[], Any], location: str | None = None, **waiting: None
+    ) -> Any:
+        with explained():
+            job = self._submit(job_id, submit, location)
+            try:
+                return job.result(retry=self.retry, **waiting)
+            except KeyboardInterrupt:
+                with suppress(Exception):
+                    job.cancel(retry=None, timeout=5)
+                raise
+            except (exceptions.GoogleAPICallError, exceptions.RetryError) as error:
+                # A query that fails as it runs fails the request for its rows, not yet the job.
+                if job.state != "DONE":
+                    job.reload(retry=self.retry)
+                # A job that failed, for whatever reason, is an answer.
+                if job.error_result:
+                    is_passing = job.error_result.get("reason") in _PASSING_REASONS
+                    kind = _PassingError if is_passing else QueryError
+                    raise _refusal(kind, [job.error_result, *(job.errors or ())]) from error
+                raise
+
+    def _submit(self, job_id: str, submit: Callable[[], Any], location: str | None) -> Any:
+        """BigQuery starts one job an id, so a request whose answer was lost is safe to repeat."""
+        attempts_left = _SUBMIT_ATTEMPTS
+        while True:
+            try:
+                return submit()
+            except exceptions.Conflict:
+                # For a moment BigQuery may deny the job that it has just said exists.
+                unseen = if_exception_type(exceptions.NotFound, *_UNANSWERED)
+                retry = self.retry.with_predicate(unseen)
+                return self.client.get_job(job_id, location=location, retry=retry)
+            # The client has repeated this one already.
+            except exceptions.RetryError:
+                raise
+            except _UNANSWERED:
+                attempts_left -= 1
+                if not attempts_left:
+                    raise

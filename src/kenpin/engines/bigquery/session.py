@@ -1,0 +1,187 @@
+"""Reading from BigQuery."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import Any
+
+import pyarrow as pa
+from google.api_core.exceptions import NotFound
+from google.cloud import bigquery
+
+from kenpin.engines.arrow import empty_batch, storage_of
+from kenpin.engines.base import Capabilities, Column, QueryError, Relation, Warehouse
+from kenpin.engines.bigquery import schema
+from kenpin.engines.bigquery.jobs import LABELS, Jobs, JobSettings, explained
+from kenpin.engines.bigquery.layout import needs_filter
+from kenpin.errors import KenpinError
+
+SCRATCH_HOURS = 24
+_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\0": "\\x00"})
+_LOWEST = {
+    "DATE": "date '0001-01-01'",
+    "DATETIME": "datetime '0001-01-01 00:00:00'",
+    "TIMESTAMP": "timestamp '0001-01-01 00:00:00+00'",
+    "INT64": "-9223372036854775808",
+}
+
+
+class BigQuerySession(Warehouse):
+    """Loading is in `BigQueryWarehouse`."""
+
+    dialect = "bigquery"
+    capabilities = Capabilities("BigQuery", bills_by_scan=True)
+
+    def __init__(
+        self, client: bigquery.Client, settings: JobSettings, project: str, dataset: str | None
+    ) -> None:
+        self.client, self.project, self.dataset = client, project, dataset
+        self.jobs = Jobs(client, settings)
+        self.endpoint = str(client._connection.API_BASE_URL)
+
+    @property
+    def identity(self) -> str:
+        return f"bigquery {self.endpoint} {self.project} {self.client.location}"
+
+    def quote(self, identifier: str) -> str:
+        return schema.quote(identifier)
+
+    def literal(self, text: str) -> str:
+        return f"'{text.translate(_ESCAPES)}'"
+
+    def render(self, relation: Relation) -> str:
+        table = self.reference(relation)
+        return super().render(Relation(table.table_id, table.dataset_id, table.project))
+
+    def execute(self, sql: str) -> None:
+        self.jobs.query(sql, self.progress.log)
+
+    def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
+        return batches_of(self.jobs.query(sql, self.progress.log))
+
+    def describe(self, sql: str) -> list[Column]:
+        return schema.columns_of(self.jobs.dry_run(sql).schema or [])
+
+    def columns(self, relation: Relation) -> list[Column] | None:
+        table = self.table(relation)
+        return None if table is None else schema.columns_of(table.schema)
+
+    def scan(self, relation: Relation) -> str:
+        table = self.table(relation)
+        condition = table and self.every_partition(table, "t")
+        if not condition:
+            return self.render(relation)
+        return f"(select * from {self.render(relation)} as t where {condition})"
+
+    def every_partition(self, table: bigquery.Table, alias: str) -> str | None:
+        """Return a filter that every row passes, if the table requires a filter."""
+        partitioning = table.time_partitioning or table.range_partitioning
+        if not partitioning or not needs_filter(table):
+            return None
+        types = {self.fold(each.name): each.sql_type for each in schema.columns_of(table.schema)}
+        if partitioning.field:
+            name, kind = self.quote(partitioning.field), types[self.fold(partitioning.field)]
+        else:
+            name, kind = "_PARTITIONTIME", "TIMESTAMP"
+        return f"({alias}.{name} is null or {alias}.{name} >= {_LOWEST[kind]})"
+
+    def schemas(self, prefix: str = "") -> list[str]:
+        with explained():
+            found = self.client.list_datasets(self.project, include_all=True, retry=self.jobs.retry)
+            return sorted(each.dataset_id for each in found if each.dataset_id.startswith(prefix))
+
+    def table_names(self, relation: Relation) -> list[str]:
+        """Return the tables of a relation's dataset."""
+        table = self.reference(relation)
+        dataset = bigquery.DatasetReference(table.project, table.dataset_id)
+        with explained():
+            # A page has 50 unless told otherwise, and datasets of daily tables have thousands.
+            found = self.client.list_tables(dataset, retry=self.jobs.retry, page_size=1000)
+            return [each.table_id for each in found]
+
+    def has_schema(self, schema: str, database: str | None = None) -> bool:
+        return self._dataset(schema, database) is not None
+
+    def make_scratch_schema(self, schema: str, database: str | None = None) -> None:
+        dataset = bigquery.Dataset(bigquery.DatasetReference(database or self.project, schema))
+        dataset.default_table_expiration_ms = SCRATCH_HOURS * 3_600_000
+        dataset.labels = LABELS
+        self.create_dataset(dataset)
+
+    def create_dataset(self, dataset: bigquery.Dataset) -> None:
+        """By default it goes where the profile's own is, since no query reads two locations."""
+        if not dataset.location and self.dataset:
+            home = self._dataset(self.dataset, dataset.project)
+            if home:
+                dataset.location = home.location
+        with explained():
+            self.client.create_dataset(dataset, exists_ok=True, retry=self.jobs.retry)
+
+    def drop_schema(self, schema: str, database: str | None = None) -> None:
+        dataset = bigquery.DatasetReference(database or self.project, schema)
+        with explained():
+            self.client.delete_dataset(dataset, True, self.jobs.retry, not_found_ok=True)
+
+    def amend(self, table: bigquery.Table, settings: Mapping[str, object]) -> None:
+        """Change some of a table's settings."""
+        # A new object has no etag, which another job's change would make stale.
+        patch = bigquery.Table(table.reference)
+        for name, value in settings.items():
+            setattr(patch, name, value)
+        with explained():
+            self.client.update_table(patch, list(settings), retry=self.jobs.retry)
+
+    def remove_expiry(self, table: bigquery.Table) -> None:
+        if not table.expires:
+            return
+        try:
+            self.amend(table, {"expires": None})
+        except QueryError as error:
+            # A project without billing allows no longer a life than its datasets' default.
+            home = self._dataset(table.dataset_id, table.project)
+            lifetime = home and home.default_table_expiration_ms
+            if not lifetime or "billing" not in error.problem.lower():
+                raise
+            self.amend(table, {"expires": table.created + timedelta(milliseconds=lifetime)})
+
+    def close(self) -> None:
+        self.client.close()  # type: ignore[no-untyped-call]
+
+    def reference(self, relation: Relation) -> bigquery.TableReference:
+        dataset = relation.schema or self.dataset
+        if not dataset:
+            raise KenpinError(f"`{relation}` names no dataset.", fix="Write DATASET.NAME.")
+        home = bigquery.DatasetReference(relation.database or self.project, dataset)
+        return bigquery.TableReference(home, relation.name)
+
+    def _dataset(self, schema: str, database: str | None) -> bigquery.Dataset | None:
+        dataset = bigquery.DatasetReference(database or self.project, schema)
+        with explained():
+            try:
+                return self.client.get_dataset(dataset, self.jobs.retry)
+            except NotFound:
+                return None
+
+    def table(self, relation: Relation) -> bigquery.Table | None:
+        with explained():
+            try:
+                return self.client.get_table(self.reference(relation), self.jobs.retry)
+            except NotFound:
+                return None
+
+
+def batches_of(rows: Any) -> Iterator[pa.RecordBatch]:
+    """Yield each page of a result."""
+
+    def wanted() -> pa.Schema:
+        return pa.schema([(each.name, each.arrow_type) for each in schema.columns_of(rows.schema)])
+
+    is_empty = True
+    with explained():
+        for page in rows.to_arrow_iterable():
+            if page.num_rows:
+                is_empty, target = False, wanted()
+                pairs = zip(page.columns, target.types, strict=True)
+                arrays = [storage_of(array).cast(arrow_type) for array, arrow_type in pairs]
+                yield pa.RecordBatch.from_arrays(arrays, schema=target)
+    if is_empty:
+        yield empty_batch(wanted())

@@ -1,0 +1,1 @@
+"""The settings that say how to read a file. `LoadSpec` joins them."""

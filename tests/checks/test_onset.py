@@ -1,0 +1,101 @@
+import pytest
+
+from kenpin.checks import AuditedModel, find_null_onsets
+from kenpin.checks.settings import parse_settings
+from kenpin.engines import Relation
+from kenpin.engines.duckdb import DuckDBWarehouse
+
+# `d` counts 43 days from June 7, so that 36 is July 13; `r` is evenly spread over 0 to 99.
+ROWS = """
+    select i, (i // {per_day})::int as d, date '2023-06-07' + d as when_, hash(i) % 100 as r,
+        (hash(i, 1) % 10)::int as wait
+    from range(43 * {per_day}) as r(i)
+"""
+DATED = "when_ as order_date, "
+
+
+@pytest.fixture(scope="module")
+def warehouse():
+    with DuckDBWarehouse.open() as opened:
+        yield opened
+
+
+def onsets(warehouse, columns, /, per_day=50, where="true", **settings):
+    rows = ROWS.format(per_day=per_day)
+    warehouse.execute(f"create or replace table t as select {columns} from ({rows}) where {where}")
+    model = AuditedModel("m", None, relation=Relation("t"), settings=parse_settings(settings, {}))
+    return find_null_onsets(model, warehouse)
+
+
+@pytest.mark.parametrize("per_day", [1, 50])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        DATED + "if(d < 36, i, null) as c",
+        DATED + "if(d < 36, 'x', '') as c",
+        DATED + "if(d between 10 and 35, i, null) as c",
+        DATED + "if(d < 36, date '1990-01-01', null) as c",
+        DATED + "if(d < 36, when_ + 60, null) as c",
+        DATED + "if(d < 36, i, null) as c, if(d + 2 <= 42, when_ + 2, null) as shipped_at",
+        "when_ + interval 9 hour as created_at, if(d < 36, i, null) as c",
+        "(when_ + interval 9 hour)::timestamptz as ts, if(d < 36, i, null) as c",
+        "strftime(when_, '%Y%m%d') as 日付, if(d < 36, i, null) as c",
+        "if(i = 0, date '9999-12-31', when_) as day, if(d < 36, i, null) as c",
+    ],
+)
+def test_a_column_that_went_empty_is_found(warehouse, columns, per_day):
+    (found,) = onsets(warehouse, columns, per_day)
+    assert (found.column, found.kind, found.severity) == ("c", "null_onset", "warn")
+    assert (found.since, found.rows) == ("2023-07-13", 7 * per_day)
+    assert [day.affected for day in found.by_day[-8:]] == [0] + [per_day] * 7
+
+
+@pytest.mark.parametrize(
+    ("column", "since"),
+    [
+        ("if(d < 36 and r < 30, i, null) as c", "2023-07-13"),
+        ("if(d < 36 or i % 500 = 499, i, null) as c", "2023-07-13"),
+        ("if(d < 42, i, null) as c", "2023-07-19"),
+        ("if(d < 10 and d + wait // 4 <= 42, when_ + wait // 4, null) as shipped_at", "2023-06-17"),
+    ],
+)
+def test_a_larger_table_shows_more(warehouse, column, since):
+    assert [found.since for found in onsets(warehouse, DATED + column, 500)] == [since]
+
+
+@pytest.mark.parametrize("per_day", [1, 5, 200])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "i as c, null::int as never",
+        "if(d + 3 <= 42, when_ + 3, null) as shipped_at",
+        "if(d + 3 <= 42, when_ + 3, null) as x, if(x is null, null, 'yamato') as y",
+        "if(d + 1 + wait <= 42, when_ + 1 + wait, null) as x",
+        "if(d < 38, when_, null) as 出荷日",
+        "if(d < 39, i, null) as tracking_number",
+        "if(d + 2 + wait <= 42 and per_day > 100, i, null) as fades",
+        "if(d % 7 < 5, i, null) as weekdays_only",
+        "if(d % 14 = 3, i, null) as paydays_only",
+        "if(i % (per_day * 9) = 0, 'gift', null) as rare",
+        "if(d > 40, i, null) as new",
+    ],
+)
+def test_a_column_that_is_empty_by_nature_is_not(warehouse, columns, per_day):
+    columns = columns.replace("per_day", str(per_day))
+    assert onsets(warehouse, DATED + columns, per_day) == []
+    assert onsets(warehouse, DATED + columns, per_day, where="d < 42") == []
+
+
+def test_a_table_with_no_dated_rows_is_not_called_clean(warehouse):
+    assert onsets(warehouse, "i, if(d < 36, i, null) as c") is None
+    assert onsets(warehouse, "'7/13/23' as order_date, if(d < 36, i, null) as c") is None
+    assert onsets(warehouse, DATED + "i", where="false") is None
+    assert onsets(warehouse, "i", severity="ignore") == []
+
+
+def test_settings(warehouse):
+    columns = "when_ as birthday, if(d < 36, i, null) as c"
+    assert onsets(warehouse, columns) is None
+    assert onsets(warehouse, columns, date_column="birthday", severity="error")[0].failed
+    ignored = {"c": {"severity": "ignore"}}
+    assert onsets(warehouse, columns, date_column="birthday", columns=ignored) == []

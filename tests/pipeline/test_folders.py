@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 from s3fs import S3FileSystem
-from tests.build.test_exports import DOUBLED, GOOD, NEWER, UNIQUE, external
 
 from kenpin.pipeline import local_folder
 from tests.fixtures.projects import DbtFolder, checks_yaml
+from tests.pipeline.test_exports import DOUBLED, GOOD, NEWER, UNIQUE, external
 
 OLD = {"a=1/data": b"old", "a=2/data": b"old"}
 NEW = {"a=1/data": b"new", "a=3/data": b"new"}

@@ -1,9 +1,9 @@
 """The audit reads what the model will read, after its pre-hooks and header."""
 
 import pytest
-from tests.build.test_gate import found
 
 from tests.fixtures.projects import by_model
+from tests.pipeline.test_gate import found
 
 GOOD, BAD = "--vars=v: '2.00'", "--vars=v: '1.005'"
 CAST = "select cast(v as numeric(9, 2)) as n"

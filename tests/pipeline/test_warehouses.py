@@ -1,10 +1,10 @@
 """The same build on other warehouses."""
 
 import pytest
-from tests.build.test_census import expected_rows
-from tests.build.test_gate import AS_TEXT, BAD_DELIVERY, RAW, TABLE, found
 
 from tests.fixtures.projects import by_model, sources_yaml
+from tests.pipeline.test_census import expected_rows
+from tests.pipeline.test_gate import AS_TEXT, BAD_DELIVERY, RAW, TABLE, found
 from tests.servers.servers import PASSWORD
 
 

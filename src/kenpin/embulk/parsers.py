@@ -114,6 +114,7 @@ class _EmbulkParser(Settings):
     def load_settings(self) -> dict[str, Any]:
         columns = map(self._column_settings, self.declared())
         return {
+            "like_embulk": True,
             "encoding": self.charset,
             "allow_rejects": not self.stop_on_invalid_record,
             "allow_extra_fields": self.allow_extra_columns,

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 
 from kenpin.errors import DataError
+from kenpin.load.habits import Habits
 from kenpin.results.load import FileAccount, SetAside
 
 # What a JSON value was before it became text.
@@ -40,6 +41,18 @@ class RawBatch:
     is_typed: bool = False
     # For JSON, whose records need not all have the same keys.
     origins: Mapping[str, set[Origin]] | None = None
+    # The line that each row starts on, where a reader knows it without `sources`.
+    known_lines: Sequence[int] | None = None
+
+    def lines(self) -> pa.Array:
+        """Return the line that each row of `table` starts on."""
+        lines = self.known_lines
+        if lines is None:
+            lines = [source.line for source in self.sources()]
+        lines = lines[: self.table.num_rows]
+        if isinstance(lines, range):
+            return pa.arange(lines.start, lines.stop)
+        return pa.array(lines, pa.int64())
 
 
 @dataclass
@@ -49,6 +62,10 @@ class Tally:
     account: FileAccount
     notes: list[str] = field(default_factory=list)
     delimiter: str | None = None
+    # Signs that the file is incomplete, each a sentence that does not name the file.
+    warnings: list[str] = field(default_factory=list)
+    # Those of the source's earlier files; once the file is read, they include its own.
+    habits: Habits = field(default_factory=Habits)
 
     def set_aside(self, kind: SetAsideKind, line: int, lines: int = 1, text: str = "") -> None:
         totals, runs = self.account.lines_set_aside, self.account.set_aside

@@ -171,7 +171,10 @@ class _Reader:
             records = (record for record, _ in tokenize(data.decode(), dialect, line))
             return [RowSource(r.line, r.text) for r in records if not sorter.is_blank(r)]
 
-        return RawBatch(table, sources)
+        is_line_a_row = lines == table.num_rows
+        return RawBatch(
+            table, sources, known_lines=range(line, line + lines) if is_line_a_row else None
+        )
 
     def _tokenized(
         self, sorter: RowSorter, up_to: int = 0, last_line: int | None = None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kenpin.load.batches import Batches, Tally
 from kenpin.load.csv_reader import read_csv
+from kenpin.load.habits import Habits
 from kenpin.load.inputs import InputFile
 from kenpin.load.job import LoadJob
 from kenpin.load.json_reader import read_json
@@ -16,16 +17,22 @@ from kenpin.results.load import FileAccount
 
 
 def open_files(
-    job: LoadJob, files: Sequence[InputFile], scratch: Path, advance: Advance
+    job: LoadJob,
+    files: Sequence[InputFile],
+    scratch: Path,
+    advance: Advance,
+    habits: Habits | None = None,
 ) -> Iterator[tuple[Tally, Batches]]:
     """Yield each file's batches, with the tally that reading them fills in."""
+    habits = habits or Habits()
     if job.source:
         yield Tally(FileAccount(job.spec.path)), read_typed(job.source())
     for file in files:
         for content in unpack(file.name, file.local_path(scratch), job.spec):
-            tally = Tally(FileAccount(content.name))
+            tally = Tally(FileAccount(content.name), habits=habits)
             content.advance = advance
             yield tally, _read(content, job.spec, tally, scratch)
+            habits = tally.habits
 
 
 def _read(content: Content, spec: LoadSpec, tally: Tally, scratch: Path) -> Batches:

@@ -18,6 +18,8 @@ Format = Literal["csv", "json", "excel", "parquet"]
 class LayoutSettings(Settings):
     format: Format | None = None
     encoding: str | None = None
+    # Keep the meaning of Embulk's parsers, which infer nothing and check no totals.
+    like_embulk: bool = False
 
     # Layout of delimited text and sheets
     # Lines above the header, or above the first row where there is no header.

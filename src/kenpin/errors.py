@@ -5,7 +5,8 @@ import traceback
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-from kenpin.redact import redact
+from kenpin.redact import redact, redact_addresses, redact_url
+from kenpin.samples import shown
 
 
 class KenpinError(Exception):
@@ -21,13 +22,15 @@ class KenpinError(Exception):
         column: str | None = None,
         value: str | None = None,
     ) -> None:
-        super().__init__(problem)
-        self.problem = problem
+        # A library's words may quote a URL. A data value that is one stays whole.
+        pieces = problem.split(value) if value and "://" in value else [problem]
+        self.problem = (value or "").join(map(redact_addresses, pieces))
+        super().__init__(self.problem)
         self.fix = fix
-        self.file = file
+        self.file = file and redact_url(file)
         self.line = line
         self.column = column
-        self.value = value
+        self.value = value and shown(value)
 
     @staticmethod
     def unexpected(error: Exception) -> "KenpinError":
@@ -77,10 +80,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Did you mean `{nearest[0]}`?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
-def some_of(names: Sequence[str], shown: int = 3) -> str:
+def some_of(names: Sequence[str], most: int = 3) -> str:
     """
     >>> some_of(list("abcde"))
     'a, b, c and 2 more'
     """
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,48 @@
+"""Data values inside messages, which `samples: false` keeps out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kenpin.redact import MASK
+
+_LONGEST_QUOTATION = 80
+_WITHHELD = "The message is not shown, since it may quote data and `samples` is false."
+
+# Not a context variable: a load's own threads must see it.
+_hidden = False
+
+
+@contextmanager
+def hiding_values(hide: bool = True) -> Iterator[None]:
+    """Have the functions below leave values out, in every thread, during this block."""
+    global _hidden
+    earlier, _hidden = _hidden, _hidden or hide
+    try:
+        yield
+    finally:
+        _hidden = earlier
+
+
+def values_are_hidden() -> bool:
+    return _hidden
+
+
+def shown(value: str) -> str:
+    """Return data, such as a key or a line of a file, as a result may hold it."""
+    return MASK if _hidden else value
+
+
+def quotation(value: str) -> str:
+    """Return a data value as a message quotes it.
+
+    >>> with hiding_values():
+    ...     quotation("090-1234")
+    '"***"'
+    """
+    value = shown(value)
+    return f'"{value[:_LONGEST_QUOTATION]}{"…" * (len(value) > _LONGEST_QUOTATION)}"'
+
+
+def engine_message(text: str) -> str:
+    """Return an engine's or a library's own words, which may quote a value anywhere."""
+    return _WITHHELD if _hidden else text

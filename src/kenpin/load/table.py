@@ -13,7 +13,7 @@ from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.spec import LoadSpec, column_key
 from kenpin.load.types import ColumnType, Kind, is_text, type_name
 from kenpin.load.values.column import Converted, Finish, TextColumn
-from kenpin.load.values.family import Context, Reading
+from kenpin.load.values.family import NumberHints, Reading
 from kenpin.load.values.markers import without_markers
 from kenpin.load.values.numbers import Numbers
 from kenpin.results.load import LoadedColumn
@@ -55,11 +55,11 @@ class TypedColumn:
             fix="Declare the column's type under `columns`.",
         )
 
-    def reading(self, context: Context) -> Reading:
+    def reading(self, hints: NumberHints) -> Reading:
         return Reading(pa.string() if pa.types.is_null(self.type) else self.type)
 
-    def describe(self, context: Context) -> tuple[LoadedColumn, list[str]]:
-        return LoadedColumn(self.name, type_name(self.reading(context).type), "file"), []
+    def describe(self, hints: NumberHints) -> tuple[LoadedColumn, list[str]]:
+        return LoadedColumn(self.name, type_name(self.reading(hints).type), "file"), []
 
 
 def _unchanged(values: pa.Array, reading: Reading) -> Converted:
@@ -107,7 +107,7 @@ class Columns:
             text = observed.text[column.name] = self._as_text(values, name, file)
             origins = batch.origins[name] if batch.origins else set()
             origins = {"number"} if is_number(values.type) else origins
-            observed.finishes[column.name] = column.observe(text, origins)
+            observed.finishes[column.name] = column.observe(text, origins, bool(delimiter))
         return observed
 
     def _match_names(self, batch: RawBatch, file: str) -> None:
@@ -191,9 +191,10 @@ class Columns:
             ) from None
 
     @property
-    def context(self) -> Context:
+    def hints(self) -> NumberHints:
         families = (c.family for c in self._columns.values() if isinstance(c, TextColumn))
         marks = {family.evident_mark for family in families if isinstance(family, Numbers)} - {None}
+        is_shown = len(marks) == 1
         # Excel writes semicolons exactly where the decimal mark is a comma.
         usual = None if ";" in self._delimiters else "."
         if None in self._delimiters:
@@ -202,26 +203,27 @@ class Columns:
         elif len(self._delimiters) > 1 and "," in marks:
             # Files from two sources say nothing about each other's marks.
             marks.add(".")
-        return Context(
+        return NumberHints(
             decimal_mark=marks.pop() if len(marks) == 1 else None if marks else usual,
             commas_may_separate=bool(self._delimiters & {",", None}),
+            is_mark_shown=is_shown,
         )
 
     def plan(self) -> Plan:
-        context = self.context
-        return {column.name: column.reading(context) for column in self._columns.values()}
+        hints = self.hints
+        return {column.name: column.reading(hints) for column in self._columns.values()}
 
     def check_finished(self, file: str) -> None:
         """Raise for what only the last row could have settled."""
         self.refuse_absent({key: column.name for key, column in self._columns.items()}, file)
-        context = self.context
+        hints = self.hints
         for column in self._columns.values():
-            if isinstance(column, TextColumn) and column.reading(context) is None:
-                raise column.doubt_error(context, file)
+            if isinstance(column, TextColumn) and column.reading(hints) is None:
+                raise column.doubt_error(hints, file)
 
     def describe(self) -> tuple[list[LoadedColumn], list[str]]:
-        context = self.context
-        described = [column.describe(context) for column in self._columns.values()]
+        hints = self.hints
+        described = [column.describe(hints) for column in self._columns.values()]
         for key, (column, _) in zip(self._columns, described, strict=True):
             declared = self._declared.get(key)
             if declared and declared.type:

@@ -13,10 +13,10 @@ from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.spec import LoadSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.family import (
-    Context,
     Convert,
     Doubt,
     Family,
+    NumberHints,
     Reading,
     matching,
     null_where,
@@ -34,6 +34,8 @@ from kenpin.results.load import LoadedColumn
 TEXT = Reading(pa.string())
 # The values that pick a column's family. All later ones then have to agree.
 _SAMPLE = 50
+# How an export keeps Excel from dropping a code's zeros.
+_TEXT_FORMULA = r'="[^"]*"'
 
 
 class Converted(NamedTuple):
@@ -57,7 +59,8 @@ class TextColumn:
         self._is_text = self.declared is not None and self.family is None
         self._origins: set[Origin] = set()
         self._markers_seen: dict[str, None] = {}
-        self._reason_for_text: str | None = None
+        self._reason_for_text: Doubt | None = None
+        self._formula_example: str | None = None
 
     def _declared_family(self) -> Family | None:
         declared, column = self.declared, self._column
@@ -65,7 +68,7 @@ class TextColumn:
         if kind is Kind.STRING or (kind is None and not column.format):
             return None
         if kind in (Kind.LONG, Kind.DECIMAL, Kind.DOUBLE):
-            return Numbers(declared, self._spec.decimal_mark)
+            return Numbers(declared, self._spec.decimal_mark, is_plain=self._spec.like_embulk)
         if kind is Kind.BOOLEAN:
             return Booleans(is_declared=True)
         if kind is Kind.JSON:
@@ -77,7 +80,12 @@ class TextColumn:
             raise KenpinError(problem, column=self.name, fix="Write it as 1970-01-01.") from None
         is_of_day = kind is Kind.TIME
         return Times(
-            declared, self._zone, column.format, EPOCH if is_of_day else default, is_of_day
+            declared,
+            self._zone,
+            column.format,
+            EPOCH if is_of_day else default,
+            is_of_day,
+            past_midnight=not self._spec.like_embulk and kind is not Kind.DATE,
         )
 
     @property
@@ -88,18 +96,19 @@ class TextColumn:
     def _is_declared_number(self) -> bool:
         return self.declared is not None and isinstance(self.family, Numbers)
 
-    def observe(self, text: pa.Array, origins: set[Origin]) -> Finish:
+    def observe(self, text: pa.Array, origins: set[Origin], is_delimited: bool = False) -> Finish:
         """Take a batch as evidence, and return the function that converts it."""
         if not self._spec.blank_is_null and not origins:
             text = text.fill_null("")
+        if is_delimited and not self._spec.like_embulk and self._spec.types != "text":
+            text = self._without_formulas(text)
         text = without_markers(text, self._null_markers)
         if origins == {"number"} and self._spec.decimal_mark == "," and self._is_declared_number:
             text = pc.replace_substring(text, ".", ",")
         self._origins |= origins
         if len(self._origins) > 1 and self._is_inferred and not self._is_text:
-            self._become_text(
-                f"it mixes JSON values of the kinds {' and '.join(sorted(self._origins))}"
-            )
+            kinds = ", ".join(sorted(self._origins))
+            self._become_text(Doubt(f"it mixes JSON values of several kinds: {kinds}."))
         elif origins == {"json"} and self.family is None and not self._is_text:
             self.family = JsonTexts(is_checked=True)
         if self._is_text:
@@ -127,6 +136,18 @@ class TextColumn:
             return Converted(typed, pc.and_(values.is_valid(), typed.is_null()))
 
         return finish
+
+    def _without_formulas(self, text: pa.Array) -> pa.Array:
+        """Read ="0123" as the text 0123."""
+        if not some(pc.starts_with(text, '="')):
+            return text
+        is_formula = matching(text, _TEXT_FORMULA)
+        if not some(is_formula):
+            return text
+        self._formula_example = self._formula_example or text.filter(is_formula)[0].as_py()
+        if self._is_inferred:
+            self._become_text(None)
+        return pc.if_else(is_formula, pc.utf8_slice_codeunits(text, 2, -1), text)
 
     def passes_through(self, own_type: pa.DataType) -> bool:
         """Tell whether values of this type are already what is declared."""
@@ -158,98 +179,96 @@ class TextColumn:
         return convert
 
     @staticmethod
-    def _why_not(family: Family, values: pa.Array) -> str | None:
+    def _why_not(family: Family, values: pa.Array) -> Doubt | None:
         odd = values.filter(pc.invert(family.matches(values)))
         if not len(odd):
-            return "its values are not all spelled one way"
+            return Doubt("its values are not all spelled one way.")
         # A leading zero marks a code, which is text as expected.
         value = odd[0].as_py()
-        return None if value.strip().isdecimal() else f"of the value {quotation(value)}"
+        if value.strip().isdecimal():
+            return None
+        return Doubt(f"it holds the value {quotation(value)}.", family.advice(value))
 
     def _families(self) -> list[Family]:
         times = [Times(None, self._zone), Times(None, None, of_day=True)]
         by_origin: dict[Origin, list[Family]] = {
-            "number": [Numbers(None, ".", may_be_codes=False)],
+            "number": [Numbers(None, ".", may_be_codes=False, is_plain=True)],
             "boolean": [Booleans(is_declared=False)],
             # A JSON string of digits is a string on purpose.
             "string": [*times],
         }
         for origin in self._origins:
             return by_origin[origin]
-        return [Numbers(None, self._spec.decimal_mark), Booleans(is_declared=False), *times]
+        numbers = Numbers(None, self._spec.decimal_mark, is_plain=self._spec.like_embulk)
+        return [numbers, Booleans(is_declared=False), *times]
 
-    def _become_text(self, reason: str | None) -> None:
+    def _become_text(self, reason: Doubt | None) -> None:
         self._is_text, self.family, self._reason_for_text = True, None, reason
 
-    def reading(self, context: Context) -> Reading | None:
+    def reading(self, hints: NumberHints) -> Reading | None:
         """Return how to read the values so far; None if a declared column is still in doubt."""
         if self.family is None or self._markers_seen:
             return TEXT
-        verdict = self.family.reading(context)
+        verdict = self.family.reading(hints)
         if isinstance(verdict, Reading):
             return verdict
         return TEXT if self._is_inferred else None
 
-    def doubt_error(self, context: Context, file: str | None) -> DataError:
-        verdict = self.family and self.family.reading(context)
+    def doubt_error(self, hints: NumberHints, file: str | None) -> DataError:
+        verdict = self.family and self.family.reading(hints)
         assert isinstance(verdict, Doubt), "only a column in doubt has no reading"
-        return DataError(f"{verdict.reason}.", file=file, column=self.name, fix=f"{verdict.fix}.")
+        return DataError(verdict.reason, file=file, column=self.name, fix=verdict.fix)
 
     def misfit_error(
         self, value: str, reading: Reading, file: str | None, line: int | None
     ) -> DataError:
         wanted = self.declared or type_name(reading.type)
-        reason = (self.family and self.family.explain(value)) or f"is not a {wanted}"
+        explained = self.family and self.family.explain(value)
+        reason, fix = explained or Doubt(f"{quotation(value)} is not a {wanted}.")
         if value.strip() in COMMON_MARKERS or not value.strip():
             fix = 'If it means "no value", add it to `null_markers`.'
-        else:
+        elif not fix:
             fix = (
                 "Correct the value, or declare the column `string` and clean it in SQL."
                 ' If it means "no value", add it to `null_markers`.'
             )
-        return DataError(
-            f"{quotation(value)} {reason}.",
-            file=file,
-            line=line,
-            column=self.name,
-            value=value,
-            fix=fix,
-        )
+        return DataError(reason, file=file, line=line, column=self.name, value=value, fix=fix)
 
-    def describe(self, context: Context) -> tuple[LoadedColumn, list[str]]:
+    def describe(self, hints: NumberHints) -> tuple[LoadedColumn, list[str]]:
         """Return the column as the report shows it, and what the user should know about it."""
-        reading = self.reading(context) or TEXT
+        reading = self.reading(hints) or TEXT
         column = LoadedColumn(
             self.name, type_name(reading.type), "inferred" if self._is_inferred else "declared"
         )
-        verdict = self.family and self.family.reading(context)
-        stays = f"column {self.name} stays text because"
-        notes = [f"{stays} {self._reason_for_text}."] if self._reason_for_text else []
-        if isinstance(verdict, Doubt):
-            notes.append(
-                f"{stays} {verdict.reason}. {verdict.fix}{'.' * bool(verdict.fix)}".strip()
-            )
-        elif verdict and self._markers_seen:
+        verdict = self.family and self.family.reading(hints)
+        doubt = verdict if isinstance(verdict, Doubt) else self._reason_for_text
+        if isinstance(verdict, Reading) and self._markers_seen:
             column.proposed_null_markers = list(self._markers_seen)
             column.proposed_type = type_name(verdict.type)
             markers = ", ".join(map(quotation, self._markers_seen))
-            notes.append(
-                f'{stays} of {markers}. If that means "no value", set `null_markers: [{markers}]`'
-                f" and it loads as {column.proposed_type}."
+            doubt = Doubt(
+                f"it holds {markers}.",
+                f'If that means "no value", set `null_markers: [{markers}]`'
+                f" and it loads as {column.proposed_type}.",
             )
-        if self.family:
-            column.format = self.family.format if isinstance(verdict, Reading) else None
-            notes += [f"column {self.name}: {remark}" for remark in self.family.remarks()]
+        remarks = self.family.remarks() if self.family and not doubt else []
+        if self._formula_example:
+            remarks.append(f"values such as {self._formula_example} were read as what is quoted.")
+        notes = [f"column {self.name}: {remark}" for remark in remarks]
+        if doubt:
+            notes.append(f"column {self.name} stays text: {doubt.reason} {doubt.fix}".strip())
+        if self.family and isinstance(verdict, Reading):
+            column.format = self.family.format
         return column, notes
 
 
 def convert_text(text: pa.Array, name: str, column: ColumnSpec) -> pa.Array:
     """Convert text from a config to a declared type, or raise `DataError`."""
-    reader = TextColumn(name, column, LoadSpec(path=""))
+    reader = TextColumn(name, column, LoadSpec(path="", like_embulk=True))
     finish = reader.observe(text, set())
-    reading = reader.reading(Context())
+    reading = reader.reading(NumberHints())
     if reading is None:
-        raise reader.doubt_error(Context(), None)
+        raise reader.doubt_error(NumberHints(), None)
     values, misfits = finish(reading)
     if misfits is not None:
         raise reader.misfit_error(text.filter(misfits)[0].as_py(), reading, None, None)

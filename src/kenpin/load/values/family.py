@@ -24,19 +24,21 @@ class Reading(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """Why values that all fit a family are not read as it, and what settles that."""
+    """Why values are not read as their family, and what settles that. Both are sentences."""
 
     reason: str
-    fix: str
+    fix: str = ""
 
 
-class Context(NamedTuple):
-    """What the rest of the file says about a column."""
+class NumberHints(NamedTuple):
+    """What the rest of the file says about a column's numbers."""
 
     # For values such as 1,234 that read either way; None if the file leaves it open.
     decimal_mark: str | None = "."
     # Whether "1,2" may be a list rather than a number.
     commas_may_separate: bool = True
+    # Whether some value shows the decimal mark, as opposed to its being the usual one.
+    is_mark_shown: bool = False
 
 
 # Converts the values just observed. A value that does not fit becomes NULL.
@@ -64,14 +66,18 @@ class Family(ABC):
         """Tell which tidy values belong here, without taking them as evidence."""
 
     @abstractmethod
-    def reading(self, context: Context) -> Reading | Doubt: ...
+    def reading(self, hints: NumberHints) -> Reading | Doubt: ...
 
-    def explain(self, value: str) -> str | None:
-        """Say why a value does not fit, if the type's name does not say it."""
+    def explain(self, value: str) -> Doubt | None:
+        """Say why a value does not fit a declared type, if the type's name does not say it."""
         return None
 
+    def advice(self, value: str) -> str:
+        """Say which declaration would read a value that inference does not, if any would."""
+        return ""
+
     def remarks(self) -> list[str]:
-        """Say what a declared type did to the values' spelling or precision."""
+        """Say what reading did to the values' spelling or precision."""
         return []
 
 

@@ -1,4 +1,4 @@
-"""Dates and times from the named groups of a pattern. Nothing rolls over or is cut."""
+"""Dates and times from the named groups of a pattern. Nothing is cut, or rolls over unasked."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -31,6 +31,7 @@ EPOCH = date(1970, 1, 1)
 _FIRST_SECOND, _LAST_SECOND = ((day - EPOCH).days * DAY for day in (date.min, date.max))
 _BILLION = 10**9
 _NO_OFFSET = DAY
+_LAST_BUSINESS_HOUR = 47
 
 
 @dataclass
@@ -75,8 +76,13 @@ class Moments:
         return pa.array(seconds * 10**6 + self.nanoseconds // 1000, arrow_type, mask=~fits)
 
 
-def read_moments(text: pa.Array, patterns: Sequence[str], default: date = EPOCH) -> Moments:
-    """Read each value with the first pattern that has its shape."""
+def read_moments(
+    text: pa.Array, patterns: Sequence[str], default: date = EPOCH, past_midnight: bool = False
+) -> Moments:
+    """Read each value with the first pattern that has its shape.
+
+    With `past_midnight`, 25:30 is 01:30 on the next day.
+    """
     moments = Moments.none(len(text))
     places = np.flatnonzero(_flags(text.is_valid()))
     for number, pattern in enumerate(patterns, 1):
@@ -86,7 +92,7 @@ def read_moments(text: pa.Array, patterns: Sequence[str], default: date = EPOCH)
         is_shaped = _flags(pc.match_substring_regex(unread, rf"\A(?:{pattern})\z"))
         if is_shaped.any():
             groups = pc.extract_regex(unread.filter(is_shaped), rf"\A(?:{pattern})\z")
-            found = _Parts(groups, default).assemble(number)
+            found = _Parts(groups, default, past_midnight).assemble(number)
             for field in fields(Moments):
                 getattr(moments, field.name)[places[is_shaped]] = getattr(found, field.name)
             places = places[~is_shaped]
@@ -98,7 +104,8 @@ def _flags(mask: pa.Array) -> Flags:
 
 
 class _Parts:
-    def __init__(self, groups: pa.StructArray, default: date) -> None:
+    def __init__(self, groups: pa.StructArray, default: date, past_midnight: bool) -> None:
+        self.past_midnight = past_midnight
         self.groups = dict(zip(groups.type.names, groups.flatten(), strict=True))
         self.size, self.default = len(groups), default
         self.valid = np.ones(self.size, np.bool_)
@@ -196,7 +203,7 @@ class _Parts:
         hour = (
             self.number("hour12", 1, 12, 12)
             if "hour12" in self.groups
-            else self.number("hour", 0, 24)
+            else self.number("hour", 0, _LAST_BUSINESS_HOUR)
         )
         for name in {"meridiem", "japanese_meridiem"} & set(self.groups):
             is_late = self.looked_up(name, lambda word: word[:1] in ("p", "P") or word == "午後")
@@ -206,8 +213,9 @@ class _Parts:
                 self.valid &= ~self.has(name) | (hour != 12) | (is_late == 1)
             hour = np.where(self.has(name), hour % 12 + 12 * is_late, hour)
         seconds = hour * 3600 + self.number("minute", 0, 59) * 60 + self.number("second", 0, 59)
-        # 24:00:00 is the end of the day; 24:30 is no time.
-        self.valid &= (seconds < DAY) | ((seconds == DAY) & (nanoseconds == 0))
+        if not self.past_midnight:
+            # 24:00:00 is the end of the day; 24:30 is no time.
+            self.valid &= (seconds < DAY) | ((seconds == DAY) & (nanoseconds == 0))
         return seconds
 
     def _offsets(self, seconds: Integers) -> Integers:

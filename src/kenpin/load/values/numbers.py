@@ -6,12 +6,13 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.load.batches import quotation
 from kenpin.load.types import MAX_DECIMAL_DIGITS, ColumnType, Kind
 from kenpin.load.values.family import (
-    Context,
     Convert,
     Doubt,
     Family,
+    NumberHints,
     Reading,
     all_match,
     every,
@@ -19,13 +20,33 @@ from kenpin.load.values.family import (
     null_unless,
     null_where,
     some,
+    tidy,
 )
+from kenpin.load.values.notation import EURO, NO_UNIT, PERCENT, Notation, Stripped, strip_notation
 
 # Engines compute up to 18 digits in one machine word.
 _WORD_DIGITS = 18
 _ROOM_TO_GROW = 3
 _GROUP_SEPARATORS = {".": ",", ",": ".\u00a0\u202f"}
 _NOT_FINITE = r"(?i)[-+]?(?:nan|inf|infinity)"
+# How Excel saves a whole number of 12 digits or more. The other digits are gone.
+_CUT_BY_EXCEL = r"-?[1-9](?:[.,]\d{1,10})?E\+(?:1[1-9]|[2-9]\d)"
+
+
+def amounts(text: pa.Array, decimal_mark: str = ".") -> pa.Array:
+    """Spell each value plainly, read by itself as a declared `decimal`. NULL is no number.
+
+    >>> amounts(pa.array(["△1,200円", "(0.50)", "12.5%", "007", "1-2", None])).to_pylist()
+    ['-1200', '-0.50', '0.125', '007', None, None]
+    """
+    numbers, units = strip_notation(tidy(text, keep_padding=False))
+    valid = null_unless(matching(numbers, _spelling(decimal_mark, is_strict=False)), numbers)
+    return _plain(valid, decimal_mark, units.get(PERCENT))
+
+
+def read_number(text: str, decimal_mark: str = ".") -> Decimal | None:
+    plain = amounts(pa.array([text], pa.string()), decimal_mark)[0].as_py()
+    return None if plain is None else Decimal(plain)
 
 
 def _spelling(mark: str, is_strict: bool) -> str:
@@ -39,6 +60,20 @@ def _spelling(mark: str, is_strict: bool) -> str:
     else:
         scientific = rf"(?:\d+(?:[{mark}]\d*)?|{fraction})(?:[eE][-+]?\d{{1,3}})?"
     return f"[-+]?(?:{plain}|{scientific})"
+
+
+def _plain(text: pa.Array, mark: str, is_percent: pa.Array | None) -> pa.Array:
+    """Spell valid numbers with only digits, a minus and a point."""
+    for separator in _GROUP_SEPARATORS[mark]:
+        text = pc.replace_substring(text, separator, "")
+    text = pc.ascii_ltrim(pc.replace_substring(text, mark, ".") if mark == "," else text, "+")
+    if is_percent is not None:
+        text = pc.if_else(is_percent, pc.binary_join_element_wise(text, "e-2", ""), text)
+    is_scientific = pc.match_substring(pc.ascii_lower(text), "e").fill_null(False)
+    if some(is_scientific):
+        spelled_out = [f"{Decimal(each):f}" for each in text.filter(is_scientific).to_pylist()]
+        text = pc.replace_with_mask(text, is_scientific, pa.array(spelled_out, pa.string()))
+    return text
 
 
 @dataclass
@@ -74,9 +109,15 @@ class _Extent:
 
 class Numbers(Family):
     def __init__(
-        self, declared: ColumnType | None, decimal_mark: str | None, may_be_codes: bool = True
+        self,
+        declared: ColumnType | None,
+        decimal_mark: str | None,
+        may_be_codes: bool = True,
+        is_plain: bool = False,
     ) -> None:
-        self._declared = declared
+        self._declared, self._is_plain = declared, is_plain
+        self._notation = Notation()
+        self._cut_example: str | None = None
         self._is_strict = may_be_codes and declared is None
         self._is_mark_given = decimal_mark is not None
         # The marks under which the most values are numbers.
@@ -94,16 +135,20 @@ class Numbers(Family):
         return mark if is_settled and (mark == "." or self._is_comma_convincing) else None
 
     def matches(self, text: pa.Array) -> pa.Array:
-        return matching(text, "|".join(_spelling(mark, self._is_strict) for mark in self._extents))
+        numbers = text if self._is_plain else strip_notation(text).numbers
+        return matching(numbers, "|".join(_spelling(m, self._is_strict) for m in self._extents))
 
     def observe_plain(self, text: pa.Array) -> Convert | None:
         extent = self._extents.get(".")
         if extent is None or self._has_plus or extent.whole_digits + extent.scale > _WORD_DIGITS:
             return None
+        if self._notation.examples.keys() - {NO_UNIT}:
+            return None
         has_fraction = extent.scale and len(self._extents) == 1
         fraction = rf"(?:\.\d{{1,{extent.scale}}})?" if has_fraction else ""
         if not all_match(text, rf"-?(?:0|[1-9]\d{{0,{extent.whole_digits - 1}}}){fraction}"):
             return None
+        self._notation.observe_bare(text)
 
         def convert(reading: Reading) -> pa.Array:
             if pa.types.is_floating(reading.type) or not _holds(reading.type, extent):
@@ -113,13 +158,18 @@ class Numbers(Family):
         return convert
 
     def observe(self, text: pa.Array) -> Convert:
+        text, units = Stripped(text, {}) if self._is_plain else self._observe_notation(text)
         fits = {mark: matching(text, _spelling(mark, self._is_strict)) for mark in self._extents}
         fewest = min(mask.false_count for mask in fits.values())
         self.holds &= fewest == 0
         self._extents = {m: e for m, e in self._extents.items() if fits[m].false_count == fewest}
-        plain = {mark: self._plain(null_unless(fits[mark], text), mark) for mark in self._extents}
+        plain = {
+            mark: _plain(null_unless(fits[mark], text), mark, units.get(PERCENT))
+            for mark in self._extents
+        }
         for mark, extent in self._extents.items():
             extent.widen(plain[mark])
+        self._has_exponent |= some(pc.match_substring_regex(text, r"\d[eE]"))
         self._has_plus |= some(pc.starts_with(text, "+"))
         self._has_minus |= some(pc.starts_with(text, "-"))
         if self._separated_example is None:
@@ -133,17 +183,20 @@ class Numbers(Family):
             text, plain.get(reading.variant, next(iter(plain.values()))), reading
         )
 
-    def _plain(self, text: pa.Array, mark: str) -> pa.Array:
-        """Spell valid numbers with only digits, a minus and a point."""
-        for separator in _GROUP_SEPARATORS[mark]:
-            text = pc.replace_substring(text, separator, "")
-        text = pc.ascii_ltrim(pc.replace_substring(text, mark, ".") if mark == "," else text, "+")
-        is_scientific = pc.match_substring(pc.ascii_lower(text), "e").fill_null(False)
-        if some(is_scientific):
-            self._has_exponent = True
-            spelled_out = [f"{Decimal(each):f}" for each in text.filter(is_scientific).to_pylist()]
-            text = pc.replace_with_mask(text, is_scientific, pa.array(spelled_out, pa.string()))
-        return text
+    def _observe_notation(self, text: pa.Array) -> Stripped:
+        """Strip the notation. Make NULL what a declared column must not take."""
+        numbers, units = self._notation.observe(text)
+        if numbers is not text and some(is_cut := matching(text, _CUT_BY_EXCEL)):
+            self._cut_example = self._cut_example or text.filter(is_cut)[0].as_py()
+            numbers = null_where(is_cut, numbers) if self._is_declared_long else numbers
+        for unit, has_unit in units.items():
+            if self._declared and not self._notation.accepts(unit):
+                numbers = null_where(has_unit, numbers)
+        return Stripped(numbers, units)
+
+    @property
+    def _is_declared_long(self) -> bool:
+        return self._declared == ColumnType(Kind.LONG)
 
     def _convert(self, text: pa.Array, plain: pa.Array, reading: Reading) -> pa.Array:
         if pa.types.is_integer(reading.type):
@@ -160,8 +213,8 @@ class Numbers(Family):
         self._rounded |= some(is_changed)
         return null_where(is_lost.fill_null(False), doubles)
 
-    def reading(self, context: Context) -> Reading | Doubt:
-        mark = self._choose_mark(context)
+    def reading(self, hints: NumberHints) -> Reading | Doubt:
+        mark = self._choose_mark(hints)
         if isinstance(mark, Doubt):
             return mark
         extent, declared = self._extents[mark], self._declared
@@ -169,40 +222,84 @@ class Numbers(Family):
         if declared:
             is_open = declared.kind is Kind.DECIMAL and declared.precision is None
             return Reading(extent.decimal() if is_open else declared.arrow, variant)
-        if self._has_plus and not (self._has_minus or extent.scale):
-            return Doubt("a leading + may be part of a phone number", "Declare it `long`")
+        if doubt := self._doubt_about_meaning(extent):
+            return doubt
         if not extent.exceeds_decimal:
             is_long = not extent.scale and not extent.exceeds_long
             return Reading(pa.int64() if is_long else extent.decimal(), variant)
         if extent.breaks_double or not self._has_exponent:
-            return Doubt(f"no number type holds over {MAX_DECIMAL_DIGITS} digits exactly", "")
+            return Doubt(f"no number type holds over {MAX_DECIMAL_DIGITS} digits exactly.")
         return Reading(pa.float64(), variant)
 
-    def _choose_mark(self, context: Context) -> str | Doubt:
+    def _doubt_about_meaning(self, extent: _Extent) -> Doubt | None:
+        notation = self._notation
+        declare = "decimal" if extent.scale else "long"
+        if len(notation.examples) > 1:
+            first, second, *_ = map(quotation, notation.examples.values())
+            is_one_unit = all(map(notation.accepts, notation.examples))
+            return Doubt(
+                f"{first} and {second} do not show the same unit.",
+                f"If all are in {notation.unit}, declare it `{declare}`." if is_one_unit else "",
+            )
+        if notation.unit == PERCENT:
+            return Doubt("it holds percentages.", "Declare it `decimal` to load 5% as 0.05.")
+        if notation.accounting_minus:
+            reason = f'"{notation.accounting_minus}" may or may not be a negative number.'
+            return Doubt(reason, f"If it is, declare the column `{declare}`.")
+        if self._cut_example and not extent.scale:
+            return _cut_by_excel(self._cut_example)
+        is_signed = self._has_minus or extent.scale or notation.unit
+        if self._has_plus and not is_signed:
+            return Doubt("a leading + may be part of a phone number.", "Declare it `long`.")
+        return None
+
+    def _choose_mark(self, hints: NumberHints) -> str | Doubt:
         marks = list(self._extents)
         example = self._separated_example
-        fix = 'Set `decimal_mark` to "." or ","'
+        fix = 'Set `decimal_mark` to "." or ",".'
         if example is None or self._is_mark_given:
             return marks[0]
-        if marks == [","] and context.commas_may_separate and context.decimal_mark != ",":
-            return Doubt(f'"{example}" may be a list or a number with a decimal comma', fix)
+        may_be_list = hints.commas_may_separate and not self._notation.unit
+        if marks == [","] and may_be_list and hints.decimal_mark != ",":
+            return Doubt(f'"{example}" may be a list or a number with a decimal comma.', fix)
         if len(marks) == 1:
             return marks[0]
-        if context.decimal_mark is None:
-            return Doubt(f'"{example}" reads two ways, with a decimal point or comma', fix)
-        return context.decimal_mark or "."
+        # Euros are written with either mark, whatever the delimiter.
+        if hints.decimal_mark is None or (self._notation.unit == EURO and not hints.is_mark_shown):
+            return Doubt(f'"{example}" reads two ways, with a decimal point or comma.', fix)
+        return hints.decimal_mark
 
-    def explain(self, value: str) -> str | None:
-        if not some(self.matches(pa.array([value.strip()]))):
+    def explain(self, value: str) -> Doubt | None:
+        text = tidy(pa.array([value]), keep_padding=False)
+        if not some(self.matches(text)):
             return None
-        return f"does not fit a {self._declared} without being rounded or cut"
+        units = {} if self._is_plain else strip_notation(text).units
+        if not all(map(self._notation.accepts, units)):
+            examples = self._notation.examples
+            return Doubt(
+                f"{quotation(value)} is not in the unit of"
+                f" {quotation(examples[self._notation.unit])}, earlier in the column.",
+                "Declare the column `string`, and split the unit from the amount in SQL.",
+            )
+        if self._cut_example and self._is_declared_long and some(matching(text, _CUT_BY_EXCEL)):
+            return _cut_by_excel(value)
+        reason = f"{quotation(value)} does not fit a {self._declared} without being rounded or cut."
+        return Doubt(reason, "Declare it `decimal`: 5% loads as 0.05." if PERCENT in units else "")
 
     def remarks(self) -> list[str]:
         said = {
             "leading zeros were dropped. For a code, declare `string`.": self._dropped_zeros,
             "some values were rounded to a double. `decimal` keeps every digit.": self._rounded,
         }
-        return [remark for remark, applies in said.items() if applies]
+        return [*self._notation.remarks(), *(remark for remark, applies in said.items() if applies)]
+
+
+def _cut_by_excel(value: str) -> Doubt:
+    return Doubt(
+        f"{quotation(value)} is how Excel saves a long code, with its last digits lost.",
+        "Export the file again without opening it in Excel."
+        " If it is a rounded quantity, declare the column `decimal`.",
+    )
 
 
 def _holds(arrow_type: pa.DataType, extent: _Extent) -> bool:

@@ -5,7 +5,16 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kenpin.load.values.family import Context, Convert, Family, Reading, every, null_unless
+from kenpin.load.batches import quotation
+from kenpin.load.values.family import (
+    Convert,
+    Doubt,
+    Family,
+    NumberHints,
+    Reading,
+    every,
+    null_unless,
+)
 
 _TRUE = ["true", "t", "yes", "y", "on", "1"]
 _FALSE = ["false", "f", "no", "n", "off", "0"]
@@ -26,11 +35,11 @@ class Booleans(Family):
         values = pc.is_in(pc.ascii_lower(text), pa.array(self._true))
         return lambda reading: null_unless(fits.fill_null(False), values)
 
-    def reading(self, context: Context) -> Reading:
+    def reading(self, hints: NumberHints) -> Reading:
         return Reading(pa.bool_())
 
-    def explain(self, value: str) -> str:
-        return f"is not one of {', '.join(self._true + self._false)}"
+    def explain(self, value: str) -> Doubt:
+        return Doubt(f"{quotation(value)} is not one of {', '.join(self._true + self._false)}.")
 
 
 class JsonTexts(Family):
@@ -50,7 +59,7 @@ class JsonTexts(Family):
 
     observe = observe_plain
 
-    def reading(self, context: Context) -> Reading:
+    def reading(self, hints: NumberHints) -> Reading:
         return Reading(pa.json_())
 
 

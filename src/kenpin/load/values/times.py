@@ -6,12 +6,13 @@ from datetime import date, tzinfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.load.batches import quotation
 from kenpin.load.types import ColumnType, Kind
 from kenpin.load.values.family import (
-    Context,
     Convert,
     Doubt,
     Family,
+    NumberHints,
     Reading,
     all_match,
     all_shaped_like,
@@ -22,7 +23,7 @@ from kenpin.load.values.family import (
 )
 from kenpin.load.values.moments import EPOCH, ERAS, Moments, read_moments
 from kenpin.load.values.strptime import MONTH_NAME, format_pattern
-from kenpin.load.values.zones import offsets_in
+from kenpin.load.values.zones import DAY, offsets_in
 
 _YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
 _ERA = rf"(?P<era>{'|'.join(ERAS)}) ?(?P<era_year>\d\d?|元)"
@@ -33,7 +34,8 @@ _CLOCK = (
 _ZONE = r"(?: ?(?P<zone>Z|UTC|GMT|JST|[-+]\d\d(?::?\d\d)?))?"
 _TIME = rf"(?: ?\([月火水木金土日]\))?(?:(?:T|,? +){_CLOCK}{_ZONE})?"
 _DATES = [
-    *(rf"{_YEAR}{mark}{_MONTH}{mark}{_DAY}" for mark in ("-", "/", r"\.")),
+    *(rf"{_YEAR}{mark}{_MONTH}{mark}{_DAY}" for mark in ("-", "/")),
+    rf"{_YEAR}\. ?{_MONTH}\. ?{_DAY}\.?",
     rf"{_YEAR}年 ?{_MONTH}月 ?{_DAY}日",
     rf"{_ERA}年 ?{_MONTH}月 ?{_DAY}日",
     *(rf"{_ERA}{mark}{_MONTH}{mark}{_DAY}" for mark in ("/", r"\.")),
@@ -78,9 +80,10 @@ class Times(Family):
         time_format: str | None = None,
         default_date: date = EPOCH,
         of_day: bool = False,
+        past_midnight: bool = False,
     ) -> None:
         self._declared, self._zone, self._default_date = declared, zone, default_date
-        self._of_day = of_day
+        self._of_day, self._past_midnight = of_day, past_midnight
         self._is_format_declared = time_format is not None
         self.format = time_format
         if time_format:
@@ -102,7 +105,7 @@ class Times(Family):
         return null_unless(text.is_valid(), pa.array(readings[0] | readings[-1]))
 
     def _read(self, text: pa.Array, order: str) -> Moments:
-        return read_moments(text, self._patterns[order], self._default_date)
+        return read_moments(text, self._patterns[order], self._default_date, self._past_midnight)
 
     def observe_plain(self, text: pa.Array) -> Convert | None:
         first = self._first
@@ -193,13 +196,13 @@ class Times(Family):
             value = value[: match.start(name)] + _DIRECTIVES[name] + value[match.end(name) :]
         return value
 
-    def reading(self, context: Context) -> Reading | Doubt:
+    def reading(self, hints: NumberHints) -> Reading | Doubt:
         if len(self._patterns) > 1 and self._orderless_example:
             day_first = self.format or "%d/%m/%Y"
             month_first = day_first.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
             return Doubt(
-                f'"{self._orderless_example}" may have the day or the month first',
-                f'Give the column a `type` and a `format`: "{day_first}" or "{month_first}"',
+                f'"{self._orderless_example}" may have the day or the month first.',
+                f'Give the column a `type` and a `format`: "{day_first}" or "{month_first}".',
             )
         order = next(iter(self._patterns)) if self._orderless_example else ""
         if self._declared:
@@ -211,10 +214,11 @@ class Times(Family):
 
     def _inferred(self, order: str) -> Reading | Doubt:
         if self._has_nanoseconds:
-            fix = "" if self._of_day else "Declare it `timestamp` or `datetime` to keep nanoseconds"
-            return Doubt("most engines would cut its times to microseconds", fix)
+            fix = "Declare it `timestamp` or `datetime` to keep nanoseconds."
+            reason = "most engines would cut its times to microseconds."
+            return Doubt(reason, "" if self._of_day else fix)
         if self._has_zone and self._has_zoneless and not self._zone:
-            return Doubt("only some of its times have a zone", "Set `timezone` for the others")
+            return Doubt("only some of its times have a zone.", "Set `timezone` for the others.")
         if self._of_day:
             kind = Kind.TIME
         elif not self._has_time:
@@ -223,19 +227,39 @@ class Times(Family):
             kind = Kind.TIMESTAMP if self._has_zone or self._zone else Kind.DATETIME
         return Reading(ColumnType(kind).arrow, order)
 
-    def explain(self, value: str) -> str | None:
+    def advice(self, value: str) -> str:
+        patterns = next(iter(self._patterns.values()))
+        if self._of_day or not read_moments(pa.array([value]), patterns, EPOCH, True).valid[0]:
+            return ""
+        return "Declare it `datetime` to read a time past 24:00 as the next day's."
+
+    def explain(self, value: str) -> Doubt | None:
         moments = self._read(pa.array([value.strip()]), next(iter(self._patterns)))
         kind = self._declared.kind if self._declared else Kind.TIMESTAMP
+        shown = quotation(value)
         if not moments.pattern[0]:
-            return f"does not match the format {self.format}" if self._is_format_declared else None
+            mismatch = Doubt(f"{shown} does not match the format {self.format}.")
+            return mismatch if self._is_format_declared else None
         if not moments.valid[0]:
-            return "is a day, time or zone that does not exist, or is finer than a nanosecond"
+            return Doubt(
+                f"{shown} is a day, time or zone that does not exist,"
+                " or is finer than a nanosecond."
+            )
+        if kind is Kind.TIME and moments.seconds[0] >= DAY:
+            return Doubt(
+                f"{shown} is on the next day, which a time cannot hold.",
+                "Declare the column `string`, and add it to the date as an interval in SQL.",
+            )
+        if kind is not Kind.TIMESTAMP and moments.has_zone[0]:
+            return Doubt(f"{shown} would lose its zone as a {kind}.")
         if kind is not Kind.TIMESTAMP:
-            lost = "zone" if moments.has_zone[0] else "time of day"
-            return f"would lose its {lost} as a {kind}"
+            return Doubt(f"{shown} would lose its time of day as a {kind}.")
         if self._zone is None:
-            return "has no zone, which a timestamp needs. Set `timezone`, or declare a `datetime`"
-        return f"does not occur exactly once in {self._zone}, or is out of range"
+            return Doubt(
+                f"{shown} has no zone, which a timestamp needs.",
+                "Set `timezone`, or declare a `datetime`.",
+            )
+        return Doubt(f"{shown} does not occur exactly once in {self._zone}, or is out of range.")
 
 
 def _place_in(zone: tzinfo, wall_clock: pa.Array) -> pa.Array:

@@ -1,29 +1,35 @@
-"""One module an engine, behind `Warehouse`."""
+"""One folder an engine: its description as data, and its connection behind `Warehouse`."""
 
-from kenpin.engines.base import (
-    Capabilities,
-    Column,
-    ConnectionLostError,
-    Layout,
-    Mode,
-    QueryError,
-    Relation,
-    UnstorableError,
-    Warehouse,
-)
+from kenpin.engines.base import Capabilities, Column, Layout, Mode, Relation, Removal, Warehouse
+from kenpin.engines.budget import OverBudgetError, ScanBudget, parse_size, size_text
+from kenpin.engines.catalog import all_engines, engine_for
+from kenpin.engines.description import Engine
+from kenpin.engines.errors import ConnectionLostError, QueryError, UnstorableError
+from kenpin.engines.metadata import Partition, Partitioning, TableMetadata
 from kenpin.engines.opening import can_open_profile, open_profile, open_table
 
 __all__ = [
     "Capabilities",
     "Column",
     "ConnectionLostError",
+    "Engine",
     "Layout",
     "Mode",
+    "OverBudgetError",
+    "Partition",
+    "Partitioning",
     "QueryError",
     "Relation",
+    "Removal",
+    "ScanBudget",
+    "TableMetadata",
     "UnstorableError",
     "Warehouse",
+    "all_engines",
     "can_open_profile",
+    "engine_for",
     "open_profile",
     "open_table",
+    "parse_size",
+    "size_text",
 ]

@@ -3,28 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
 import pyarrow as pa
 
-from kenpin.errors import KenpinError
+from kenpin.engines.budget import ScanBudget
+from kenpin.engines.catalog import engine_for
+from kenpin.engines.description import Engine
+from kenpin.engines.errors import ConnectionLostError as ConnectionLostError
+from kenpin.engines.errors import QueryError as QueryError
+from kenpin.engines.errors import UnstorableError as UnstorableError
+from kenpin.engines.metadata import Partitioning, TableMetadata
 from kenpin.progress import SILENT, Progress
 
 Mode = Literal["replace", "append", "merge"]
 PartitionUnit = Literal["HOUR", "DAY", "MONTH", "YEAR"]
-
-
-class QueryError(KenpinError):
-    """The engine refused or failed a statement."""
-
-
-class ConnectionLostError(QueryError):
-    """The statement may be sound: the engine could not be reached."""
-
-
-class UnstorableError(KenpinError):
-    """The engine would change a column's name or values."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +79,13 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Removal:
+    """A table's rows that equal one of these in all of its columns. NULL equals nothing."""
+
+    rows: pa.Table
+
+
+@dataclass(frozen=True)
 class Capabilities:
     """What differs between engines, so that no caller asks which one it has."""
 
@@ -106,6 +108,15 @@ class Warehouse(ABC):
     # Set it to hear what an engine has to say, such as the bytes that a query will scan.
     progress: Progress = SILENT
 
+    @cached_property
+    def engine(self) -> Engine:
+        return engine_for(self.dialect)
+
+    @cached_property
+    def budget(self) -> ScanBudget:
+        """Set it to share one between a run's connections."""
+        return ScanBudget()
+
     @property
     def identity(self) -> str:
         """Text that is the same for two connections only if they reach the same tables."""
@@ -121,7 +132,7 @@ class Warehouse(ABC):
 
     def fold(self, column: str) -> str:
         """Return the same text for two names that the engine takes for one column."""
-        return column if self.capabilities.case_sensitive_columns else column.lower()
+        return column if self.engine.case_sensitive_columns else column.lower()
 
     def render(self, relation: Relation) -> str:
         """Return a relation's name as SQL."""
@@ -164,7 +175,7 @@ class Warehouse(ABC):
                 self.check_column_name(name)
                 if twin := fields.get(self.fold(name)):
                     raise UnstorableError(
-                        f"{self.capabilities.engine} takes this name and `{twin.name}` for one.",
+                        f"{self.engine.title} takes this name and `{twin.name}` for one.",
                         fix="Rename one of the two columns.",
                     )
                 fields[self.fold(name)] = pa.field(name, self.stored_type(arrow_type))
@@ -182,7 +193,24 @@ class Warehouse(ABC):
 
     def count(self, relation: Relation) -> int:
         """Return the number of rows in a table or view."""
+        if (known := self.metadata(relation)) and known.rows is not None:
+            return known.rows
         return int(self.query(f"select count(*) from {self.scan(relation)} as t")[0][0].as_py())
+
+    def metadata(self, relation: Relation) -> TableMetadata | None:
+        """Return what is known of a table or view without a scan, if the engine keeps that."""
+        return None
+
+    def partitioning(self, relation: Relation) -> Partitioning | None:
+        """Return a table's partitions, if it has some and the engine says when each changed."""
+        return None
+
+    def estimate(self, sql: str) -> int | None:
+        """Return the most bytes that a query would be billed for; None where scans are free."""
+        return None
+
+    def use_server_time_zone(self) -> None:  # noqa: B027
+        """Read times in the zone that dbt's connection has, where this one was set to UTC."""
 
     def scan(self, relation: Relation) -> str:
         """Return SQL for a FROM clause that reads every row, even where a filter is required."""

@@ -33,7 +33,7 @@ def begin(warehouse: Warehouse, relation: Relation, neighbours: Sequence[str]) -
         if is_lookalike and warehouse.columns(relation) is None:
             raise KenpinError(
                 f"there is no table `{relation.name}`, but there is `{name}`, "
-                f"which {warehouse.capabilities.engine} takes for another.",
+                f"which {warehouse.engine.title} takes for another.",
                 fix=f"Write `{name}`. To have both, create `{relation.name}` yourself first.",
             )
         if name.startswith(prefix):

@@ -17,6 +17,7 @@ from google.cloud import bigquery
 from google.resumable_media import DataCorruption, InvalidResponse
 
 from kenpin.engines.base import ConnectionLostError, QueryError
+from kenpin.engines.budget import size_text
 from kenpin.errors import KenpinError
 
 LABELS = {"tool": "kenpin"}
@@ -64,15 +65,6 @@ class JobSettings:
 
 def new_job_id() -> str:
     return f"kenpin_{uuid.uuid4().hex}"
-
-
-def size_text(count: int) -> str:
-    """
-    >>> size_text(999), size_text(3 * 2**29)
-    ('999 B', '1.5 GiB')
-    """
-    power = min(max(count.bit_length() - 1, 0) // 10, 5)
-    return f"{count / 1024**power:.1f} {'KMGTP'[power - 1]}iB" if power else f"{count} B"
 
 
 @contextmanager

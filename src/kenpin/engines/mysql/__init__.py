@@ -1,54 +1,61 @@
-"""MySQL and MariaDB, through PyMySQL."""
+"""MySQL and MariaDB."""
 
-import os
-import ssl
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from kenpin.engines.description import CastRules, Driver, Engine, Syntax
 
-from kenpin.engines.address import DatabaseUrl
-from kenpin.engines.base import Relation
-from kenpin.engines.mysql.warehouse import MySQLWarehouse
-from kenpin.errors import KenpinError, suggest
-from kenpin.redact import remember_secret
-
-_SSL_MODES = ("disable", "enable", "verify")
-
-
-def open_target(target: Mapping[str, Any], project_dir: Path, read_only: bool) -> MySQLWarehouse:
-    password = target.get("password") or os.environ.get("MYSQL_PWD", "")
-    remember_secret(str(password))
-    settings = {
-        "host": target.get("host") or target.get("server") or "localhost",
-        "port": int(target.get("port") or 3306),
-        "user": target.get("user") or target.get("username"),
-        "password": str(password).encode(),
-        "database": target.get("database") or target.get("schema"),
-    }
-    return MySQLWarehouse(settings | _encryption(target, project_dir), read_only)
-
-
-def open_url(url: DatabaseUrl, read_only: bool) -> tuple[MySQLWarehouse, Relation]:
-    url.refuse_other_options("ssl", "ssl_ca")
-    target = {"host": url.host, "port": url.port, "user": url.user, "password": url.password}
-    return open_target(
-        target | url.options | {"database": url.path}, Path.cwd(), read_only
-    ), url.relation
-
-
-def _encryption(target: Mapping[str, Any], project_dir: Path) -> dict[str, Any]:
-    authority = target.get("ssl_ca")
-    mode = target.get("ssl") or ("verify" if authority else None)
-    if mode is None:
-        return {}
-    if mode not in _SSL_MODES:
-        raise KenpinError(f"`ssl` cannot be `{mode}`.", fix=suggest(str(mode), _SSL_MODES))
-    if mode == "disable":
-        return {"ssl_disabled": True}
-    try:
-        context = ssl.create_default_context(cafile=authority and project_dir / authority)
-    except OSError as error:
-        raise KenpinError(f"could not read the certificate: {error}", file=authority) from error
-    if mode == "enable":
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return {"ssl": context}
+ENGINE = Engine(
+    name="mysql",
+    title="MySQL",
+    dialect="mysql",
+    compatible=("mariadb", "tidb"),
+    driver=Driver(
+        extra="mysql",
+        url_schemes=("mysql", "mariadb"),
+        address_example="mysql://USER@HOST:PORT/DATABASE?table=NAME",
+        serves=lambda target: True,
+    ),
+    casts=CastRules(
+        failure_gives_null=True,
+        has_safe_twin=False,
+        exact_kinds=(),
+        hides_nulls_in=(),
+        lists_by_element=False,
+        cuts_text=True,
+        decimal_places=0,
+        big_decimal_places=0,
+        reads_short_years=False,
+        skips_pm=False,
+        timestamp_is_instant=False,
+        insert_converts=True,
+    ),
+    syntax=Syntax(
+        text_type="longtext",
+        type_function="TYPEOF",
+        nested_text_function=None,
+        json_passes_for_text=False,
+        has_chained_calls=False,
+        has_columns_expression=False,
+        has_lambda_keyword=False,
+        matches_grouped_expressions=True,
+        has_values_table=False,
+        array_literal="json_array({items})",
+        struct_literal="row({items})",
+        json_literal="cast({text} as {type})",
+        fraction_is_decimal=True,
+        pads_char=False,
+        reads_utc_suffix=False,
+        lowercases_unquoted_names=False,
+    ),
+    dbt_package="dbt-mysql",
+    shared_packages=(),
+    in_process=False,
+    is_single_process=lambda target: False,
+    bills_by_scan=False,
+    case_sensitive_columns=False,
+    transactional_ddl=False,
+    views_bind_to_tables=False,
+    time_zone_query="select @@session.time_zone",
+    orders_text_by_locale=True,
+    dbt_sends_through=None,
+    writing_functions_query=None,
+    translator=None,
+)

@@ -1,30 +1,68 @@
-"""PostgreSQL, through psycopg and COPY."""
+"""PostgreSQL."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from kenpin.engines.description import CastRules, Driver, Engine, Syntax
 
-from kenpin.engines.address import DatabaseUrl
-from kenpin.engines.base import Relation
-from kenpin.engines.postgres.warehouse import PostgresWarehouse
+# Only a volatile function can write.
+_WRITING_FUNCTIONS = """
+select distinct lower(proname) from pg_proc p join pg_namespace n on n.oid = pronamespace
+where provolatile = 'v' and nspname not in ('pg_catalog', 'information_schema')
+    and not exists (select from pg_depend where objid = p.oid and deptype = 'e')
+"""
 
-_LIBPQ_KEYS = ("host", "port", "user", "connect_timeout", "keepalives_idle", "sslmode")
-_FILE_KEYS = ("sslcert", "sslkey", "sslrootcert")
-
-
-def open_target(target: Mapping[str, Any], project_dir: Path, read_only: bool) -> PostgresWarehouse:
-    settings = {key: target.get(key) for key in _LIBPQ_KEYS}
-    for key in _FILE_KEYS:
-        if path := target.get(key):
-            settings[key] = path if path == "system" else str(project_dir / Path(path).expanduser())
-    settings["dbname"] = target.get("dbname") or target.get("database")
-    settings["password"] = target.get("password") or target.get("pass")
-    session = {key: target[key] for key in ("role", "search_path") if target.get(key)}
-    return PostgresWarehouse(settings, session, read_only)
-
-
-def open_url(url: DatabaseUrl, read_only: bool) -> tuple[PostgresWarehouse, Relation]:
-    """The URL's other options are libpq's, which also reads PGPASSWORD and ~/.pgpass."""
-    settings = {"host": url.host, "port": url.port, "user": url.user, "password": url.password}
-    settings |= {"dbname": url.path, **url.options}
-    return PostgresWarehouse(settings, {}, read_only), url.relation
+ENGINE = Engine(
+    name="postgres",
+    title="PostgreSQL",
+    dialect="postgres",
+    compatible=("alloydb", "greenplum", "timescaledb"),
+    driver=Driver(
+        extra="postgres",
+        url_schemes=("postgresql", "postgres"),
+        address_example="postgresql://USER@HOST:PORT/DATABASE?table=SCHEMA.NAME",
+        serves=lambda target: True,
+    ),
+    casts=CastRules(
+        failure_gives_null=False,
+        has_safe_twin=False,
+        exact_kinds=("integer",),
+        hides_nulls_in=("struct", "map"),
+        lists_by_element=False,
+        cuts_text=True,
+        decimal_places=None,
+        big_decimal_places=None,
+        reads_short_years=False,
+        skips_pm=False,
+        timestamp_is_instant=False,
+        insert_converts=True,
+    ),
+    syntax=Syntax(
+        text_type="text",
+        type_function="PG_TYPEOF",
+        nested_text_function=None,
+        json_passes_for_text=False,
+        has_chained_calls=False,
+        has_columns_expression=False,
+        has_lambda_keyword=False,
+        matches_grouped_expressions=True,
+        has_values_table=True,
+        array_literal="array[{items}]",
+        struct_literal="row({items})",
+        json_literal="cast({text} as {type})",
+        fraction_is_decimal=True,
+        pads_char=True,
+        reads_utc_suffix=True,
+        lowercases_unquoted_names=True,
+    ),
+    dbt_package="dbt-postgres",
+    shared_packages=(),
+    in_process=False,
+    is_single_process=lambda target: False,
+    bills_by_scan=False,
+    case_sensitive_columns=True,
+    transactional_ddl=True,
+    views_bind_to_tables=True,
+    time_zone_query="select current_setting('TimeZone')",
+    orders_text_by_locale=True,
+    dbt_sends_through="cursor",
+    writing_functions_query=_WRITING_FUNCTIONS,
+    translator="kenpin.unit.translate.postgres",
+)

@@ -76,6 +76,9 @@ class PostgresSession(ServerSession):
             self.close()
             raise
 
+    def use_server_time_zone(self) -> None:
+        self.execute("set time zone default")
+
     def is_connected(self) -> bool:
         return not self.connection.closed
 

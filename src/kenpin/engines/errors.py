@@ -1,0 +1,15 @@
+"""The ways in which an engine fails."""
+
+from kenpin.errors import KenpinError
+
+
+class QueryError(KenpinError):
+    """The engine refused or failed a statement."""
+
+
+class ConnectionLostError(QueryError):
+    """The statement may be sound: the engine could not be reached."""
+
+
+class UnstorableError(KenpinError):
+    """The engine would change a column's name or values."""

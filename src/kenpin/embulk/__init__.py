@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kenpin.embulk.run import RunOptions, read_job, run_config
+    from kenpin.embulk.run import read_job, run_config
 
-__all__ = ["RunOptions", "is_config", "read_job", "run_config"]
+__all__ = ["is_config", "read_job", "run_config"]
 
 _SUFFIXES = (".yml", ".yaml", ".yml.liquid", ".yaml.liquid")
 

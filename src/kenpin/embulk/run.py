@@ -1,14 +1,14 @@
 """Runs an Embulk config, or hands its input to a dbt source."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pyarrow as pa
 
+from kenpin.embulk.any_path import RunOptions
 from kenpin.embulk.config import Config, check_config, closing_notes
 from kenpin.embulk.database_input import DatabaseInput
 from kenpin.embulk.database_source import DatabaseSource
@@ -25,24 +25,18 @@ from kenpin.load.spec import parse_spec
 from kenpin.progress import SILENT, Progress
 from kenpin.results.load import LoadResult
 
-
-@dataclass(frozen=True)
-class RunOptions:
-    # The state file, which makes the load incremental.
-    state: str | Path | None = None
-    # A destination in place of the config's `out`.
-    to: str | None = None
-    mode: Mode | None = None
-    key: Sequence[str] = ()
-    accept_schema_change: bool = False
-    # Where `out: {type: stdout}` writes.
-    stdout: TextIO = field(default_factory=lambda: sys.stdout)
+# What may be set beside a config, over what it says.
+_WRITING_SETTINGS = ("mode", "key")
 
 
 def run_config(
     path: str | Path, options: RunOptions | None = None, progress: Progress = SILENT
 ) -> LoadResult:
     options = options or RunOptions()
+    for name in options.settings:
+        if name not in _WRITING_SETTINGS:
+            problem = f"`{name}` cannot be set by a flag when PATH is a config."
+            raise KenpinError(problem, fix="Set it in the config.")
     with claim_state(Path(options.state) if options.state else None) as state:
         context = Context(str(path), state=state)
         document = overlay(read_document(Path(path)), state.diff)
@@ -52,8 +46,8 @@ def run_config(
                 context,
                 options.stdout,
                 progress,
-                options.mode,
-                list(options.key),
+                options.settings.get("mode"),
+                list(options.settings.get("key", ())),
                 options.accept_schema_change,
                 source.is_incremental,
             )

@@ -67,6 +67,9 @@ class Destination(ABC):
     def publish(self, delivery: Delivery, staged: Relation | None) -> None:
         """Swap the rows in, all or nothing."""
 
+    def rehearse(self, delivery: Delivery, staged: Relation | None) -> None:  # noqa: B027
+        """Raise what `publish` would, and change nothing."""
+
     def discard(self, staged: Relation | None) -> None:  # noqa: B027
         """Remove what `stage` made."""
 

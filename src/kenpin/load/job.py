@@ -22,6 +22,8 @@ class LoadJob:
     skip_unchanged: bool = False
     # A column that only the destination has, such as a serial id, is no change of schema.
     keeps_other_columns: bool = False
+    # Files whose rows are taken out of the destination.
+    remove: Sequence[str] = ()
     # Literal locations, in place of `spec.path`.
     files: Sequence[str] | None = None
     # Typed rows from elsewhere, in place of files. It may be called more than once.

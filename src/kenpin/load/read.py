@@ -8,6 +8,7 @@ are read once more.
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,13 +20,14 @@ from kenpin.load.formats import open_files
 from kenpin.load.inputs import InputFile, find_inputs
 from kenpin.load.job import LoadJob
 from kenpin.load.prefetch import prefetch
+from kenpin.load.provenance import is_provenance, with_provenance, with_sheet
 from kenpin.load.rejects import Rejects
 from kenpin.load.spool import write_parquet
 from kenpin.load.table import Columns, Observed, Plan
 from kenpin.load.types import type_name
 from kenpin.load.values.column import TextColumn
 from kenpin.progress import SILENT, Advance, Progress
-from kenpin.results.load import LoadedColumn, LoadResult, Reject
+from kenpin.results.load import FileAccount, LoadedColumn, LoadResult, Reject
 from kenpin.storage import scratch_folder
 
 
@@ -41,6 +43,8 @@ class Reader:
     limit: int | None = None
     # Gives the file's key-value metadata, once all rows are read.
     metadata: Callable[[LoadResult], Mapping[str, str]] = lambda result: {}
+    loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    has_sheets: bool = False
     rejects: Rejects = field(init=False)
 
     def read(self, into: Path) -> LoadResult:
@@ -110,7 +114,8 @@ class _Pass:
             return
         if self.plan is None:
             self.plan = plan
-            yield self._transformed(self._convert(Observed(), 0)[0])
+            no_rows = self._convert(Observed(), 0)[0]
+            yield self._finished(no_rows, FileAccount(file), pa.array([], pa.int64()))
         self.result = self._result()
         self.metadata.update(self.reader.metadata(self.result))
 
@@ -136,6 +141,10 @@ class _Pass:
         account, rows = tally.account, batch.table.num_rows
         observed = self.columns.observe(batch, account.path, tally.delimiter)
         table, bad_rows = None, batch.bad_rows
+        lines = batch.lines() if self.job.spec.provenance else None
+        if self.job.spec.provenance and account.sheet and not self.reader.has_sheets:
+            self.reader.has_sheets = True
+            self.is_outdated |= self.plan is not None
         if rows and not self.is_outdated:
             plan = self.columns.plan()
             self.plan = plan if self.plan is None else self.plan
@@ -145,7 +154,8 @@ class _Pass:
             if misfits:
                 unfit = self._unfit_rows(batch, observed, misfits, account.path)
                 bad_rows = sorted([*bad_rows, *unfit.values()], key=lambda row: row.error.line or 0)
-                table = table.filter(pa.array([row not in unfit for row in range(rows)]))
+                kept = pa.array([row not in unfit for row in range(rows)])
+                table, lines = table.filter(kept), lines and lines.filter(kept)
         if bad_rows and not self.job.spec.allow_rejects:
             raise bad_rows[0].error
         if bad_rows:
@@ -155,7 +165,7 @@ class _Pass:
         if table is None:
             return None
         account.rows_loaded += table.num_rows
-        return self._transformed(table)
+        return self._finished(table, account, lines)
 
     def _convert(self, observed: Observed, rows: int) -> tuple[pa.Table, dict[str, pa.Array]]:
         columns, misfits = {}, {}
@@ -187,8 +197,11 @@ class _Pass:
                     rows[row] = BadRow(error, sources[row].text)
         return rows
 
-    def _transformed(self, table: pa.Table) -> pa.Table:
+    def _finished(self, table: pa.Table, account: FileAccount, lines: pa.Array) -> pa.Table:
         table = self.job.transform(table) if self.job.transform else table
+        if self.job.spec.provenance:
+            table = with_provenance(table, account.path, lines, self.reader.loaded_at)
+            table = with_sheet(table, account.sheet) if self.reader.has_sheets else table
         self.schema = table.schema
         return table
 
@@ -216,7 +229,11 @@ class _Pass:
             ],
             columns=[
                 by_name.get((each.name, type_name(each.type)))
-                or LoadedColumn(each.name, type_name(each.type), "declared")
+                or LoadedColumn(
+                    each.name,
+                    type_name(each.type),
+                    "provenance" if is_provenance(each.name) else "declared",
+                )
                 for each in self.schema
             ],
             notes=[*self.job.notes, *file_notes, *notes],

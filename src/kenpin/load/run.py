@@ -50,6 +50,11 @@ class PendingLoad:
                 self.result.status, self.delivery = "loaded", None
         return self.result
 
+    def rehearse(self, destination: Destination) -> None:
+        """Raise what `commit` would, and change nothing."""
+        if self.delivery:
+            destination.rehearse(self.delivery, self.staged)
+
     def discard(self, destination: Destination) -> None:
         with self._cleanup:
             if self.delivery:

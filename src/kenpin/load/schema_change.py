@@ -12,6 +12,7 @@ from kenpin.engines.values import first_misfit, parquet_batches
 from kenpin.errors import DataError
 from kenpin.load.casts import common_type, exact_cast
 from kenpin.load.job import LoadJob
+from kenpin.load.provenance import is_provenance
 from kenpin.load.receipt import Receipt
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.spec import column_key
@@ -70,7 +71,8 @@ class Fitter:
         for new, stored_new, column in zip(found, stored, self.columns, strict=True):
             earlier = old.pop(column_key(new.name), None)
             if earlier is None:
-                fit.changes.append(f"+ {new.name} ({type_name(new.type)}) is new")
+                if not is_provenance(new.name):
+                    fit.changes.append(f"+ {new.name} ({type_name(new.type)}) is new")
                 fit.schema = fit.schema.append(pa.field(new.name, new.type))
                 continue
             is_same = (
@@ -82,7 +84,8 @@ class Fitter:
             fit.schema = fit.schema.append(pa.field(earlier.name, chosen))
             column.name, column.type = earlier.name, type_name(chosen)
         for absent in old.values():
-            self._account_for(absent, fit)
+            if not is_provenance(absent.name):
+                self._account_for(absent, fit)
         return fit
 
     def _account_for(self, absent: pa.Field, fit: Fit) -> None:

@@ -22,6 +22,8 @@ class LoadSpec(ValueSettings, LayoutSettings, ContainerSettings):
     # A file, folder, glob or URL.
     path: str
     allow_rejects: bool = False
+    # Add the columns that say which file and line each row came from.
+    provenance: bool = False
 
     # Writing
     mode: Literal["replace", "append", "merge"] | None = None

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kenpin.results.audit import Finding
+
 
 @dataclass
 class SetAside:
     """A run of lines that are not data."""
 
-    kind: Literal["title", "header", "blank", "comment", "footer", "skipped"]
+    kind: Literal["title", "header", "blank", "comment", "footer", "skipped", "total", "trailer"]
     first_line: int
     lines: int
     text: str = ""
@@ -29,13 +31,15 @@ class FileAccount:
     inferred: dict[str, object] = field(default_factory=dict)
     # How the first line of delimited text ends: LF, CRLF or CR.
     newline: str | None = None
+    # The sheet that was read, for a workbook.
+    sheet: str | None = None
 
 
 @dataclass
 class LoadedColumn:
     name: str
     type: str
-    origin: Literal["declared", "inferred", "existing", "file"]
+    origin: Literal["declared", "inferred", "existing", "file", "provenance"]
     # The one strptime format that reads all its values, for dates and times.
     format: str | None = None
     # Markers such as "-" that alone keep this column text, and its type without them.
@@ -52,6 +56,15 @@ class Reject:
 
 
 @dataclass
+class EarlierRows:
+    """What earlier runs made of the files that this one skipped."""
+
+    files: int
+    rows_loaded: int
+    rows_rejected: int
+
+
+@dataclass
 class LoadResult:
     name: str
     # `held`: checked, but not swapped in. `read`: only looked at, with no destination.
@@ -62,9 +75,18 @@ class LoadResult:
     rows_loaded: int = 0
     rows_rejected: int = 0
     files: list[FileAccount] = field(default_factory=list)
-    # Files that were passed over because the destination has them.
+    # Files that were skipped because the destination has them.
     files_already_loaded: list[str] = field(default_factory=list)
+    # None if no file was skipped, or if a release that kept no counts loaded them.
+    earlier: EarlierRows | None = None
+    # Rows of corrected or removed files that left the destination.
+    rows_removed: int = 0
     columns: list[LoadedColumn] = field(default_factory=list)
+    # False where the destination already had these columns and types.
+    columns_changed: bool = True
     rejects_path: str | None = None
+    # Up to 100 of each file's. `rows_rejected` and `earlier` count them all.
     first_rejects: list[Reject] = field(default_factory=list)
+    # Warnings: `rejected`, `empty`, `incomplete` and `doubled`. `model` is the load's name.
+    findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

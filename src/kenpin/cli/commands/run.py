@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,12 +17,11 @@ from kenpin.cli.load_options import (
     with_renames,
 )
 from kenpin.cli.options import AcceptSchemaChangeOption, FormatOption, LoadMode, OutputFormat
-from kenpin.errors import KenpinError
+from kenpin.embulk import is_config
 from kenpin.progress import Progress
 
 if TYPE_CHECKING:
     from kenpin.results import Outcome
-    from kenpin.results.load import LoadResult
 
 
 def command(
@@ -67,6 +66,13 @@ def command(
     allow_empty: Annotated[
         bool, typer.Option("--allow-empty", help="Let zero rows replace DEST.")
     ] = False,
+    remove: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Take a loaded file's rows out of DEST. Repeatable."),
+    ] = None,
+    warn_error: Annotated[
+        bool, typer.Option("--warn-error", help="Exit 1 on a warning, such as rejected rows.")
+    ] = False,
     setting: SetOption = None,
     accept_schema_change: AcceptSchemaChangeOption = False,
     output_format: FormatOption = OutputFormat.TEXT,
@@ -75,12 +81,13 @@ def command(
     keys = [name for names in key or [] for name in names.split(",")]
 
     def job(progress: Progress) -> "Outcome":
-        from kenpin import embulk
-        from kenpin.results import Outcome
+        from kenpin.embulk.any_path import RunOptions, run_path
 
         settings = load_settings(
             column,
             setting,
+            mode=mode and mode.value,
+            key=keys,
             encoding=encoding,
             timezone=timezone,
             sheet=sheet,
@@ -88,26 +95,21 @@ def command(
             allow_rejects=allow_rejects,
             allow_empty=allow_empty,
         )
-        settings = with_renames(settings, rename)
-        if embulk.is_config(path):
-            _refuse_settings_beside_config(settings)
-            rows_to = sys.stderr if output_format == OutputFormat.JSON else sys.stdout
-            options = embulk.RunOptions(
-                state=state,
-                to=to,
-                mode=mode.value if mode else None,
-                key=keys,
-                accept_schema_change=accept_schema_change,
-                stdout=rows_to,
-            )
-            return Outcome("run", loads=[embulk.run_config(path, options, progress)])
-        if state:
-            fix = "For a data file, use --incremental: the destination remembers its files."
-            raise KenpinError("-c goes with an Embulk config.", fix=fix)
-        settings |= load_settings(None, None, path=path, mode=mode and mode.value, key=keys)
-        return Outcome("run", loads=[_run_file(settings, to, accept_schema_change, progress)])
+        options = RunOptions(
+            to,
+            with_renames(settings, rename),
+            state,
+            remove or (),
+            accept_schema_change,
+            warn_error,
+            stdout=sys.stderr if output_format == OutputFormat.JSON else sys.stdout,
+        )
+        _keep_arrow_from_importing_pandas()
+        return run_path(path, options, progress)
 
     outcome = attempt("run", job)
+    if not is_config(path):
+        _say_how_to_set(outcome)
     # Rows on standard output have it to themselves, so that they can be piped.
     has_rows = any(load.destination == "stdout" for load in outcome.loads or [])
     with redirect_stdout(
@@ -117,33 +119,12 @@ def command(
     exit_with(outcome)
 
 
-def _refuse_settings_beside_config(settings: dict[str, Any]) -> None:
-    if settings:
-        raise KenpinError(
-            f"`{next(iter(settings))}` cannot be set by a flag when PATH is a config.",
-            fix="Set it in the config.",
-        )
+def _say_how_to_set(outcome: "Outcome") -> None:
+    from kenpin.load.spec import LoadSpec
 
-
-def _run_file(
-    settings: dict[str, Any], to: str | None, accept_schema_change: bool, progress: Progress
-) -> "LoadResult":
-    from kenpin.load.run import load_to_address
-    from kenpin.load.spec import parse_spec
-
-    if to is None:
-        raise KenpinError(
-            "a data file needs a destination.",
-            fix="Add --to out.parquet, or look at its rows with `kenpin preview`.",
-        )
-    _keep_arrow_from_importing_pandas()
-    spec = parse_spec(settings, "kenpin run")
-    try:
-        return load_to_address(spec, to, accept_schema_change, progress)
-    except KenpinError as error:
-        if any(f"`{name}" in (error.fix or "") for name in type(spec).model_fields):
+    for error in outcome.errors:
+        if any(f"`{name}" in (error.fix or "") for name in LoadSpec.model_fields):
             error.fix = f"{error.fix}\n(With `kenpin run`, a setting is given as --set KEY=VALUE.)"
-        raise
 
 
 def _keep_arrow_from_importing_pandas() -> None:

@@ -101,6 +101,38 @@ def test_a_test_that_dbt_cannot_parse_stops_no_other(kenpin, project):
         assert (run.code, statuses(run)) == (1, wanted)
 
 
+def test_the_tests_of_a_model_that_is_enabled_again_run(kenpin, project):
+    wrong = unit_test(
+        "wrong", "totals", {"ref('payments')": {"rows": []}}, {"rows": [{"total": 1}]}
+    )
+    project.write({"models/more.yml": {"unit_tests": [wrong]}})
+    project.write({"models/totals.sql": "{{ config(enabled=false) }}" + TOTALS})
+    assert "wrong" not in statuses(kenpin("test", project.flag, "--format=json"))
+    project.write({"models/totals.sql": TOTALS})
+    run = kenpin("test", project.flag, "--format=json", "-s", "totals")
+    assert (run.code, statuses(run)) == (1, {"wrong": "fail", "adds <payments>": "pass"})
+    assert not run.json.get("untested_models")
+
+
+def test_vars_yml_and_dotenv_are_read(kenpin, shop, tmp_path):
+    pytest.importorskip("metricflow", reason="needs dbt 1.12")
+    shop.write(
+        {
+            "models/rate.sql": "select {{ var('rate', 0) }} as rate, "
+            "'{{ env_var('SHOP_REGION', 'none') }}' as region",
+            "models/tests.yml": {
+                "unit_tests": [unit_test("t", "rate", {}, {"rows": [{"rate": 8, "region": "jp"}]})]
+            },
+            "vars.yml": {"vars": {"rate": 8}},
+        }
+    )
+    (tmp_path / ".env").write_text("SHOP_REGION=jp\n")
+    assert kenpin("test", shop.flag).code == 0
+    (tmp_path / ".env").write_text("SHOP_REGION=us\n")
+    assert kenpin("test", shop.flag).code == 1
+    assert "SHOP_REGION" not in os.environ
+
+
 def test_another_missing_package_is_still_reported(kenpin, project):
     project.write(
         {"packages.yml": {"packages": [{"package": "dbt-labs/dbt_utils", "version": "1.3.0"}]}}

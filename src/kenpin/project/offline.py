@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from unittest.mock import patch
 
 from kenpin.errors import KenpinError, suggest
-from kenpin.project.bundled import require_adapter
 from kenpin.project.dbt import DbtError
 from kenpin.project.nodes import BUILT, Node, nodes_in
-from kenpin.project.offline_profile import offline_profile, resolve_without_secrets
+from kenpin.project.offline_profile import dbt_environment, offline_profile, resolve_options
 from kenpin.project.options import ProjectOptions
 from kenpin.project.stand_in import PACKAGE, stand_in
 from kenpin.sql.parse import dialect_of
@@ -32,30 +31,29 @@ class OfflineProject:
     """Parses at once. dbt keeps global state, so only the newest one of these can render."""
 
     def __init__(self, options: ProjectOptions) -> None:
-        self.options, self.profile = resolve_without_secrets(options)
-        assert self.options.project_dir
-        self.root: Path = self.options.project_dir
-        self.name = self.profile.project_name
-        self.adapter: str = self.profile.target["type"]
-        self.dialect = dialect_of(self.adapter) or self.adapter
-        require_adapter(self.adapter)
         self._seeds: dict[str, Seed] = {}
         self._shown_paths: dict[tuple[str, str], str] = {}
         self.unparsed: list[UnparsedTest]
-        with _as_dbt_error("parse"), stand_in(self.root, always=True), _lean_schemas():
+        with dbt_environment(), _as_dbt_error("parse"), _lean_schemas():
             from kenpin.project.offline_parse import parse
 
-            # dbt's RuntimeConfig and Manifest.
-            self.config = self._configure()
-            self.manifest, self.unparsed = parse(self.config)
+            self.options = resolve_options(options)
+            assert self.options.project_dir
+            self.root: Path = self.options.project_dir
+            with stand_in(self.root, always=True):
+                # dbt's RuntimeConfig and Manifest.
+                self.config, self.target = self._configure()
+                self.manifest, self.unparsed = parse(self.config)
+        self.name: str = self.config.project_name
+        self.adapter: str = self.target["type"]
+        self.dialect = dialect_of(self.adapter) or self.adapter
         unit_tests = {id: test.to_dict() for id, test in self.manifest.unit_tests.items()}
         self.nodes = nodes_in({**self.manifest.flat_graph, "unit_tests": unit_tests})
 
-    def _configure(self) -> Any:
+    def _configure(self) -> tuple[Any, dict[str, Any]]:
         from dbt import tracking
         from dbt.adapters import factory
         from dbt.cli.flags import Flags, args_to_context
-        from dbt.config.catalogs import get_active_write_integration, load_catalogs
         from dbt.config.runtime import RuntimeConfig, load_project
         from dbt.context.providers import generate_runtime_macro_context
         from dbt.flags import set_flags
@@ -67,9 +65,11 @@ class OfflineProject:
         flags: Any = Flags(args_to_context(["test", *self.options.flags_for("parse")]))
         flags.VARS["kenpin_logic_tests"] = True
         set_flags(flags)
-        profile = offline_profile(self.profile)
+        profile, target = offline_profile(flags)
         project = load_project(str(self.root), flags.VERSION_CHECK, profile, flags.VARS)
-        project.target_path = str(self.profile.target_path / _CACHE_FOLDER)
+        project.target_path = str(
+            Path(self.options.target_path or project.target_path, _CACHE_FOLDER)
+        )
         config = RuntimeConfig.from_parts(project, profile, flags)
         factory.reset_adapters()
         factory.register_adapter(config, get_mp_context())
@@ -77,9 +77,9 @@ class OfflineProject:
         adapter.connections.set_connection_name = _refuse_connection
         adapter.connections.get_thread_connection = _refuse_connection
         adapter.set_macro_context_generator(generate_runtime_macro_context)
-        for catalog in load_catalogs(str(self.root), project.project_name, flags.VARS):
-            adapter.add_catalog_integration(get_active_write_integration(catalog))
-        return config
+        for integration in _catalog_integrations(adapter, flags):
+            adapter.add_catalog_integration(integration)
+        return config, target
 
     @cached_property
     def logic_tests(self) -> list[Node]:
@@ -124,7 +124,7 @@ class OfflineProject:
             linker = Linker()
             linker.link_graph(self.manifest)
             state = options.state and PreviousState(
-                options.state, self.profile.target_path, self.root
+                options.state, Path(self.config.project_target_path).parent, self.root
             )
             selector = NodeSelector(Graph(linker.graph), self.manifest, state or None)
             return set(selector.get_selected(wanted, warn_on_no_nodes=False))
@@ -227,6 +227,15 @@ class OfflineProject:
         self.manifest.flat_graph["nodes"][node.id]["raw_code"] = sql
         self.nodes[node.id] = replace(node, raw_sql=sql)
         return self.nodes[node.id]
+
+
+def _catalog_integrations(adapter: Any, flags: Any) -> Iterator[Any]:
+    from dbt.config import catalogs
+
+    place = (adapter.config.project_root, adapter.config.project_name, flags.VARS)
+    if getattr(flags, "USE_CATALOGS_V2", False):
+        return (adapter.bridge_v2_catalog(each) for each in catalogs.load_catalogs_v2(*place))
+    return map(catalogs.get_active_write_integration, catalogs.load_catalogs(*place))
 
 
 def _lean_schemas() -> AbstractContextManager[object]:

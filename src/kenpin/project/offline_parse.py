@@ -10,7 +10,7 @@ from unittest.mock import patch
 from dbt.artifacts.resources.base import FileHash
 from dbt.parser import manifest as loading
 from dbt.parser.singular_test import SingularTestParser
-from dbt.parser.unit_tests import UnitTestParser
+from dbt.parser.unit_tests import UnitTestParser, process_models_for_unit_test
 from dbt_common.clients.system import load_file_contents
 from dbt_common.exceptions import DbtBaseException
 
@@ -39,7 +39,11 @@ def parse(config: Any) -> tuple[Any, list[UnparsedTest]]:
             saved = super().read_manifest_for_partial_parse()
             for file in saved.files.values() if saved else ():
                 _distrust_if_changed(file)
+                _distrust_if_unlinked(file, saved)
             return saved
+
+        def process_unit_tests(self) -> None:
+            """Left until the cache is written, which would keep a disabled model's tests off."""
 
         def write_manifest_for_partial_parse(self) -> None:
             # A cache would record a bad test's file as read, and the test would vanish.
@@ -48,7 +52,18 @@ def parse(config: Any) -> tuple[Any, list[UnparsedTest]]:
                     super().write_manifest_for_partial_parse()
 
     with _setting_aside(unparsed):
-        return Loader.get_full_manifest(config), unparsed
+        manifest = Loader.get_full_manifest(config)
+    return manifest, [*unparsed, *_link_to_models(manifest)]
+
+
+def _link_to_models(manifest: Any) -> Iterator[UnparsedTest]:
+    versions = loading._build_model_names_to_versions(manifest)
+    for test in list(manifest.unit_tests.values()):
+        try:
+            process_models_for_unit_test(manifest, test, versions)
+        except DbtBaseException as error:
+            manifest.unit_tests.pop(test.unique_id, None)
+            yield UnparsedTest(test.name, test.model, test.original_file_path, reason_for(error))
 
 
 def reason_for(error: Exception) -> str:
@@ -64,11 +79,18 @@ def _distrust_if_changed(file: Any) -> None:
             file.path.modification_time = 0.0
 
 
+def _distrust_if_unlinked(file: Any, saved: Any) -> None:
+    """dbt turns off a test file whose model is missing, and never looks for that model again."""
+    if file.parse_file_type == "singular_test" and any(
+        not saved.nodes[id].config.enabled for id in file.nodes if id in saved.nodes
+    ):
+        file.checksum = FileHash.empty()
+
+
 @contextmanager
 def _setting_aside(unparsed: list[UnparsedTest]) -> Iterator[None]:
     parse_file = SingularTestParser.parse_file
     parse_entries = UnitTestParser.parse
-    link = loading.process_models_for_unit_test
 
     def parse_test_file(parser: Any, block: Any) -> None:
         try:
@@ -95,21 +117,12 @@ def _setting_aside(unparsed: list[UnparsedTest]) -> Iterator[None]:
         if not isinstance(entries, list):
             parse_entries(parser)
 
-    def link_to_model(manifest: Any, test: Any, versions: Any) -> None:
-        try:
-            link(manifest, test, versions)
-        except DbtBaseException as error:
-            manifest.unit_tests.pop(test.unique_id, None)
-            path = test.original_file_path
-            unparsed.append(UnparsedTest(test.name, test.model, path, reason_for(error)))
-
     changes = (
         (SingularTestParser, "parse_file", parse_test_file),
         (UnitTestParser, "parse", parse_each_entry),
         (UnitTestParser, "_load_rows_from_seed", lambda parser, ref: list(SEED_ROWS)),
         # It reorders rows for Redshift's sake, and messages here give rows by number.
         (UnitTestParser, "_promote_first_non_none_row", lambda parser, fixture: None),
-        (loading, "process_models_for_unit_test", link_to_model),
     )
     with ExitStack() as stack:
         for owner, name, replacement in changes:

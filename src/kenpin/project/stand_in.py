@@ -34,25 +34,31 @@ def stand_in(root: Path, always: bool = False) -> Iterator[None]:
         yield
         return
     from dbt.config.runtime import RuntimeConfig
-    from dbt.exceptions import UninstalledPackagesFoundError
 
-    installed = RuntimeConfig._get_project_directories
+    load = RuntimeConfig.load_dependencies
 
-    def with_stand_in(config: Any) -> Iterator[Path]:
-        others = [path for path in installed(config) if not _is_the_package(path)]
-        listed = [entry for entry in config.packages.packages if not _names_it(entry, root)]
-        # dbt only counts packages, and would take the stand-in for one that is missing.
-        if len(listed) > len(others):
-            raise UninstalledPackagesFoundError(
-                len(listed),
-                len(others),
-                config.packages_specified_path,
-                config.packages_install_path,
-            )
-        yield from (*others, STAND_IN)
+    def load_with_stand_in(config: Any, base_only: bool = False) -> Any:
+        if config.dependencies is None and not base_only:
+            folders = [*_other_packages(config, root), STAND_IN]
+            projects = dict(load(config, base_only=True))
+            config.dependencies = projects | dict(config.load_projects(folders))
+        return load(config, base_only)
 
-    with patch.object(RuntimeConfig, "_get_project_directories", with_stand_in):
+    with patch.object(RuntimeConfig, "load_dependencies", load_with_stand_in):
         yield
+
+
+def _other_packages(config: Any, root: Path) -> list[Path]:
+    """dbt only counts packages, and would take the stand-in for one that is missing."""
+    from dbt.exceptions import DbtProjectError
+
+    installed = [path for path in config._get_project_directories() if not _is_the_package(path)]
+    listed = [entry for entry in config.packages.packages if not _names_it(entry, root)]
+    if len(listed) > len(installed):
+        raise DbtProjectError(
+            f"A package in {config.packages_specified_path} is not installed. Run `dbt deps`."
+        )
+    return installed
 
 
 def _is_the_package(folder: Path) -> bool:

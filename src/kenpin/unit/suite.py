@@ -77,7 +77,7 @@ def open_suite(
 
 
 def _offline_engine(project: OfflineProject) -> Engine:
-    target, database = project.profile.target, project.config.credentials.database
+    target, database = project.target, project.config.credentials.database
     if project.dialect == "duckdb":
         return DuckDBEngine(target, database)
     from kenpin.unit.translate import Session, TranslatingEngine

@@ -11,7 +11,7 @@ from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, ProjectOptions
 from kenpin.project.inputs import input_paths
 from kenpin.project.nodes import ancestors
-from kenpin.project.offline_profile import without_profile
+from kenpin.project.offline_profile import dbt_environment, resolve_options, without_profile
 from kenpin.results import Outcome
 from kenpin.unit.suite import Suite, TestOptions, open_suite
 
@@ -26,11 +26,8 @@ def watch(
     project: ProjectOptions, options: TestOptions, progress: Progress = SILENT
 ) -> Iterator[Outcome]:
     """Yield an outcome now, and one after each change, without end."""
-    resolved = (
-        without_profile(project, options.adapter) if options.adapter else project
-    ).resolved()
     while True:
-        paths = input_paths(resolved)
+        paths = _watched(without_profile(project, options.adapter) if options.adapter else project)
         # Taken first, so that an edit during the parse is seen afterwards.
         stamps = _stamps(paths)
         with ExitStack() as stack:
@@ -44,6 +41,11 @@ def watch(
             while edited := _take_edits(suite, _next_change(paths, stamps)):
                 if outcome := _after_edits(suite, edited):
                     yield outcome
+
+
+def _watched(project: ProjectOptions) -> list[Path]:
+    with dbt_environment() as dotenv:
+        return [*input_paths(resolve_options(project)), dotenv or Path(".env")]
 
 
 def _take_edits(suite: Suite, files: list[Path]) -> list[Node]:

@@ -19,7 +19,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from kenpin.checks import audited_model
-from kenpin.checks.casts.audit import plans_for, reason_for
+from kenpin.checks.casts.audit import plans_for
 from kenpin.checks.casts.measure import counting_queries
 from kenpin.checks.resolve import resolve
 from kenpin.checks.tree import branches
@@ -79,7 +79,7 @@ def probes(manifest):
             for sql in found:
                 parse_query(sql, schemas.dialect)
         except Exception as error:
-            found = reason_for(error, model)
+            found = model.reason_for(error)
         yield node, schemas, found
 
 

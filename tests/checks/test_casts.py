@@ -40,7 +40,7 @@ def fill(warehouse, rows):
 
 
 def brief(findings):
-    return sorted(f"{f.column or '-'} {f.kind} {f.reason or f.rows}" for f in findings)
+    return sorted(f"{f.column or '-'} {f.kind} {f.rows or f.reason}" for f in findings)
 
 
 @pytest.mark.parametrize(("rows", "sql", "finds"), list(cases()))

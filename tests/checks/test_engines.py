@@ -39,7 +39,7 @@ def ten_days():
 
 
 def brief(findings):
-    return sorted(f"{f.column or '-'} {f.kind} {f.reason or f.rows}" for f in findings)
+    return sorted(f"{f.column or '-'} {f.kind} {f.rows or f.reason}" for f in findings)
 
 
 @pytest.mark.engines("postgres", "bigquery", "spark")

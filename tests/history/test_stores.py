@@ -29,9 +29,10 @@ def record(number):
 
 
 def test_format_1_opens_whole_and_a_newer_one_is_refused():
-    assert parse_record(json.dumps(FORMAT_1), "here").model_dump(mode="json") == FORMAT_1
+    opened = parse_record(json.dumps(FORMAT_1), "here").model_dump(mode="json")
+    assert opened == FORMAT_1 | {"format_version": 2, "measures": {}}
     with pytest.raises(KenpinError, match="Upgrade kenpin"):
-        parse_record(json.dumps(FORMAT_1 | {"format_version": 2}), "here")
+        parse_record(json.dumps(FORMAT_1 | {"format_version": 3}), "here")
 
 
 @pytest.mark.parametrize("place", ["folder", "s3"])
@@ -59,6 +60,7 @@ def test_history_lives_in_a_warehouse_and_tables_are_counted_there(engine, monke
     days = [date(2025, 1, 5), date(9999, 12, 31), None]
     relation = engine.load("events", {"created_on": days, "n": [1, None, None]})
     entry = {"unique_id": "s", "resource_type": "source", "name": "e", "package_name": "p"}
+    entry |= {"source_name": "raw"}
     entry |= {"original_file_path": "", "identifier": relation.name, "relation_name": "x"}
     node = Node.from_entry(entry | {"schema": relation.schema, "database": relation.database})
 

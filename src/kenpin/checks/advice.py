@@ -3,27 +3,20 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sqlglot import exp
 
-from kenpin.checks.casts.losses import LossKind
 from kenpin.checks.casts.marks import Site
 from kenpin.checks.casts.plan import LONGEST_VALUE
 from kenpin.checks.model import AuditedModel
 from kenpin.results.audit import Finding
 from kenpin.sql.types import MOMENTS, NUMBERS, kind_of
 
-FOR_UNCHECKED = "Test its casts by hand, then set `severity: ignore` under the model's meta.kenpin."
-FOR_ONSET = "Look for what changed on that day: the source's columns, a join's keys, or the SQL."
+FOR_UNCHECKED = "Check it by hand, then add `accept_kinds: [unchecked]` to its meta.kenpin."
 
 
-def fix_for(kind: LossKind, site: Site) -> str:
-    if kind == "nulled":
-        return (
-            "Correct the source, or clean the text before the cast. "
-            "If a value means that there is none, say so with NULLIF."
-        )
+def fix_for(site: Site) -> str:
+    """Say how to stop a conversion from changing values."""
     if not site.conversion.is_written:
         return (
             "The table keeps the types of its first build. Alter the column, or cast in the model "
@@ -45,7 +38,7 @@ def fix_for(kind: LossKind, site: Site) -> str:
     return "Cast to a longer type, or cut the text with SUBSTRING if that is meant."
 
 
-def with_acceptance(finding: Finding, model: AuditedModel, values: Sequence[str] = ()) -> Finding:
+def add_acceptance(finding: Finding, model: AuditedModel, values: Sequence[str] = ()) -> Finding:
     """Add the lines that, pasted into the model's YAML, make this finding go away."""
     if values and all(len(value) < LONGEST_VALUE for value in values):
         declared = model.settings.declared_for(finding.column) if finding.column else model.settings
@@ -54,14 +47,15 @@ def with_acceptance(finding: Finding, model: AuditedModel, values: Sequence[str]
     elif finding.kind != "null_onset" and finding.rows and finding.total_rows:
         setting = f"accept_share: {share_above(finding.rows / finding.total_rows)}"
     else:
-        setting = "severity: ignore"
+        setting = f"accept_kinds: [{finding.kind}]"
     keys = ["config", "meta", "kenpin"]
     if finding.column:
         keys += ["columns", _key(finding.column)]
-    lines = ["models:", f"  - name: {_key(model.yaml_name or model.name)}"]
+    lines = [f"{model.kind}s:", f"  - name: {_key(model.yaml_name or model.name)}"]
     lines += [f"{'  ' * depth}{key}:" for depth, key in enumerate(keys, start=2)]
     lines.append("  " * (len(keys) + 2) + setting)
-    return replace(finding, accept="\n".join(lines), accept_file=model.yaml_file)
+    finding.accept, finding.accept_file = "\n".join(lines), model.yaml_file
+    return finding
 
 
 def share_above(share: float) -> str:

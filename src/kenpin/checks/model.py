@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any
 
 from kenpin.checks.settings import AuditSettings, parse_settings
 from kenpin.engines.base import Relation
+from kenpin.errors import KenpinError
+from kenpin.project.meta import kenpin_meta
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
+from kenpin.results.kinds import KINDS, FindingKind, Severity
+from kenpin.sql.parse import SqlError
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,13 @@ class AuditedModel:
     keeps_column_types: bool = False
     # By column, in lower case.
     contract_types: Mapping[str, str] = field(default_factory=dict)
+    # dbt's resource_type: model, snapshot, seed or source.
+    kind: str = "model"
+    materialized: str | None = None
+
+    @property
+    def is_query(self) -> bool:
+        return self.kind in ("model", "snapshot")
 
     @property
     def dated_by(self) -> str | None:
@@ -34,17 +46,33 @@ class AuditedModel:
 
     @property
     def is_ignored(self) -> bool:
-        return not any(self.severity(name, "error") for name in [None, *self.settings.columns])
+        columns = [None, *self.settings.columns]
+        return all(self.settings.for_column(name).severity == "ignore" for name in columns)
 
     def severity(
-        self, column: str | None, usual: Literal["error", "warn"]
-    ) -> Literal["error", "warn"] | None:
-        """Return None where the user has switched a column's findings off."""
-        declared = self.settings.for_column(column).severity or usual
-        return None if declared == "ignore" else declared
+        self, column: str | None, kind: FindingKind, usual: Severity | None = None
+    ) -> Severity | None:
+        """Return None where the user has accepted this kind, or switched the column off."""
+        tolerance = self.settings.for_column(column)
+        if tolerance.severity == "ignore" or kind in tolerance.accept_kinds:
+            return None
+        return tolerance.severity or usual or KINDS[kind].severity
 
     def unchecked(self, reason: str, fix: str | None = None) -> Finding:
         return Finding(self.name, None, "unchecked", "warn", file=self.file, reason=reason, fix=fix)
+
+    def reason_for(self, error: Exception) -> str:
+        """Say why a check could not run, with no value that the model hides."""
+        if isinstance(error, SqlError):
+            return error.problem
+        if isinstance(error, RecursionError):
+            return "The SQL is nested too deeply to be followed."
+        if self.settings.hides_values:
+            return "The audit query failed. Its error is left out, since it may quote a value."
+        if not isinstance(error, KenpinError):
+            return f"kenpin could not follow this SQL ({type(error).__name__}: {error})."
+        # What follows the first line quotes the audit query, which is not the author's SQL.
+        return f"The audit query failed: {error.problem.strip().splitlines()[0]}"
 
 
 def is_audited(node: Node) -> bool:
@@ -52,25 +80,33 @@ def is_audited(node: Node) -> bool:
     return node.kind in ("model", "snapshot") and node.materialized != "ephemeral"
 
 
-def audited_model(node: Node, full_refresh: bool = False) -> AuditedModel:
-    """Raises KenpinError for a mistake under `meta.kenpin`."""
+def audited_model(node: Node, full_refresh: bool = False, root: Path | None = None) -> AuditedModel:
+    """Raises KenpinError for a mistake under `meta.kenpin`. `root` is the project's folder."""
+    if node.kind == "source":
+        # Its `meta.kenpin` says how to load it.
+        dated_by = node.entry.get("loaded_at_field") or _configured_date(node.config)
+        return AuditedModel(
+            node.label, None, node.path, node.relation, date_column=dated_by, kind=node.kind
+        )
     by_column = {
         name: meta["kenpin"]
         for name, column in node.columns.items()
         if "kenpin" in (meta := _meta(column))
     }
-    where = f"{node.yaml_path or node.path}, model {node.label}"
+    where = f"{node.yaml_path or node.path}, {node.kind} {node.label}"
     return AuditedModel(
         name=node.label,
         sql=node.compiled_sql if node.language == "sql" else None,
         file=node.path,
         relation=node.relation,
-        settings=parse_settings(node.meta.get("kenpin"), by_column, where),
+        settings=parse_settings(kenpin_meta(node, root), by_column, where),
         date_column=_configured_date(node.config),
         yaml_file=node.yaml_path,
         yaml_name=node.name,
         keeps_column_types=_keeps_column_types(node, full_refresh),
         contract_types=_contract_types(node),
+        kind=node.kind,
+        materialized=node.materialized,
     )
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from sqlglot import exp
 
 from kenpin.checks import advice, days
-from kenpin.checks.casts.audit import reason_for
 from kenpin.checks.casts.measure import rows_of
 from kenpin.checks.model import AuditedModel
+from kenpin.checks.protocol import Check, Verdict, Visit
 from kenpin.checks.tree import fill
 from kenpin.engines.base import QueryError, Warehouse
 from kenpin.errors import some_of
@@ -29,6 +29,9 @@ _DAYS_OF_HISTORY = 60
 _DAYS_FETCHED = 5000
 # How long a column that is named for a later event may stay empty.
 _GRACE = timedelta(days=14)
+_UNDATED = (
+    "Not checked for null onsets: {count} with no evident date column, or no rows yet ({names})."
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,18 @@ class Day:
     latest: date | None = None
 
 
+class NullOnsets(Check):
+    name = "onsets"
+    stage = "after_build"
+
+    def applies_to(self, model: AuditedModel) -> bool:
+        return model.is_query and self.run.dialect is not None
+
+    def inspect(self, visit: Visit) -> Verdict:
+        findings = find_null_onsets(visit.model, visit.warehouse)
+        return Verdict(notes=[_UNDATED]) if findings is None else Verdict(findings)
+
+
 def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding] | None:
     """Return None where there is nothing to go by: no table yet, or no date in its rows."""
     if model.is_ignored:
@@ -52,10 +67,10 @@ def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding]
             return None
         history = table.history(suspects) if suspects else {}
     except (SqlError, QueryError) as error:
-        reason = f"Its columns could not be checked for a null onset. {reason_for(error, model)}"
+        reason = f"Its columns could not be checked for a null onset. {model.reason_for(error)}"
         return [model.unchecked(reason, advice.FOR_UNCHECKED)]
     return [
-        advice.with_acceptance(
+        advice.add_acceptance(
             Finding(
                 model.name,
                 column,
@@ -66,7 +81,6 @@ def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding]
                 since=history[column][start].day.isoformat(),
                 since_column=table.dated_by,
                 file=model.file,
-                fix=advice.FOR_ONSET,
                 by_day=[
                     DayCount(day.day.isoformat(), day.rows, day.rows - day.filled)
                     for day in history[column][-DAYS_KEPT:]
@@ -75,7 +89,7 @@ def find_null_onsets(model: AuditedModel, warehouse: Warehouse) -> list[Finding]
             model,
         )
         for column, start in onsets(history).items()
-        if (severity := model.severity(column, "warn"))
+        if (severity := model.severity(column, "null_onset"))
     ]
 
 
@@ -180,7 +194,7 @@ class _Table:
         types = {column.name: parse_type(column.sql_type, warehouse.dialect) for column in columns}
         shapes = {name: days.shape_of(kind) for name, kind in types.items()}
         dated_by = next(iter(days.date_columns(shapes.items(), model.dated_by)), None)
-        watched = {name: kind for name, kind in types.items() if model.severity(name, "warn")}
+        watched = {name: kind for name, kind in types.items() if model.severity(name, "null_onset")}
         if dated_by is None:
             return None
         watched[dated_by] = types[dated_by]

@@ -2,9 +2,9 @@
 
 from contextlib import ExitStack
 
-from kenpin.checks.casts.audit import audit_model, has_casts, needs_audit
-from kenpin.checks.model import AuditedModel, audited_model, is_audited
-from kenpin.checks.onsets import find_null_onsets, undated_note
+from kenpin.checks.auditor import Auditor
+from kenpin.checks.casts.audit import has_casts
+from kenpin.checks.model import is_audited
 from kenpin.checks.stand_ins import StandIns
 from kenpin.engines.base import Warehouse
 from kenpin.project.nodes import Node, ancestors
@@ -14,28 +14,25 @@ from kenpin.results.audit import Finding
 from kenpin.sql.parse import SqlError
 
 
-def audit_project(project: Project, warn_error: bool = False) -> Outcome:
-    nodes, unbuilt = _compiled(project)
+def audit_project(
+    project: Project, warn_error: bool = False, auditor: Auditor | None = None
+) -> Outcome:
+    auditor = auditor or Auditor.of(project)
+    nodes, unbuilt = _compiled(project, auditor)
     stand_ins = StandIns(project, unbuilt)
     findings: list[Finding] = []
-    partly_read, undated = [], []
+    partly_read = []
     with (
         project.warehouse(read_only=True, missing_ok=True) as warehouse,
         project.progress.task("Auditing", len(nodes), "models") as advance,
     ):
         for node in nodes:
+            findings += _before_build(node, stand_ins, auditor, warehouse)
+            findings += auditor.inspect("after_build", node, warehouse)
             is_whole = project.options.full_refresh or node.id in unbuilt
-            model = audited_model(node, is_whole)
-            if node.compile_error and node.language == "sql":
-                findings.append(model.unchecked(f"dbt could not compile it: {node.compile_error}"))
-            elif needs_audit(model, project.dialect):
-                findings += _audit(model, node, stand_ins, warehouse)
-                is_partial = node.materialized == "incremental" and not is_whole
-                if is_partial and has_casts(model, project.dialect):
-                    partly_read.append(node.label)
-            if (onsets := find_null_onsets(model, warehouse)) is None:
-                undated.append(node.label)
-            findings += onsets or []
+            is_partial = node.materialized == "incremental" and not is_whole
+            if is_partial and node.compiled_sql and has_casts(auditor.model(node), project.dialect):
+                partly_read.append(node.label)
             advance(1)
     notes = [] if nodes else ["No model was selected."]
     if partly_read:
@@ -43,32 +40,37 @@ def audit_project(project: Project, warn_error: bool = False) -> Outcome:
             f"Only the rows that the next run would add were audited in {', '.join(partly_read)}. "
             "Add --full-refresh to audit them all; nothing is rebuilt."
         )
-    if undated:
-        notes.append(undated_note(undated))
-    labels = [node.label for node in nodes]
     return Outcome(
-        "audit", findings=findings, audited_models=labels, notes=notes, warn_error=warn_error
+        "audit",
+        findings=findings,
+        audited_models=[node.label for node in nodes],
+        notes=[*notes, *auditor.take_notes()],
+        warn_error=warn_error,
     )
 
 
-def _audit(
-    model: AuditedModel, node: Node, stand_ins: StandIns, warehouse: Warehouse
+def _before_build(
+    node: Node, stand_ins: StandIns, auditor: Auditor, warehouse: Warehouse
 ) -> list[Finding]:
+    if node.compile_error and node.language == "sql":
+        return auditor.unchecked(node, f"dbt could not compile it: {node.compile_error}")
+    if not auditor.applies("before_build", node):
+        return []
     try:
         swaps = stand_ins.for_parents_of(node)
     except SqlError as error:
-        return [model.unchecked(error.problem, "Build the models that it reads first.")]
-    return audit_model(model, warehouse, swaps)
+        return auditor.unchecked(node, error.problem, "Build the models that it reads first.")
+    return auditor.inspect("before_build", node, warehouse, swaps)
 
 
-def _compiled(project: Project) -> tuple[list[Node], dict[str, Node]]:
+def _compiled(project: Project, auditor: Auditor) -> tuple[list[Node], dict[str, Node]]:
     """Compile the selected models; and, by id, those of them and their parents not yet built."""
     with ExitStack() as read_only:
         warehouse = read_only.enter_context(project.warehouse(read_only=True, missing_ok=True))
         nodes = [
             node
             for node in filter(is_audited, project.selected)
-            if not audited_model(node).is_ignored
+            if not auditor.model(node).is_ignored
         ]
         unbuilt = _unbuilt(project, nodes, warehouse)
         if project.options.dbt:

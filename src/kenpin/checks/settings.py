@@ -1,11 +1,12 @@
 """What a model declares under `meta.kenpin`: accepted losses, severity and samples."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from kenpin.errors import KenpinError, suggest
+from kenpin.results.kinds import FindingKind
 
 
 class Tolerance(BaseModel):
@@ -15,6 +16,7 @@ class Tolerance(BaseModel):
 
     accept_values: tuple[str, ...] = ()
     accept_share: float = Field(default=0, ge=0, le=1)
+    accept_kinds: tuple[FindingKind, ...] = ()
     # None leaves each kind of finding its own.
     severity: Literal["error", "warn", "ignore"] | None = None
     samples: bool = True
@@ -28,23 +30,33 @@ class Tolerance(BaseModel):
             raise ValueError("put each value in quotes, so that it stays as the data spells it.")
         return listed
 
+    @field_validator("accept_kinds", mode="before")
+    @classmethod
+    def _may_be_one(cls, kinds: object) -> object:
+        return [kinds] if isinstance(kinds, str) else kinds
+
+    def under(self, nearer: "Tolerance") -> Self:
+        """The nearer settings win, but what they accept adds to what these do."""
+        changes = {name: getattr(nearer, name) for name in nearer.model_fields_set}
+        changes["accept_values"] = (*self.accept_values, *nearer.accept_values)
+        changes["accept_kinds"] = (*self.accept_kinds, *nearer.accept_kinds)
+        return self.model_copy(update=changes)
+
+
+_UNDECLARED = Tolerance()
+
 
 class AuditSettings(Tolerance):
     date_column: str | None = None
     columns: Mapping[str, Tolerance] = {}
 
     def for_column(self, column: str | None) -> Tolerance:
-        """A column's own settings win, but its accepted values add to the model's."""
-        own = self.declared_for(column)
-        values = (*self.accept_values, *own.accept_values)
-        return self.model_copy(
-            update={**own.model_dump(exclude_unset=True), "accept_values": values}
-        )
+        return self.under(self.declared_for(column))
 
     def declared_for(self, column: str | None) -> Tolerance:
         wanted = (column or "").lower()
         named = (own for name, own in self.columns.items() if name.lower() == wanted)
-        return next(named, Tolerance())
+        return next(named, _UNDECLARED)
 
     @property
     def hides_values(self) -> bool:
@@ -67,10 +79,7 @@ def parse_settings(
     columns = {name.lower(): own for name, own in settings.columns.items()}
     for name, own in by_column.items():
         near = _parse(Tolerance, own, f"columns.{name}.meta.kenpin", where)
-        far = settings.declared_for(name)
-        changes: dict[str, Any] = near.model_dump(exclude_unset=True)
-        changes["accept_values"] = (*far.accept_values, *near.accept_values)
-        columns[name.lower()] = far.model_copy(update=changes)
+        columns[name.lower()] = settings.declared_for(name).under(near)
     return settings.model_copy(update={"columns": columns})
 
 

@@ -1,7 +1,9 @@
 """What the audit finds."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from decimal import Decimal
+
+from kenpin.results.kinds import KINDS, FindingKind, KindOfFinding, Severity
 
 DAYS_KEPT = 400
 
@@ -20,9 +22,8 @@ class Finding:
     model: str
     # None for a whole model, or for a cast that only selects, joins, groups or ranks rows.
     column: str | None
-    # nulled, altered, null_onset or unchecked.
-    kind: str
-    severity: Literal["error", "warn"]
+    kind: FindingKind
+    severity: Severity
     rows: int | None = None
     # The first day affected, YYYY-MM-DD, by `since_column`.
     since: str | None = None
@@ -33,7 +34,7 @@ class Finding:
     file: str | None = None
     source_column: str | None = None
     expression: str | None = None
-    # Why a model is unchecked.
+    # What happened, where the counts do not say it; or why a model is unchecked.
     reason: str | None = None
     fix: str | None = None
     # The YAML that accepts the finding, and the file that already describes the model.
@@ -41,6 +42,30 @@ class Finding:
     accept_file: str | None = None
     # Oldest first, clean days included, up to the newest DAYS_KEPT. Empty if rows have no date.
     by_day: list[DayCount] = field(default_factory=list)
+    # What the affected rows hold of an amount that the model passes on or sums.
+    amount: Decimal | None = None
+    amount_column: str | None = None
+    # The columns downstream, as model.column, that have the same fault and no finding of their own.
+    reaches: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.fix = self.fix or self.about.fix
+
+    @property
+    def about(self) -> KindOfFinding:
+        return KINDS[self.kind]
+
+    @property
+    def headline(self) -> str | None:
+        """
+        >>> Finding("m", "n", "nulled", "error", rows=30, total_rows=1300).headline
+        '30 of 1,300 rows lost a value'
+        """
+        if self.rows is None or self.total_rows is None or self.about.headline is None:
+            return None
+        total = f"{self.total_rows:,} row{'s' * (self.total_rows != 1)}"
+        text = self.about.headline.format(rows=f"{self.rows:,}", total=total)
+        return text if self.amount is None else f"{text}, {self.amount:,f} of {self.amount_column}"
 
     @property
     def failed(self) -> bool:

@@ -13,15 +13,26 @@ from kenpin.checks.casts.measure import Loss, Tally, measure
 from kenpin.checks.casts.plan import Plan
 from kenpin.checks.duckdb_syntax import unchain_calls
 from kenpin.checks.model import AuditedModel
+from kenpin.checks.protocol import Check, Verdict, Visit
 from kenpin.checks.resolve import resolve
 from kenpin.checks.stand_ins import Swaps
 from kenpin.engines.base import ConnectionLostError, Warehouse
-from kenpin.errors import KenpinError
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 from kenpin.sql.parse import SqlError, parse_query
 from kenpin.sql.relations import swap_relations
 
 _SAMPLES = 5
+
+
+class Casts(Check):
+    name = "casts"
+    stage = "before_build"
+
+    def applies_to(self, model: AuditedModel) -> bool:
+        return model.is_query and needs_audit(model, self.run.dialect)
+
+    def inspect(self, visit: Visit) -> Verdict:
+        return Verdict(audit_model(visit.model, visit.warehouse, visit.swaps))
 
 
 def needs_audit(model: AuditedModel, dialect: str | None) -> bool:
@@ -57,7 +68,7 @@ def audit_model(
     except Exception as error:
         # sqlglot raises all kinds on SQL that it half knows, which must not stop a build.
         obstacles.append(error)
-    if reasons := dict.fromkeys(reason_for(error, model) for error in obstacles):
+    if reasons := dict.fromkeys(model.reason_for(error) for error in obstacles):
         findings.append(model.unchecked(" ".join(reasons), advice.FOR_UNCHECKED))
     return findings
 
@@ -79,19 +90,6 @@ def plans_for(
             waiting += resolved.pivoted
             if _converts(resolved.query):
                 yield Plan(resolved, model)
-
-
-def reason_for(error: Exception, model: AuditedModel) -> str:
-    if isinstance(error, SqlError):
-        return error.problem
-    if isinstance(error, RecursionError):
-        return "The SQL is nested too deeply to be followed."
-    if not isinstance(error, KenpinError):
-        return f"kenpin could not follow this SQL ({type(error).__name__}: {error})."
-    if model.settings.hides_values:
-        return "The warehouse refused the probe. Its message is left out: it may quote a value."
-    # What follows the first line quotes the probe, which is not the author's SQL.
-    return f"The warehouse refused the probe: {error.problem.strip().splitlines()[0]}"
 
 
 def _tagged_query(model: AuditedModel, dialect: str | None) -> exp.Query:
@@ -133,7 +131,7 @@ def _findings(plan: Plan, losses: list[Loss]) -> Iterator[Finding]:
     for (column, kind, _), group in groups.items():
         distinct = _without_repeats(group)
         rows, total = sum(loss.rows for loss in distinct), sum(loss.total for loss in distinct)
-        severity = plan.model.severity(column, "error")
+        severity = plan.model.severity(column, kind)
         share = plan.model.settings.for_column(column).accept_share
         if severity is None or rows / max(total, rows) <= share:
             continue
@@ -156,14 +154,15 @@ def _findings(plan: Plan, losses: list[Loss]) -> Iterator[Finding]:
             file=plan.model.file,
             source_column=", ".join(dict.fromkeys(sources)) or None,
             expression=", ".join(dict.fromkeys(site.conversion.expression for site in sites)),
-            fix=advice.fix_for(kind, sites[0]),
+            reason=None if column else "The value is used to select, join, group or rank rows.",
+            fix=advice.fix_for(sites[0]) if kind == "altered" else None,
             by_day=_by_day(distinct),
         )
         found.append((finding, finding.samples if len(values) <= _SAMPLES else []))
     for finding, listed in found:
         # Both kinds in one column are accepted by one list.
         beside = [v for other, own in found if other.column == finding.column for v in own]
-        yield advice.with_acceptance(finding, plan.model, beside if listed else [])
+        yield advice.add_acceptance(finding, plan.model, beside if listed else [])
 
 
 def _by_day(losses: list[Loss]) -> list[DayCount]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kenpin.checks.history.forecast import Forecast
 from kenpin.checks.history.records import Observation
 from kenpin.checks.history.series import WEEK, Daily, Seen, by_day, by_delivery
+from kenpin.results.kinds import FindingKind
 
 _DEVIATIONS = 3.5
 # Smaller changes are not worth a warning, however steady the table has been.
@@ -19,7 +20,7 @@ _FEW_ROWS = 5
 
 
 class Change(NamedTuple):
-    kind: str
+    kind: FindingKind
     text: str
     column: str | None = None
 

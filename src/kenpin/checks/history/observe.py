@@ -4,8 +4,9 @@ from datetime import date, timedelta
 
 from sqlglot import exp
 
-from kenpin.checks import audited_model, days
+from kenpin.checks import days
 from kenpin.checks.history.records import Observation
+from kenpin.checks.model import AuditedModel, audited_model
 from kenpin.checks.tree import fill
 from kenpin.engines import Warehouse
 from kenpin.project import Node, Project
@@ -41,8 +42,9 @@ def watched_nodes(project: Project, outcome: Outcome) -> list[Node]:
     return [node for node in sources.values() if node.label not in not_loaded] + tables
 
 
-def observe(node: Node, warehouse: Warehouse, today: date) -> Observation | None:
+def observe(node: Node | AuditedModel, warehouse: Warehouse, today: date) -> Observation | None:
     """Return None for a node that has no table, such as a source that is read from a file."""
+    node = audited_model(node) if isinstance(node, Node) else node
     columns = warehouse.columns(node.relation) if node.relation else None
     if node.relation is None or columns is None:
         return None
@@ -66,14 +68,13 @@ def observe(node: Node, warehouse: Warehouse, today: date) -> Observation | None
     )
 
 
-def _newest_day(node: Node, types: dict[str, str], dialect: str | None, today: date) -> str | None:
+def _newest_day(
+    node: AuditedModel, types: dict[str, str], dialect: str | None, today: date
+) -> str | None:
     if not dialect:
         return None
     shapes = {name: days.shape_of(parse_type(kind, dialect)) for name, kind in types.items()}
-    configured = (
-        node.entry.get("loaded_at_field") if node.kind == "source" else audited_model(node).dated_by
-    )
-    name = next(iter(days.date_columns(shapes.items(), configured)), None)
+    name = next(iter(days.date_columns(shapes.items(), node.dated_by)), None)
     if name is None:
         return None
     column = exp.column(name, "t", quoted=True)

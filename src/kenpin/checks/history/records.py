@@ -2,11 +2,14 @@
 
 from datetime import date, datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from kenpin.stored import StoredFormat
 
-_FORMAT = StoredFormat("this history record", 1, "Delete it.")
+_FORMAT = StoredFormat("this history record", 2, "Delete it.")
+
+# What one check keeps of one model, under keys of its own.
+Measures = dict[str, JsonValue]
 
 
 class Observation(BaseModel):
@@ -34,6 +37,8 @@ class RunRecord(BaseModel):
     id: str
     at: datetime
     tables: dict[str, Observation] = {}
+    # Since version 2. Of each model that the run published, by the name of the check.
+    measures: dict[str, dict[str, Measures]] = {}
     # By key; None if the run had no webhook.
     problems: dict[str, Problem] | None = None
     # Messages that could not be sent, by id, and the ids of those that have been since.

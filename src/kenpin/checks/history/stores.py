@@ -19,7 +19,7 @@ IN_WAREHOUSE = "warehouse"
 # Outside target/, so that `dbt clean` leaves it.
 _DEFAULT_FOLDER = ".kenpin/history"
 # Two weeks of hourly runs, or a year of nightly ones.
-_RECORDS_READ = 360
+RECORDS_READ = 360
 
 
 class Store(ABC):
@@ -31,18 +31,24 @@ class Store(ABC):
     def add(self, record: RunRecord) -> None: ...
 
 
+def read_history(location: str | None, project: Project) -> list[RunRecord]:
+    """Return the newest records, oldest first, and write nothing."""
+    if location == IN_WAREHOUSE:
+        with project.warehouse(read_only=True, missing_ok=True) as warehouse:
+            return _table_store(warehouse, project).recent()
+    return FolderStore(_folder(location, project), project).recent()
+
+
 @contextmanager
 def open_store(location: str | None, project: Project) -> Iterator[Store]:
     """Open the history of this project and target."""
-    series = f"{project.name}/{quote(project.profile.target_name, safe='')}"
     if location == IN_WAREHOUSE:
         with project.warehouse() as warehouse:
-            schema = project.target.get("schema") or project.target.get("dataset")
-            yield TableStore(warehouse, Relation(f"{OWN_PREFIX}history", schema), series)
+            yield _table_store(warehouse, project)
     elif location and protocol_of(location):
-        yield FolderStore(f"{location.rstrip('/')}/{series}", project)
+        yield FolderStore(_folder(location, project), project)
     else:
-        folder = project.root / Path(location or _DEFAULT_FOLDER).expanduser() / series
+        folder = Path(_folder(location, project))
         with explain_storage_errors("keep the history", str(folder)):
             folder.mkdir(parents=True, exist_ok=True)
             if location is None:
@@ -53,6 +59,21 @@ def open_store(location: str | None, project: Project) -> Iterator[Store]:
             yield FolderStore(str(folder), project)
 
 
+def _series(project: Project) -> str:
+    return f"{project.name}/{quote(project.profile.target_name, safe='')}"
+
+
+def _folder(location: str | None, project: Project) -> str:
+    if location and protocol_of(location):
+        return f"{location.rstrip('/')}/{_series(project)}"
+    return str(project.root / Path(location or _DEFAULT_FOLDER).expanduser() / _series(project))
+
+
+def _table_store(warehouse: Warehouse, project: Project) -> Store:
+    schema = project.target.get("schema") or project.target.get("dataset")
+    return TableStore(warehouse, Relation(f"{OWN_PREFIX}history", schema), _series(project))
+
+
 class FolderStore(Store):
     def __init__(self, folder: str, project: Project) -> None:
         self._folder, self._storage = folder, project.storage_options_for(folder)
@@ -61,7 +82,7 @@ class FolderStore(Store):
         filesystem = filesystem_for(self._folder, self._storage)
         with explain_storage_errors("read the history", self._folder):
             listed = filesystem.find(self._folder, maxdepth=1)
-            names = sorted(name for name in listed if name.endswith(".json"))[-_RECORDS_READ:]
+            names = sorted(name for name in listed if name.endswith(".json"))[-RECORDS_READ:]
             # An object store answers these at the same time.
             texts = filesystem.cat_ranges(names, None, None, on_error="raise") if names else []
             return [
@@ -86,7 +107,7 @@ class TableStore(Store):
         ours = f"from {self._table} where series = {self._series}"
         rows = self._warehouse.query(
             f"select id, part, record {ours} and id in (select id from"
-            f" (select id {ours} and part = 0 order by id desc limit {_RECORDS_READ}) as newest)"
+            f" (select id {ours} and part = 0 order by id desc limit {RECORDS_READ}) as newest)"
             " order by id, part"
         )
         parts: dict[str, list[str]] = {}

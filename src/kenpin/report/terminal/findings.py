@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 
+from kenpin.errors import some_of
 from kenpin.report.terminal.text import Line, Styled, align, count
 from kenpin.results import Outcome
 from kenpin.results.audit import Finding
 
 _LABELS = {"error": Styled("Error", "red"), "warn": Styled("Warning", "yellow")}
-_HAPPENED = {"nulled": "lost a value", "altered": "had a value changed", "null_onset": "are empty"}
 
 
 def section(outcome: Outcome) -> Iterator[Line]:
@@ -25,29 +25,23 @@ def section(outcome: Outcome) -> Iterator[Line]:
 
 def describe_finding(finding: Finding) -> Iterator[Line]:
     name = ".".join(filter(None, (finding.model, finding.column)))
-    yield [_LABELS[finding.severity], f" {finding.kind} ", Styled(name, "bold"), _what(finding)]
-    is_in_clause = finding.expression and not finding.column
+    headline = f": {finding.headline}" if finding.headline else ""
+    yield [_LABELS[finding.severity], f" {finding.kind} ", Styled(name, "bold"), headline]
     samples = (json.dumps(value, ensure_ascii=False) for value in finding.samples)
     facts = {
         "file": finding.file,
         "reason": finding.reason and " ".join(finding.reason.split()),
         "expression": finding.expression,
-        "used to": "select, join, group or rank rows" if is_in_clause else None,
         "source": finding.source_column,
         "values": ", ".join(samples),
         "since": finding.since and f"{finding.since} (by {finding.since_column})",
+        "reaches": some_of(finding.reaches, 8),
         "fix": finding.fix,
     }
     yield from align([Styled(label, "dim"), text] for label, text in facts.items() if text)
     if finding.accept:
         yield f"  To accept it, add this to {finding.accept_file or 'a YAML file under models/'}:"
         yield from (f"    {line}" for line in finding.accept.split("\n"))
-
-
-def _what(finding: Finding) -> str:
-    if finding.rows is None or finding.total_rows is None or finding.kind not in _HAPPENED:
-        return ""
-    return f": {finding.rows:,} of {count(finding.total_rows, 'row')} {_HAPPENED[finding.kind]}"
 
 
 def _summary(models: list[str], findings: list[Finding]) -> str:

@@ -1,0 +1,168 @@
+"""The list of checks, and the one way to run them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Self
+
+from kenpin.checks import advice
+from kenpin.checks.casts.audit import Casts
+from kenpin.checks.history.check import History
+from kenpin.checks.history.records import Measures, Observation, RunRecord
+from kenpin.checks.history.stores import RECORDS_READ
+from kenpin.checks.model import AuditedModel, audited_model
+from kenpin.checks.onsets import NullOnsets
+from kenpin.checks.protocol import AuditedRun, Check, Stage, Verdict, Visit
+from kenpin.checks.stand_ins import Swaps
+from kenpin.engines.base import ConnectionLostError, Relation, Warehouse
+from kenpin.errors import some_of
+from kenpin.project.nodes import BUILT, Node
+from kenpin.project.project import Project
+from kenpin.results.audit import Finding
+
+# Within a stage, they run in this order.
+CHECKS: tuple[type[Check], ...] = (Casts, NullOnsets, History)
+
+
+class Auditor:
+    """Runs the checks of one command. Threads may share it, each with a node of its own."""
+
+    def __init__(self, run: AuditedRun, checks: Sequence[type[Check]] = CHECKS) -> None:
+        self.run = run
+        self._checks = [check(run) for check in checks]
+        self._models: dict[tuple[str, str | None], AuditedModel] = {}
+        # By node id and check. A second look at a model replaces the first.
+        self._verdicts: dict[str, dict[str, Verdict]] = defaultdict(dict)
+        self._labels: dict[str, str] = {}
+        self._before: dict[str, dict[str, Measures]] = defaultdict(dict)
+        for record in run.earlier:
+            for label, by_check in record.measures.items():
+                self._before[label].update(by_check)
+
+    @classmethod
+    def of(
+        cls, project: Project, earlier: Sequence[RunRecord] = (), at: datetime | None = None
+    ) -> Self:
+        """Reads each selected `meta.kenpin`, so that a mistake there stops the run at its start."""
+        at = (at or datetime.now()).astimezone(UTC)
+        refresh = project.options.full_refresh
+        auditor = cls(
+            AuditedRun(project.dialect, project.nodes, project.root, refresh, earlier, at)
+        )
+        for node in project.selected:
+            if node.kind in BUILT:
+                auditor.model(node)
+        return auditor
+
+    def model(self, node: Node) -> AuditedModel:
+        if (key := (node.id, node.compiled_sql)) not in self._models:
+            self._models[key] = audited_model(node, self.run.full_refresh, self.run.root)
+        return self._models[key]
+
+    def applies(self, stage: Stage, node: Node) -> bool:
+        """Whether `inspect` would have anything to ask the warehouse."""
+        return bool(self._checks_of(stage, node))
+
+    def inspect(
+        self,
+        stage: Stage,
+        node: Node,
+        warehouse: Warehouse,
+        swaps: Swaps | None = None,
+        built: Relation | None = None,
+    ) -> list[Finding]:
+        """Run one stage's checks on a node of any kind. Only a lost connection raises.
+
+        `built` is where the node's new rows are, if that is not its own relation yet.
+        """
+        findings: list[Finding] = []
+        for check in self._checks_of(stage, node):
+            model = replace(self.model(node), relation=built) if built else self.model(node)
+            verdicts, self._labels[node.id] = self._verdicts[node.id], node.label
+            verdicts.pop(check.name, None)
+            visit = Visit(
+                node,
+                model,
+                warehouse,
+                swaps or {},
+                self._before[node.label].get(check.name),
+                [finding for verdict in verdicts.values() for finding in verdict.findings],
+            )
+            verdicts[check.name] = verdict = _verdict(check, visit)
+            findings += verdict.findings
+        return _reported(findings, self.model(node)) if findings else []
+
+    def unchecked(self, node: Node, reason: str, fix: str | None = None) -> list[Finding]:
+        """Return the finding that a node could not be checked, unless the user accepts that."""
+        return _reported([self.model(node).unchecked(reason, fix)], self.model(node))
+
+    def take_notes(self) -> list[str]:
+        """Return one line for each rule that could not run, and forget them."""
+        models: dict[str, dict[str, None]] = defaultdict(dict)
+        for id, verdicts in self._verdicts.items():
+            for verdict in verdicts.values():
+                while verdict.notes:
+                    models[verdict.notes.pop(0)][self._labels[id]] = None
+        return [
+            note.format(
+                count=f"{len(names):,} model{'s' * (len(names) > 1)}", names=some_of(sorted(names))
+            )
+            for note, names in models.items()
+        ]
+
+    def observations(self) -> dict[str, Observation]:
+        """Return `RunRecord.tables`."""
+        return {
+            self._labels[id]: verdict.observation
+            for id, verdicts in self._verdicts.items()
+            for verdict in verdicts.values()
+            if verdict.observation
+        }
+
+    def measures(self, published: Iterable[Node]) -> dict[str, dict[str, Measures]]:
+        """Return `RunRecord.measures`. What was held back leaves none, so it is never the norm."""
+        measures = self._about_to_be_forgotten()
+        for node in published:
+            verdicts = self._verdicts[node.id].items()
+            if new := {name: one.measures for name, one in verdicts if one.measures is not None}:
+                measures[node.label] = self._before[node.label] | new
+        return measures
+
+    def _about_to_be_forgotten(self) -> dict[str, dict[str, Measures]]:
+        """Only the newest records are read, and a model may go unpublished for longer."""
+        recent = {name for run in self.run.earlier[-RECORDS_READ // 2 :] for name in run.measures}
+        waiting = {node.label for node in self.run.nodes.values()} - recent
+        return {name: old for name, old in self._before.items() if old and name in waiting}
+
+    def _checks_of(self, stage: Stage, node: Node) -> list[Check]:
+        if node.kind not in (*BUILT, "source") or node.materialized == "ephemeral":
+            return []
+        model = self.model(node)
+        if model.is_ignored:
+            return []
+        return [check for check in self._checks if check.stage == stage and check.applies_to(model)]
+
+
+def _verdict(check: Check, visit: Visit) -> Verdict:
+    try:
+        return check.inspect(visit)
+    except ConnectionLostError:
+        raise
+    # sqlglot raises all kinds on SQL that it half knows, which must not stop a build.
+    except Exception as error:
+        return Verdict([visit.model.unchecked(visit.model.reason_for(error), advice.FOR_UNCHECKED)])
+
+
+def _reported(findings: list[Finding], model: AuditedModel) -> list[Finding]:
+    """Leave out what the user has accepted, and say how to accept the rest."""
+    reported: list[Finding] = []
+    for finding in findings:
+        if model.severity(finding.column, finding.kind) is None:
+            continue
+        if finding.accept is None and model.kind != "source" and finding.about.subject == "audit":
+            advice.add_acceptance(finding, model)
+        # Two checks may fail for one reason.
+        if finding.kind != "unchecked" or finding not in reported:
+            reported.append(finding)
+    return reported

@@ -1,0 +1,33 @@
+"""Compares each source and published table with its own past."""
+
+from kenpin.checks.history.changes import find_changes
+from kenpin.checks.history.observe import observe
+from kenpin.checks.history.series import Seen
+from kenpin.checks.model import AuditedModel
+from kenpin.checks.protocol import Check, Verdict, Visit
+from kenpin.results.audit import Finding
+
+
+class History(Check):
+    name = "history"
+    stage = "after_run"
+
+    def applies_to(self, model: AuditedModel) -> bool:
+        """A view stores nothing, and counting it would run its query again."""
+        is_table = model.is_query and model.materialized not in ("view", "ephemeral")
+        return is_table or model.kind == "source"
+
+    def inspect(self, visit: Visit) -> Verdict:
+        model, now = visit.model, self.run.at
+        if (table := observe(model, visit.warehouse, now.date())) is None:
+            return Verdict()
+        runs = [run for run in self.run.earlier if run.at <= now and model.name in run.tables]
+        seen = [Seen(run.at, run.tables[model.name]) for run in sorted(runs, key=lambda x: x.at)]
+        explained = {finding.column for finding in visit.findings if finding.column}
+        changes = find_changes([*seen, Seen(now, table)], is_source=model.kind == "source")
+        findings = [
+            Finding(model.name, column, kind, "warn", file=model.file, reason=text)
+            for kind, text, column in changes
+            if column not in explained
+        ]
+        return Verdict(findings, observation=table)

@@ -1,0 +1,81 @@
+"""What a check is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from kenpin.checks.history.records import Measures, Observation, RunRecord
+from kenpin.checks.model import AuditedModel
+from kenpin.checks.stand_ins import Swaps
+from kenpin.engines.base import Warehouse
+from kenpin.project.nodes import Node
+from kenpin.results.audit import Finding
+
+# before_build: the model's SQL against its inputs, with its table still as last published.
+# after_build: the rows that were built. after_run: each source and each published table.
+Stage = Literal["before_build", "after_build", "after_run"]
+
+
+@dataclass(frozen=True)
+class AuditedRun:
+    """What is the same for every model of one command."""
+
+    # sqlglot's name for the adapter's SQL, if it knows one.
+    dialect: str | None
+    # Every node of the project, tests included, by id. They need not be compiled.
+    nodes: Mapping[str, Node] = field(default_factory=dict)
+    root: Path | None = None
+    full_refresh: bool = False
+    # The history, oldest first.
+    earlier: Sequence[RunRecord] = ()
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One check's look at one model."""
+
+    node: Node
+    model: AuditedModel
+    warehouse: Warehouse
+    # Relations or queries to read in place of those that the SQL names.
+    swaps: Swaps = field(default_factory=dict)
+    # What this check left with the model's last published build; None if there is none.
+    measured_before: Measures | None = None
+    # What other checks have found in this model so far.
+    findings: Sequence[Finding] = ()
+
+
+@dataclass
+class Verdict:
+    findings: list[Finding] = field(default_factory=list)
+    # Stored if the model is published; None keeps the earlier ones. They hold no data values.
+    # To keep a warning from becoming the normal state, hand back the measure from before it.
+    measures: Measures | None = None
+    # Rules that had nothing to go by. Each is a sentence with {count} and {names} in it, and is
+    # printed once for all the models that it applies to.
+    notes: list[str] = field(default_factory=list)
+    # The table's counts, for the history.
+    observation: Observation | None = None
+
+
+class Check(ABC):
+    """One instance serves a whole command, from several threads, parents before children."""
+
+    # The key of its measures in the history, so it never changes.
+    name: ClassVar[str]
+    stage: ClassVar[Stage]
+
+    def __init__(self, run: AuditedRun) -> None:
+        self.run = run
+
+    @abstractmethod
+    def applies_to(self, model: AuditedModel) -> bool:
+        """Decide with no query. False means that the model passes whatever its data."""
+
+    @abstractmethod
+    def inspect(self, visit: Visit) -> Verdict:
+        """Any error makes the model `unchecked`; only a lost connection stops it."""

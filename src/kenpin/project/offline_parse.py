@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from dbt.artifacts.resources.base import FileHash
 from dbt.parser import manifest as loading
+from dbt.parser import unit_tests
 from dbt.parser.singular_test import SingularTestParser
-from dbt.parser.unit_tests import UnitTestParser, process_models_for_unit_test
+from dbt.parser.unit_tests import UnitTestParser
 from dbt_common.clients.system import load_file_contents
 from dbt_common.exceptions import DbtBaseException
 
@@ -42,7 +44,7 @@ def parse(config: Any) -> tuple[Any, list[UnparsedTest]]:
                 _distrust_if_unlinked(file, saved)
             return saved
 
-        def process_unit_tests(self) -> None:
+        def process_unit_tests(self, *_: str) -> None:
             """Left until the cache is written, which would keep a disabled model's tests off."""
 
         def write_manifest_for_partial_parse(self) -> None:
@@ -58,9 +60,12 @@ def parse(config: Any) -> tuple[Any, list[UnparsedTest]]:
 
 def _link_to_models(manifest: Any) -> Iterator[UnparsedTest]:
     versions = loading._build_model_names_to_versions(manifest)
+    link = unit_tests.process_models_for_unit_test
+    # Later patch releases of dbt take it from the test.
+    takes_package = "current_project" in signature(link).parameters
     for test in list(manifest.unit_tests.values()):
         try:
-            process_models_for_unit_test(manifest, test, versions)
+            link(manifest, *[test.package_name] * takes_package, test, versions)
         except DbtBaseException as error:
             manifest.unit_tests.pop(test.unique_id, None)
             yield UnparsedTest(test.name, test.model, test.original_file_path, reason_for(error))
@@ -123,6 +128,7 @@ def _setting_aside(unparsed: list[UnparsedTest]) -> Iterator[None]:
         (UnitTestParser, "_load_rows_from_seed", lambda parser, ref: list(SEED_ROWS)),
         # It reorders rows for Redshift's sake, and messages here give rows by number.
         (UnitTestParser, "_promote_first_non_none_row", lambda parser, fixture: None),
+        (unit_tests, "find_tested_model_node", lambda *_: None),
     )
     with ExitStack() as stack:
         for owner, name, replacement in changes:

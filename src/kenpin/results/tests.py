@@ -46,3 +46,24 @@ class TestResult:
     @property
     def failed(self) -> bool:
         return self.status in ("fail", "error")
+
+
+@dataclass
+class Mutation:
+    """A small change to a model's SQL."""
+
+    before: str
+    after: str
+    # In the model's file; None where a macro wrote the SQL.
+    line: int | None = None
+
+
+@dataclass
+class ModelStrength:
+    """How many small changes to a model's SQL its logic tests notice."""
+
+    model: str
+    file: str
+    changes: int
+    noticed: int
+    unnoticed: list[Mutation] = field(default_factory=list)

@@ -35,6 +35,10 @@ class TestOptions:
     on_warehouse: bool = False
     # Render for this adapter, and read no profile.
     adapter: str | None = None
+    # The models to write tests for.
+    new: tuple[str, ...] = ()
+    # Also change each tested model's SQL in small ways, and list what no test notices.
+    strength: bool = False
 
 
 def run_tests(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from kenpin.redact import MASK
 
-_LONGEST_QUOTATION = 80
+_LONGEST_QUOTATION = 200
 _WITHHELD = "The message is not shown, since it may quote data and `samples` is false."
 
 # Not a context variable: a load's own threads must see it.
@@ -40,7 +40,7 @@ def quotation(value: str) -> str:
     '"***"'
     """
     value = shown(value)
-    return f'"{value[:_LONGEST_QUOTATION]}{"…" * (len(value) > _LONGEST_QUOTATION)}"'
+    return f'"{value[:_LONGEST_QUOTATION]}{"..." * (len(value) > _LONGEST_QUOTATION)}"'
 
 
 def engine_message(text: str) -> str:

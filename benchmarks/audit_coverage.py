@@ -22,16 +22,14 @@ from kenpin.checks import audited_model
 from kenpin.checks.casts.audit import plans_for
 from kenpin.checks.casts.measure import counting_queries
 from kenpin.checks.resolve import resolve
-from kenpin.checks.tree import branches
-from kenpin.engines.base import Capabilities, Column
+from kenpin.engines import Column, engine_for
 from kenpin.project.nodes import nodes_in
-from kenpin.sql.parse import SqlError, dialect_of, parse_query
+from kenpin.sql.parse import SqlError, parse_query
+from kenpin.sql.tree import branches
 
 
 class Schemas:
     """Answers the audit's questions about columns in a warehouse's place."""
-
-    capabilities = Capabilities("no warehouse")
 
     def __init__(self, dialect):
         self.dialect = dialect
@@ -62,7 +60,7 @@ def _column(name, kind=None, dialect=None):
 def probes(manifest):
     """Yield each model with its probes' SQL, or the reason why there are none."""
     nodes = nodes_in(manifest)
-    schemas = Schemas(dialect_of(manifest["metadata"]["adapter_type"]))
+    schemas = Schemas(engine_for(manifest["metadata"]["adapter_type"]).dialect)
     order = TopologicalSorter({id: node.depends_on for id, node in nodes.items()}).static_order()
     for node in (nodes[id] for id in order if id in nodes):
         if node.kind != "model" or node.materialized == "ephemeral":
@@ -75,7 +73,11 @@ def probes(manifest):
             schemas.read(query := parse_query(node.compiled_sql, schemas.dialect))
             schemas.learn(node.relation, query)
         try:
-            found = [sql for plan in plans_for(model, schemas) for _, sql in counting_queries(plan)]
+            found = [
+                sql
+                for plan in plans_for(model, schemas, None, [])
+                for _, sql in counting_queries(plan)
+            ]
             for sql in found:
                 parse_query(sql, schemas.dialect)
         except Exception as error:

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from kenpin.checks import AuditedModel, audit_model, find_null_onsets
-from kenpin.engines.base import Capabilities, Column
+from kenpin.engines import Column
 from kenpin.sql.literals import literal_sql
 
 CASES = yaml.safe_load((Path(__file__).parent / "engine_cases.yml").read_text())
@@ -95,7 +95,6 @@ class Reference:
     """zetasql in a warehouse's place, with one table, `t`."""
 
     dialect = "bigquery"
-    capabilities = Capabilities("zetasql")
     types = {pa.int64(): "INT64", pa.string(): "STRING", pa.date32(): "DATE"}  # noqa: RUF012
 
     def __init__(self, run, table):

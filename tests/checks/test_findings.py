@@ -5,7 +5,7 @@ import yaml
 
 from kenpin.checks import AuditedModel, audit_model, needs_audit
 from kenpin.checks.settings import parse_settings
-from kenpin.engines.base import ConnectionLostError, QueryError, Relation
+from kenpin.engines import ConnectionLostError, QueryError, Relation
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.errors import KenpinError
 from kenpin.sql.parse import parse_query

@@ -15,7 +15,7 @@ from kenpin.checks.model import AuditedModel, audited_model
 from kenpin.checks.onsets import NullOnsets
 from kenpin.checks.protocol import AuditedRun, Check, Stage, Verdict, Visit
 from kenpin.checks.stand_ins import Swaps
-from kenpin.engines.base import ConnectionLostError, Relation, Warehouse
+from kenpin.engines import ConnectionLostError, Relation, Warehouse
 from kenpin.errors import some_of
 from kenpin.project.nodes import BUILT, Node
 from kenpin.project.project import Project

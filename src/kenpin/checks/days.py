@@ -7,7 +7,8 @@ from typing import Literal
 
 from sqlglot import exp
 
-from kenpin.checks.tree import fill
+from kenpin.load.provenance import is_provenance
+from kenpin.sql.tree import fill
 from kenpin.sql.types import kind_of
 
 Shape = Literal["date", "text", "other"]
@@ -52,7 +53,7 @@ def date_columns(columns: Iterable[tuple[str, Shape]], configured: str | None) -
         words = spaced(name)
         if name.lower() == (configured or "").lower():
             ranks[name] = (0, False)
-        elif _UNRELATED.search(words):
+        elif _UNRELATED.search(words) or is_provenance(name):
             continue
         elif shape == "date" or (shape == "text" and _DATED.search(words)):
             rank = 3 if FOLLOWS.search(words) else 1 if _ARRIVAL.search(words) else 2

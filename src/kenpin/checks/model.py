@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from kenpin.checks.settings import AuditSettings, parse_settings
-from kenpin.engines.base import Relation
+from kenpin.engines import OverBudgetError, Relation
 from kenpin.errors import KenpinError
-from kenpin.project.meta import kenpin_meta
+from kenpin.project.meta import kenpin_meta, setting_of
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
 from kenpin.results.kinds import KINDS, FindingKind, Severity
@@ -63,7 +63,7 @@ class AuditedModel:
 
     def reason_for(self, error: Exception) -> str:
         """Say why a check could not run, with no value that the model hides."""
-        if isinstance(error, SqlError):
+        if isinstance(error, SqlError | OverBudgetError):
             return error.problem
         if isinstance(error, RecursionError):
             return "The SQL is nested too deeply to be followed."
@@ -94,12 +94,16 @@ def audited_model(node: Node, full_refresh: bool = False, root: Path | None = No
         if "kenpin" in (meta := _meta(column))
     }
     where = f"{node.yaml_path or node.path}, {node.kind} {node.label}"
+    settings = parse_settings(kenpin_meta(node, root), by_column, where)
+    # `models: +meta:` does not reach a seed or a snapshot, whose values are no less private.
+    if root and node.kind != "model" and setting_of(node, "samples", root) is False:
+        settings = settings.model_copy(update={"samples": False})
     return AuditedModel(
         name=node.label,
         sql=node.compiled_sql if node.language == "sql" else None,
         file=node.path,
         relation=node.relation,
-        settings=parse_settings(kenpin_meta(node, root), by_column, where),
+        settings=settings,
         date_column=_configured_date(node.config),
         yaml_file=node.yaml_path,
         yaml_name=node.name,

@@ -14,11 +14,11 @@ from kenpin.checks import advice, days
 from kenpin.checks.casts.measure import rows_of
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.protocol import Check, Verdict, Visit
-from kenpin.checks.tree import fill
-from kenpin.engines.base import QueryError, Warehouse
+from kenpin.engines import QueryError, Warehouse
 from kenpin.errors import some_of
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 from kenpin.sql.parse import SqlError, to_sql
+from kenpin.sql.tree import fill
 from kenpin.sql.types import kind_of, parse_type
 
 # A day is empty below this part of the column's usual share, which allows for stragglers.

@@ -6,7 +6,7 @@ from kenpin.checks.auditor import Auditor
 from kenpin.checks.casts.audit import has_casts
 from kenpin.checks.model import is_audited
 from kenpin.checks.stand_ins import StandIns
-from kenpin.engines.base import Warehouse
+from kenpin.engines import Warehouse
 from kenpin.project.nodes import Node, ancestors
 from kenpin.project.project import Project
 from kenpin.results import Outcome

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from kenpin.checks.history.records import Measures, Observation, RunRecord
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.stand_ins import Swaps
-from kenpin.engines.base import Warehouse
+from kenpin.engines import Warehouse
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
 

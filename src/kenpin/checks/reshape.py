@@ -3,7 +3,10 @@
 from sqlglot import exp
 
 from kenpin.checks.casts.conversions import conversion_at, is_constant
-from kenpin.checks.tree import (
+from kenpin.engines import engine_for
+from kenpin.sql.parse import SqlError
+from kenpin.sql.relations import find_cte
+from kenpin.sql.tree import (
     aliased,
     branches,
     is_aggregate,
@@ -13,8 +16,6 @@ from kenpin.checks.tree import (
     sources_of,
     sources_read,
 )
-from kenpin.sql.parse import SqlError
-from kenpin.sql.relations import find_cte
 
 # The parts of a SELECT that marks are followed through, or that hold no value.
 _FOLLOWED = frozenset(
@@ -23,7 +24,7 @@ _FOLLOWED = frozenset(
 )
 
 
-class Reach:
+class ConversionFinder:
     """Tells whether a query holds a conversion, or reads a CTE or an outer row that does."""
 
     def __init__(self) -> None:
@@ -62,18 +63,18 @@ def reshape(query: exp.Expr, dialect: str) -> exp.Select:
         query.set("order", None)
     root = _wrap(query)
     root.set("with_", query.args["with_"].pop() if query.args.get("with_") else None)
-    reaches = Reach()
+    reaches = ConversionFinder()
     queries = root.find_all(exp.Select, exp.SetOperation)
     for inner in [inner for inner in queries if inner is not root and reaches(inner)]:
-        _refuse_the_unknown(inner, reaches)
+        _refuse_the_unknown(inner, reaches, dialect)
         if _must_keep_its_columns(inner):
             _wrap(inner).meta["isolated"] = True
         elif _is_in_expression(inner):
             _wrap(inner)
         _spell_out_grouping(inner)
-        if dialect == "bigquery":
+        if not engine_for(dialect).syntax.matches_grouped_expressions:
             _aggregate_repeated_keys(inner)
-    if dialect in ("bigquery", "duckdb"):
+    if engine_for(dialect).casts.has_safe_twin:
         # The probe reaches rows that the model filters out first; it must not fail on them.
         for cast in list(root.find_all(exp.Cast)):
             if not (is_constant(cast.this) or cast.find_ancestor(exp.Try)):
@@ -178,8 +179,8 @@ def _aggregate_repeated_keys(query: exp.Expr) -> None:
             key.replace(exp.AnyValue(this=key.copy()))
 
 
-def _refuse_the_unknown(query: exp.Expr, reaches: Reach) -> None:
-    """No conversion may be passed over just because its place was not foreseen."""
+def _refuse_the_unknown(query: exp.Expr, reaches: ConversionFinder, dialect: str) -> None:
+    """No conversion may be skipped just because its place was not foreseen."""
     if not isinstance(query, exp.Select):
         return
     for clause, part in query.args.items():
@@ -189,6 +190,6 @@ def _refuse_the_unknown(query: exp.Expr, reaches: Reach) -> None:
         if isinstance(node, exp.Columns | exp.PositionalColumn) and (
             node.find_ancestor(exp.Cast, exp.Try) or any(map(reaches, sources_of(query)))
         ):
-            raise SqlError(f"Casts cannot be followed through {node.sql('duckdb')}.")
+            raise SqlError(f"Casts cannot be followed through {node.sql(dialect)}.")
         if isinstance(node, exp.Table | exp.Subquery) and node.args.get("joins") and reaches(node):
             raise SqlError("Casts cannot be followed through a join in parentheses.")

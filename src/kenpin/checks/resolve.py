@@ -11,13 +11,13 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.qualify_columns import qualify_columns
 from sqlglot.schema import MappingSchema
 
-from kenpin.checks import duckdb_syntax
+from kenpin.checks import shorthands
 from kenpin.checks.casts.conversions import conversion_at
 from kenpin.checks.casts.losses import may_lose
-from kenpin.checks.tree import CALL_WRAPPERS, aliased, is_aggregate, with_ctes
-from kenpin.engines.base import Column, Relation, Warehouse
+from kenpin.engines import Column, Relation, Warehouse, engine_for
 from kenpin.sql.parse import SqlError, to_sql
 from kenpin.sql.relations import find_cte, relation_key
+from kenpin.sql.tree import CALL_WRAPPERS, aliased, is_aggregate, with_ctes
 from kenpin.sql.types import parse_type
 
 # Aliases that read each other can grow without bound when they are written out.
@@ -61,8 +61,9 @@ class Resolved:
 def resolve(query: exp.Expr, warehouse: Warehouse) -> Resolved:
     """Qualify and type a tagged query in place, and untag the conversions that lose nothing."""
     resolved = Resolved(query, dialect := warehouse.dialect)
-    if dialect == "duckdb":
-        duckdb_syntax.expand_columns(query, warehouse)
+    engine = engine_for(dialect)
+    if engine.syntax.has_columns_expression:
+        shorthands.expand_columns(query, warehouse)
     for alias in query.find_all(exp.Alias):
         resolved.spellings[_normalized(alias.args["alias"], dialect)] = alias.alias
     _set_inputs_aside(resolved, warehouse)
@@ -75,8 +76,8 @@ def resolve(query: exp.Expr, warehouse: Warehouse) -> Resolved:
     # An operand that is left without a type is asked for it at run time.
     with suppress(SqlglotError):
         annotate_types(resolved.query, schema=schema, dialect=dialect)
-    if dialect == "duckdb":
-        duckdb_syntax.cast_lists_by_element(resolved.query)
+    if engine.casts.lists_by_element:
+        shorthands.cast_lists_by_element(resolved.query)
     for node in resolved.query.walk():
         if conversion_at(node) and not may_lose(node, dialect):
             del node.meta["conversion"]
@@ -163,7 +164,7 @@ def _without_place(source: exp.Expr) -> exp.Expr:
 def _columns_of(original: exp.Expr, place: exp.Expr, warehouse: Warehouse) -> list[Column]:
     if isinstance(original, exp.Table) and original.name and not original.alias:
         parts = [part.name for part in original.parts]
-        if warehouse.capabilities.case_sensitive_columns:
+        if engine_for(warehouse.dialect).case_sensitive_columns:
             parts = list(relation_key(original, warehouse.dialect))
         database, schema = [None, None, *parts][-3:-1]
         if len(parts) <= 3 and (

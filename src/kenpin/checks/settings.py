@@ -48,6 +48,7 @@ _UNDECLARED = Tolerance()
 
 class AuditSettings(Tolerance):
     date_column: str | None = None
+    publish: Literal["after_tests", "before_tests"] = "after_tests"
     columns: Mapping[str, Tolerance] = {}
 
     def for_column(self, column: str | None) -> Tolerance:

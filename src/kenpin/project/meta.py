@@ -26,13 +26,22 @@ def kenpin_meta(node: Node, root: Path | None) -> object:
     return reduce(_merged, [*map(_without_jinja, inherited), own])
 
 
+def setting_of(node: Node, name: str, root: Path) -> object:
+    """Return a setting that any node can have. One that lacks it takes that of all the models."""
+    top = _along(_document(root / "dbt_project.yml").get("models"), [node.package])
+    levels = [*map(_without_jinja, top), kenpin_meta(node, root)]
+    given = (level for level in reversed(levels) if isinstance(level, Mapping) and name in level)
+    return next((level[name] for level in given), None)
+
+
 def nodes_hiding_values(nodes: Mapping[str, Node], root: Path) -> set[str]:
     """Return the ids of the nodes with `samples: false`, and of all that share values with them."""
-    top = _document(root / "dbt_project.yml").get("models")
 
     def is_set(node: Node) -> bool:
-        if node.kind == "source":
-            return any(map(_hides, map(_without_jinja, _along(top, [node.package]))))
+        if node.kind in ("source", "seed") and _hides(
+            {"samples": setting_of(node, "samples", root)}
+        ):
+            return True
         columns = [_meta_of(column).get("kenpin") for column in node.columns.values()]
         return any(map(_hides, [kenpin_meta(node, root), *columns]))
 

@@ -7,16 +7,16 @@ from sqlglot import exp
 
 from kenpin.checks import advice
 from kenpin.checks.casts.conversions import conversion_at, tag_conversions
-from kenpin.checks.casts.inserts import CASTING_DIALECTS, as_inserted
+from kenpin.checks.casts.inserts import as_inserted
 from kenpin.checks.casts.losses import LossKind
 from kenpin.checks.casts.measure import Loss, Tally, measure
 from kenpin.checks.casts.plan import Plan
-from kenpin.checks.duckdb_syntax import unchain_calls
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.protocol import Check, Verdict, Visit
 from kenpin.checks.resolve import resolve
+from kenpin.checks.shorthands import unchain_calls
 from kenpin.checks.stand_ins import Swaps
-from kenpin.engines.base import ConnectionLostError, Warehouse
+from kenpin.engines import ConnectionLostError, Warehouse, engine_for
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 from kenpin.sql.parse import SqlError, parse_query
 from kenpin.sql.relations import swap_relations
@@ -58,38 +58,42 @@ def audit_model(
     """
     findings: list[Finding] = []
     obstacles: list[Exception] = []
+    skipped: list[str] = []
     try:
-        for plan in plans_for(model, warehouse, swaps):
+        for plan in plans_for(model, warehouse, swaps, skipped):
             losses, refusals = measure(plan, warehouse)
             findings += _findings(plan, losses)
-            obstacles += [*plan.passed_over, *refusals]
+            obstacles += refusals
     except ConnectionLostError:
         raise
     except Exception as error:
         # sqlglot raises all kinds on SQL that it half knows, which must not stop a build.
         obstacles.append(error)
-    if reasons := dict.fromkeys(model.reason_for(error) for error in obstacles):
+    if reasons := dict.fromkeys([*skipped, *map(model.reason_for, obstacles)]):
         findings.append(model.unchecked(" ".join(reasons), advice.FOR_UNCHECKED))
     return findings
 
 
 def plans_for(
-    model: AuditedModel, warehouse: Warehouse, swaps: Swaps | None = None
+    model: AuditedModel, warehouse: Warehouse, swaps: Swaps | None, skipped: list[str]
 ) -> Iterator[Plan]:
+    """`skipped` gets a sentence for each conversion that no plan covers."""
     if model.is_ignored:
         return
     query = _tagged_query(model, warehouse.dialect)
     if swaps:
         query = swap_relations(query, {k: _given(v) for k, v in swaps.items()}, warehouse.dialect)
     if _is_cast_on_insert(model, warehouse.dialect):
-        query = as_inserted(query, model, warehouse)
+        query = as_inserted(query, model, warehouse, skipped)
     waiting: list[exp.Expr] = [query]
     while waiting:
         if _converts(part := waiting.pop()):
             resolved = resolve(part, warehouse)
             waiting += resolved.pivoted
             if _converts(resolved.query):
-                yield Plan(resolved, model)
+                plan = Plan(resolved, model)
+                skipped += plan.skipped
+                yield plan
 
 
 def _tagged_query(model: AuditedModel, dialect: str | None) -> exp.Query:
@@ -98,8 +102,8 @@ def _tagged_query(model: AuditedModel, dialect: str | None) -> exp.Query:
     if not dialect:
         raise SqlError("kenpin cannot read the SQL of this dbt adapter.")
     query = parse_query(model.sql, dialect)
-    if dialect == "duckdb":
-        unchain_calls(query)
+    if engine_for(dialect).syntax.has_chained_calls:
+        unchain_calls(query, dialect)
     tag_conversions(query, dialect)
     return query
 
@@ -109,7 +113,8 @@ def _converts(query: exp.Expr) -> bool:
 
 
 def _is_cast_on_insert(model: AuditedModel, dialect: str | None) -> bool:
-    return model.keeps_column_types and dialect in CASTING_DIALECTS and not model.is_ignored
+    may_convert = engine_for(dialect).casts.insert_converts is not False
+    return model.keeps_column_types and may_convert and not model.is_ignored
 
 
 def _given(replacement: str | exp.Query) -> str | exp.Query:

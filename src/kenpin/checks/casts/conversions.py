@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from kenpin.checks.tree import bare
+from kenpin.engines import engine_for
+from kenpin.sql.tree import bare
 from kenpin.sql.types import kind_of
 
 # Functions that give NULL for what they cannot convert.
@@ -34,8 +35,6 @@ _PARSERS = (
 _STRUCT_PARSERS = ("from_csv", "from_xml", "json_transform")
 # These take a number from any text, and skip the digits that do not fit.
 _NUMBER_PARSERS = (exp.ParseNumeric, exp.ParseBignumeric, exp.ToNumber)
-# Outside ANSI mode, these engines give NULL where others raise an error.
-_LENIENT_DIALECTS = ("databricks", "hive", "spark", "spark2")
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def _is_lenient(node: exp.Expr, dialect: str) -> bool | None:
         return not (isinstance(node, exp.Cast) and _is_plain_text(node.to))
     if not isinstance(node, (exp.Cast, *_PARSERS, *_NUMBER_PARSERS)):
         return None
-    if node.args.get("safe") or dialect in _LENIENT_DIALECTS or _is_tried(node):
+    if node.args.get("safe") or engine_for(dialect).casts.failure_gives_null or _is_tried(node):
         # sqlglot puts these inside Spark's date functions, where the author wrote none.
         is_implied = isinstance(node, exp.TsOrDsToDate) and node.meta_get("line") is None
         return None if is_implied else True
@@ -138,5 +137,5 @@ def _is_plain_text(target: exp.DataType) -> bool:
 
 def _keeps_every_text(target: exp.DataType, dialect: str) -> bool:
     if kind_of(target) == "text":
-        return dialect in ("bigquery", "duckdb") or not target.expressions
+        return not (engine_for(dialect).casts.cuts_text and target.expressions)
     return kind_of(target) in ("boolean", "json") or target.is_type(exp.DType.UUID)

@@ -10,17 +10,18 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from kenpin.checks.casts.lineage import outputs_named
+from kenpin.checks.casts.expression_marks import Evaluation, ExpressionMarks
 from kenpin.checks.casts.losses import Reading
-from kenpin.checks.casts.marks import CLEAN, Lane, Mark
-from kenpin.checks.casts.values import Context, Values
-from kenpin.checks.tree import (
+from kenpin.checks.casts.marks import CLEAN, Mark, MarkRequest
+from kenpin.sql.relations import find_cte
+from kenpin.sql.tree import (
     all_in,
     branches,
     fill,
     is_inside,
     null_test,
     operands_of,
+    outputs_named,
     own_nodes,
     query_behind,
     rows_from,
@@ -29,11 +30,10 @@ from kenpin.checks.tree import (
     sources_read,
     spans_rows,
 )
-from kenpin.sql.relations import find_cte
 
 # Conditions double in size at each CTE that is read twice.
 _MOST_NODES = 2000
-_LOST = Context(Reading("nulled", by_day=True))
+_LOST = Evaluation(Reading("nulled", by_day=True))
 _NULL_HANDLERS = (
     exp.Is,
     exp.NullSafeEQ,
@@ -75,7 +75,7 @@ class Rows:
 class Conditions:
     """Ask only once the plan is complete: its filters then let spoiled rows through."""
 
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: ExpressionMarks) -> None:
         self._values = values
         self._later: dict[int, list[exp.Expr]] = {}
 
@@ -88,7 +88,7 @@ class Conditions:
                 continue
             mark = self._values.of(condition, _LOST)
             if not _has_spoiled_keys(mark):
-                lost = fill(":mark IS NOT NULL", mark=mark.sql(Lane("rows")))
+                lost = fill(":mark IS NOT NULL", mark=mark.sql(MarkRequest("rows")))
                 found.append(exp.or_(condition, lost) if mark.write else condition)
         return found
 

@@ -4,17 +4,19 @@ from sqlglot import exp
 
 from kenpin.checks.casts.conversions import Conversion
 from kenpin.checks.model import AuditedModel
-from kenpin.checks.tree import aliased, fill
-from kenpin.engines.base import Warehouse
+from kenpin.engines import Warehouse, engine_for
 from kenpin.sql.parse import to_sql
+from kenpin.sql.tree import aliased, fill
 from kenpin.sql.types import MOMENTS, NUMBERS, kind_of, limit_of, parse_type
 
-# These round or cut an inserted value to fit. BigQuery refuses a value of a wider type.
-CASTING_DIALECTS = ("duckdb", "postgres", "spark")
 
+def as_inserted(
+    query: exp.Query, model: AuditedModel, warehouse: Warehouse, skipped: list[str]
+) -> exp.Query:
+    """Return the query with a tagged cast of each output whose column has another type.
 
-def as_inserted(query: exp.Query, model: AuditedModel, warehouse: Warehouse) -> exp.Query:
-    """Return the query with a tagged cast of each output whose column has another type."""
+    `skipped` gets a sentence for each such column where the engine's rules are not known.
+    """
     dialect = warehouse.dialect
     columns = warehouse.columns(model.relation) if model.relation else None
     stored = {warehouse.fold(column.name): column for column in columns or []}
@@ -27,9 +29,15 @@ def as_inserted(query: exp.Query, model: AuditedModel, warehouse: Warehouse) -> 
         given, kept = parse_type(new.sql_type, dialect), parse_type(old.sql_type, dialect)
         # A contract's type is the author's own choice, as that of a cast between numbers is.
         chosen = model.contract_types.get(new.name.lower())
-        if _may_change(given, kept) and not (
-            chosen and _is_alike(parse_type(chosen, dialect), kept)
-        ):
+        is_chosen = chosen and _is_alike(parse_type(chosen, dialect), kept)
+        if engine_for(dialect).casts.insert_converts is None:
+            is_same = new.sql_type and (new.sql_type == old.sql_type or _is_alike(given, kept))
+            if not is_same and not is_chosen and old is not new:
+                skipped.append(
+                    f"The column {new.name} is inserted from {new.sql_type} into {old.sql_type}, "
+                    "and kenpin does not know whether this engine changes such values."
+                )
+        elif _may_change(given, kept) and not is_chosen:
             # The value goes by way of text, to be judged as text is; not every INT takes '1.5'.
             target = exp.DataType.build("DECIMAL(38, 0)") if kind_of(kept) == "integer" else kept
             value = exp.Cast(this=fill("CAST(:value AS TEXT)", value=value), to=target)

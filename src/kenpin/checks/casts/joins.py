@@ -5,9 +5,9 @@ from itertools import takewhile
 from sqlglot import exp
 
 from kenpin.checks.casts.downstream_filters import Conditions, Rows
+from kenpin.checks.casts.expression_marks import Evaluation, ExpressionMarks
 from kenpin.checks.casts.marks import CLEAN, Frame, Mark, choose, counted_in, either
-from kenpin.checks.casts.values import Context, Values
-from kenpin.checks.tree import (
+from kenpin.sql.tree import (
     all_in,
     is_inside,
     operands_of,
@@ -34,17 +34,17 @@ def _is_crossed(source: exp.Expr) -> bool:
 
 
 class Joins:
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: ExpressionMarks) -> None:
         self._values = values
         self._conditions = Conditions(values)
 
-    def of_keys(self, condition: exp.Expr, context: Context) -> Mark:
+    def of_keys(self, condition: exp.Expr, evaluation: Evaluation) -> Mark:
         """Count each part of a join's condition in the rows of the one table that it reads."""
         found = []
         waiting: list[tuple[exp.Expr, list[exp.Expr]]] = [(condition, [])]
         while waiting:
             part, guards = waiting.pop()
-            if (mark := self._values.of(part, context)) is CLEAN:
+            if (mark := self._values.of(part, evaluation)) is CLEAN:
                 continue
             sources = sources_read(part)
             if not sources:
@@ -57,7 +57,7 @@ class Joins:
                 found.append(counted_in(self.frame(condition, rows), mark))
             elif isinstance(part, exp.And):
                 siblings = operands_of(part, exp.And)
-                sound = [other for other in siblings if self._values.of(other, context) is CLEAN]
+                sound = [other for other in siblings if self._values.of(other, evaluation) is CLEAN]
                 waiting += [(sibling, guards + sound) for sibling in siblings]
             elif isinstance(part, exp.If):
                 waiting += [(part.this, guards), (part.args["true"], [*guards, part.this])]
@@ -66,11 +66,11 @@ class Joins:
                 waiting += [(child, guards) for child in part.iter_expressions()]
         return either(found)
 
-    def of_table_function(self, source: exp.Expr, context: Context) -> Mark:
+    def of_table_function(self, source: exp.Expr, evaluation: Evaluation) -> Mark:
         """Count what UNNEST or the like is given: a lost list yields no rows to count in."""
         if isinstance(source, exp.Table) and isinstance(source.this, exp.Identifier):
             return CLEAN
-        mark = either(self._values.of(child, context) for child in source.iter_expressions())
+        mark = either(self._values.of(child, evaluation) for child in source.iter_expressions())
         if mark is CLEAN:
             return mark
         read = sources_read(source)

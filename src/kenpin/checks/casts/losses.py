@@ -10,7 +10,8 @@ from sqlglot import exp
 from sqlglot.expressions import DataType, DType
 
 from kenpin.checks.casts.conversions import conversion_at, operands, parses_fields
-from kenpin.checks.tree import fill
+from kenpin.engines import engine_for
+from kenpin.sql.tree import fill
 from kenpin.sql.types import MOMENTS, NUMBERS, kind_of, limit_of
 
 LossKind = Literal["nulled", "altered"]
@@ -50,12 +51,10 @@ def hides_fields(node: exp.Expr, dialect: str) -> bool:
     """Whether a cast may lose single fields of a struct, which its result does not show."""
     if parses_fields(node):
         return True
-    if dialect == "bigquery" or not isinstance(node, exp.Cast) or _always_fits(node):
+    if not isinstance(node, exp.Cast) or _always_fits(node):
         return False
     conversion = conversion_at(node)
-    is_nested = node.to.is_type(DType.STRUCT, DType.MAP) or (
-        node.to.is_type(DType.ARRAY) and dialect not in ("duckdb", "postgres")
-    )
+    is_nested = kind_of(node.to) in engine_for(dialect).casts.hides_nulls_in
     return is_nested and bool((conversion and conversion.lenient) or is_text(node.this))
 
 
@@ -83,8 +82,9 @@ def _as_text(operand: exp.Expr, dialect: str) -> exp.Expr:
     if operand.is_type(*DataType.TEXT_TYPES):
         return operand.copy()
     is_nested = kind_of(operand.type) in ("json", "array", "struct", "map")
-    if dialect == "bigquery" and (is_nested or operand.is_type(DType.BINARY, DType.VARBINARY)):
-        return exp.Anonymous(this="TO_JSON_STRING", expressions=[operand.copy()])
+    function = engine_for(dialect).syntax.nested_text_function
+    if function and (is_nested or operand.is_type(DType.BINARY, DType.VARBINARY)):
+        return exp.Anonymous(this=function, expressions=[operand.copy()])
     return fill("CAST(:operand AS TEXT)", operand=operand)
 
 
@@ -112,8 +112,7 @@ def _nulled(node: exp.Expr, dialect: str) -> list[exp.Expr]:
         is_filled = """:text NOT IN ('null', '""')"""
         if kind_of(operand.type) == "json":
             tests.append(fill(is_filled, text=text))
-        elif dialect == "duckdb":
-            # sqlglot often takes JSON for text, or does not know its type.
+        elif engine_for(dialect).syntax.json_passes_for_text:
             kind = exp.Typeof(this=operand.copy())
             tests.append(fill(f"{is_filled} OR :kind <> 'JSON'", text=text, kind=kind))
     return tests
@@ -144,7 +143,7 @@ def _altered(node: exp.Expr, reading: Reading, dialect: str) -> list[exp.Expr]:
         templates = _number_tests(target, reading, dialect)
     elif kind_of(target) in MOMENTS:
         templates = _time_tests(target, reading, dialect)
-    elif kind_of(target) == "text" and limit_of(target) and dialect not in ("bigquery", "duckdb"):
+    elif kind_of(target) == "text" and limit_of(target) and engine_for(dialect).casts.cuts_text:
         templates = ["RTRIM(:text) <> RTRIM(CAST(:result AS TEXT))"]
     else:
         return []
@@ -158,9 +157,8 @@ def _altered(node: exp.Expr, reading: Reading, dialect: str) -> list[exp.Expr]:
 def _refuses_to_alter(node: exp.Expr, target: DataType, dialect: str) -> bool:
     """Whether the engine raises an error where others would round, so that no scan is needed."""
     conversion = conversion_at(node)
-    if dialect == "bigquery" and conversion and not conversion.lenient:
-        return kind_of(target) in ("integer", *MOMENTS)
-    return dialect == "postgres" and kind_of(target) == "integer"
+    is_plain = not (conversion and conversion.lenient)
+    return is_plain and kind_of(target) in engine_for(dialect).casts.exact_kinds
 
 
 def _target(node: exp.Expr) -> DataType | None:
@@ -173,7 +171,7 @@ def _target(node: exp.Expr) -> DataType | None:
 
 
 def _is_text_at_run_time(operand: exp.Expr, dialect: str) -> exp.Expr:
-    name = "PG_TYPEOF" if dialect == "postgres" else "TYPEOF"
+    name = engine_for(dialect).syntax.type_function
     return fill(
         "LOWER(CAST(:type AS TEXT)) IN ('character varying', 'json', 'string', 'text', 'varchar')",
         type=exp.Anonymous(this=name, expressions=[operand.copy()]),
@@ -209,16 +207,15 @@ def _scale(target: DataType, dialect: str) -> int | None:
         return 0
     if (declared := limit_of(target)) is not None:
         return declared
-    if dialect == "bigquery":
-        return 38 if target.is_type(DType.BIGDECIMAL) else 9
-    return None if dialect == "postgres" else 0
+    rules = engine_for(dialect).casts
+    return rules.big_decimal_places if target.is_type(DType.BIGDECIMAL) else rules.decimal_places
 
 
 def _time_tests(target: DataType, reading: Reading, dialect: str) -> list[str]:
     faults: list[tuple[str, str]] = []
-    kind = kind_of(target)
+    kind, rules = kind_of(target), engine_for(dialect).casts
     is_clock = kind in ("time", "timetz")
-    if dialect == "duckdb" and not is_clock:
+    if rules.reads_short_years and not is_clock:
         # 23-07-13 is read as the year 23.
         is_short = "SUBSTRING(:text, 3, 1) IN ('-', '/')"
         faults.append((is_short, is_short))
@@ -230,10 +227,9 @@ def _time_tests(target: DataType, reading: Reading, dialect: str) -> list[str]:
         is_long = f"LENGTH(:text) - STR_POSITION(:text, '.') > {kept}"
         has_more = f"REGEXP_LIKE(:text, ':[0-9]+[.][0-9]{{{kept}}}0*[1-9]')"
         faults.append((f":text LIKE '%.%' AND {is_long}", has_more))
-    # Spark's TO_TIMESTAMP is parsed as a cast to TIMESTAMP, which there is an instant.
-    if kind in ("datetime", "time") and not (dialect == "spark" and target.is_type("timestamp")):
-        # DuckDB skips PM as if it were the name of a zone.
-        plain = _NO_OFFSET.format("" if dialect == "duckdb" else "|[pP][mM]")
+    is_instant = rules.timestamp_is_instant and target.is_type("timestamp")
+    if kind in ("datetime", "time") and not is_instant:
+        plain = _NO_OFFSET.format("" if rules.skips_pm else "|[pP][mM]")
         has_suffix = (
             "(LENGTH(:text) <> 19 OR SUBSTRING(:text, 17, 1) <> ':') AND :text NOT LIKE '%Z'"
         )

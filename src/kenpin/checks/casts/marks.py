@@ -7,31 +7,31 @@ from typing import Literal
 from sqlglot import exp
 
 from kenpin.checks.casts.conversions import Conversion
-from kenpin.checks.tree import fill
+from kenpin.sql.tree import fill
 
 # Between the values of rows that were merged into one.
 SEPARATOR = "\x1e"
 LONGEST_LIST = 4000
 # The values of spoiled rows, their count, or the first of their days.
-Cargo = Literal["value", "rows", "day"]
+MarkContent = Literal["value", "rows", "day"]
 
 
 @dataclass(frozen=True)
-class Lane:
+class MarkRequest:
     """What a mark carries, and for whom."""
 
-    cargo: Cargo
+    content: MarkContent
     # The output column whose settings apply.
     column: str | None = None
     # Other conversions are left out.
     only: frozenset[Conversion] | None = None
 
     def nothing(self) -> exp.Expr:
-        return fill("CAST(NULL AS BIGINT)" if self.cargo == "rows" else "CAST(NULL AS TEXT)")
+        return fill("CAST(NULL AS BIGINT)" if self.content == "rows" else "CAST(NULL AS TEXT)")
 
     def zero(self) -> exp.Expr:
         """A stand-in for NULL, for functions that would skip it."""
-        return exp.convert(0 if self.cargo == "rows" else "")
+        return exp.convert(0 if self.content == "rows" else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,21 +58,23 @@ class Frame:
 @dataclass(frozen=True, eq=False)
 class Mark:
     # None if nothing can spoil the value in this row.
-    write: Callable[[Lane], exp.Expr] | None = None
+    write: Callable[[MarkRequest], exp.Expr] | None = None
     sites: frozenset[Site] = frozenset()
     # Losses that bear on the value but must be counted in other rows, as a join's keys are.
     elsewhere: frozenset[tuple[Frame, "Mark"]] = frozenset()
     # Whether one row here can stand for several of the rows that were converted.
     merged: bool = False
 
-    def sql(self, lane: Lane) -> exp.Expr:
-        return self.write(lane) if self.write else lane.nothing()
+    def sql(self, request: MarkRequest) -> exp.Expr:
+        return self.write(request) if self.write else request.nothing()
 
 
 CLEAN = Mark()
 
 
-def derived(parts: Iterable[Mark], write: Callable[[Lane], exp.Expr], merges: bool = False) -> Mark:
+def derived(
+    parts: Iterable[Mark], write: Callable[[MarkRequest], exp.Expr], merges: bool = False
+) -> Mark:
     """Return the mark that `write` makes out of these."""
     parts = [part for part in parts if part is not CLEAN]
     if not parts:
@@ -92,8 +94,8 @@ def counted_in(frame: Frame, mark: Mark) -> Mark:
 def either(marks: Iterable[Mark]) -> Mark:
     parts = list(dict.fromkeys(marks))
 
-    def write(lane: Lane) -> exp.Expr:
-        first, *others = (part.sql(lane) for part in parts if part.write)
+    def write(request: MarkRequest) -> exp.Expr:
+        first, *others = (part.sql(request) for part in parts if part.write)
         return exp.Coalesce(this=first, expressions=others) if others else first
 
     return derived(parts, write)
@@ -102,14 +104,14 @@ def either(marks: Iterable[Mark]) -> Mark:
 def choose(cases: Sequence[tuple[exp.Expr, Mark]], otherwise: Mark = CLEAN) -> Mark:
     """Return the mark of the first case whose condition holds."""
 
-    def write(lane: Lane) -> exp.Expr:
+    def write(request: MarkRequest) -> exp.Expr:
         needed = list(cases)
         while needed and not needed[-1][1].write and not otherwise.write:
             needed.pop()
         if not needed:
-            return otherwise.sql(lane)
-        ifs = [exp.If(this=condition.copy(), true=mark.sql(lane)) for condition, mark in needed]
-        return exp.Case(ifs=ifs, default=otherwise.sql(lane) if otherwise.write else None)
+            return otherwise.sql(request)
+        ifs = [exp.If(this=condition.copy(), true=mark.sql(request)) for condition, mark in needed]
+        return exp.Case(ifs=ifs, default=otherwise.sql(request) if otherwise.write else None)
 
     return derived([*(mark for _, mark in cases), otherwise], write)
 
@@ -124,10 +126,10 @@ def only_if(tests: Sequence[exp.Expr], value: exp.Expr) -> exp.Expr:
 def over_group(mark: Mark) -> Mark:
     """Return the mark of a value that an aggregate makes from the rows of its group."""
 
-    def write(lane: Lane) -> exp.Expr:
-        if lane.cargo != "value":
-            return fill("SUM(:m)" if lane.cargo == "rows" else "MIN(:m)", m=mark.sql(lane))
-        listed = exp.GroupConcat(this=mark.sql(lane), separator=exp.convert(SEPARATOR))
+    def write(request: MarkRequest) -> exp.Expr:
+        if request.content != "value":
+            return fill("SUM(:m)" if request.content == "rows" else "MIN(:m)", m=mark.sql(request))
+        listed = exp.GroupConcat(this=mark.sql(request), separator=exp.convert(SEPARATOR))
         return fill(f"NULLIF(SUBSTRING(:listed, 1, {LONGEST_LIST}), '')", listed=listed)
 
     return derived([mark], write, merges=True)

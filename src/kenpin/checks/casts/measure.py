@@ -8,12 +8,12 @@ from typing import Any, get_args
 
 from sqlglot import exp
 
-from kenpin.checks.casts.marks import LONGEST_LIST, SEPARATOR, Cargo, Frame, Site
+from kenpin.checks.casts.marks import LONGEST_LIST, SEPARATOR, Frame, MarkContent, Site
 from kenpin.checks.casts.plan import Outlet, Plan
 from kenpin.checks.days import FOLLOWS, parse_day, spaced
-from kenpin.checks.tree import aliased, fill, is_inside, operands_of, sources_read, spans_rows
-from kenpin.engines.base import ConnectionLostError, Warehouse
+from kenpin.engines import ConnectionLostError, Warehouse
 from kenpin.errors import KenpinError
+from kenpin.sql.tree import aliased, fill, is_inside, operands_of, sources_read, spans_rows
 
 _VALUES_FETCHED = 100
 
@@ -53,7 +53,7 @@ def counting_queries(plan: Plan) -> list[tuple[list[Outlet], str]]:
 
 def _counting_sql(outlets: list[Outlet], plan: Plan) -> str:
     frame = outlets[0].frame
-    counts = [fill("SUM(:m)", m=outlet.mark.sql(outlet.lane("rows"))) for outlet in outlets]
+    counts = [fill("SUM(:m)", m=outlet.mark.sql(outlet.request("rows"))) for outlet in outlets]
     select = frame.rows().select(*_named([fill("COUNT(*)"), *counts]), copy=False)
     return plan.sql(select, frame.place)
 
@@ -97,8 +97,8 @@ def rows_of(warehouse: Warehouse, sql: str) -> list[tuple[Any, ...]]:
 def _add_values_and_since(loss: Loss, plan: Plan, warehouse: Warehouse) -> None:
     outlet = loss.outlet
     output_day = plan.output_day(outlet)
-    cargo = [outlet.mark.sql(outlet.lane(name)) for name in get_args(Cargo)]
-    rows = outlet.frame.rows().select(*_named([*cargo, _day_sql(output_day)]), copy=False)
+    content = [outlet.mark.sql(outlet.request(name)) for name in get_args(MarkContent)]
+    rows = outlet.frame.rows().select(*_named([*content, _day_sql(output_day)]), copy=False)
     select = exp.select(
         "c0", "SUM(c1) AS n", "MIN(MIN(c2)) OVER () AS d", "MIN(MIN(c3)) OVER () AS e"
     ).from_(aliased(rows, "kenpin_marked"), copy=False)
@@ -145,7 +145,7 @@ def _add_tally(loss: Loss, plan: Plan, warehouse: Warehouse) -> None:
         if spoiled == loss.rows:
             loss.by_day = at_casts
     if is_dated_in_output and not outlet.mark.merged:
-        mark = outlet.mark.sql(outlet.lane("rows"))
+        mark = outlet.mark.sql(outlet.request("rows"))
         select = _by_day(outlet.frame.rows(), mark, _day_sql(output_day))
         loss.by_day = _tally(warehouse, plan.sql(select, outlet.frame.place))
 
@@ -161,7 +161,7 @@ def _tally_at_casts(loss: Loss, plan: Plan, warehouse: Warehouse) -> Tally:
     for sites in by_select.values():
         owner = sites[0].node.parent_select
         assert owner is not None
-        marks = [plan.cargo(site, loss.outlet.lane("rows")) for site in sites]
+        marks = [plan.content(site, loss.outlet.request("rows")) for site in sites]
         mark = exp.Coalesce(this=marks[0], expressions=[*marks[1:], exp.null()])
         copy = owner.copy()
         rows = exp.Select(**{k: copy.args.get(k) for k in ("from_", "joins", "laterals")})

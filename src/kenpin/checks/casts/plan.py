@@ -9,14 +9,14 @@ from sqlglot import exp
 
 from kenpin.checks import days
 from kenpin.checks.casts.conversions import Conversion
-from kenpin.checks.casts.lineage import stored_columns
 from kenpin.checks.casts.losses import BLANKS, LossKind, Reading, text_read
-from kenpin.checks.casts.marks import Cargo, Frame, Lane, Mark, Site, only_if
-from kenpin.checks.casts.spoiled_values import Flow
+from kenpin.checks.casts.marks import Frame, Mark, MarkContent, MarkRequest, Site, only_if
+from kenpin.checks.casts.query_marks import QueryMarks
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.reshape import reshape
 from kenpin.checks.resolve import Resolved
-from kenpin.checks.tree import (
+from kenpin.sql.lineage import Lineage
+from kenpin.sql.tree import (
     branches,
     fill,
     query_behind,
@@ -24,7 +24,6 @@ from kenpin.checks.tree import (
     spans_rows,
     with_ctes,
 )
-from kenpin.sql.parse import SqlError
 
 LONGEST_VALUE = 200
 # Sorts after every day.
@@ -47,8 +46,8 @@ class Outlet:
         wanted = (site for site in self.mark.sites if not self.only or site.conversion in self.only)
         return sorted(wanted, key=lambda site: site.conversion.number)
 
-    def lane(self, cargo: Cargo) -> Lane:
-        return Lane(cargo, self.column, self.only)
+    def request(self, content: MarkContent) -> MarkRequest:
+        return MarkRequest(content, self.column, self.only)
 
 
 class Plan:
@@ -56,24 +55,25 @@ class Plan:
 
     def __init__(self, resolved: Resolved, model: AuditedModel) -> None:
         self.resolved, self.model = resolved, model
+        self._read: dict[Site, set[str]] = {}
         self._shapes = _shapes(resolved.query)
         self._root = reshape(resolved.query, resolved.dialect)
-        self._flow = Flow(resolved.dialect, self.cargo)
+        self._marks = QueryMarks(resolved.dialect, self.content)
         self.outlets = [outlet for kind in get_args(LossKind) for outlet in self._outlets(kind)]
-        self.passed_over = [SqlError(reason) for reason in self._flow.passed_over]
+        self.skipped = self._marks.skipped
         self._keep_dropped_rows()
 
     def _outlets(self, kind: LossKind) -> Iterator[Outlet]:
-        frame = self._flow.frame(self._root)
+        frame = self._marks.frame(self._root)
         shown_in: dict[Conversion, str] = {}
         for output in self._root.expressions:
             column = self.spelling(output.output_name or "*")
-            mark = self._flow.of_output(self._root, output, Reading(kind))
+            mark = self._marks.of_output(self._root, output, Reading(kind))
             for place in _places(frame, mark):
                 yield Outlet(*place, kind, column)
                 for site in place[1].sites:
                     shown_in.setdefault(site.conversion, column)
-        for place in _places(frame, self._flow.of_rows(self._root, kind)):
+        for place in _places(frame, self._marks.of_rows(self._root, kind)):
             groups: dict[str | Conversion, set[Conversion]] = defaultdict(set)
             for site in sorted(place[1].sites, key=lambda site: site.conversion.number):
                 shown = shown_in.get(site.conversion) or self._shown_twin(site, shown_in)
@@ -91,33 +91,33 @@ class Plan:
 
     def _keep_dropped_rows(self) -> None:
         """Let through the rows that a filter drops because a cast failed, to count them."""
-        for condition, mark in self._flow.filters:
+        for condition, mark in self._marks.filters:
             conversions = {site.conversion for site in mark.sites}
-            lanes = {
-                outlet.lane("rows"): None
+            requests = {
+                outlet.request("rows"): None
                 for outlet in self.outlets
                 if outlet.kind == "nulled" and outlet.only and outlet.only & conversions
             }
-            kept = [fill(":mark IS NOT NULL", mark=mark.sql(lane)) for lane in lanes]
+            kept = [fill(":mark IS NOT NULL", mark=mark.sql(request)) for request in requests]
             relaxed = condition.replace(exp.Paren())
             relaxed.set("this", exp.or_(condition, *kept, copy=False))
 
-    def cargo(self, site: Site, lane: Lane) -> exp.Expr:
-        if lane.only and site.conversion not in lane.only:
-            return lane.nothing()
-        tolerance = self.model.settings.for_column(lane.column)
+    def content(self, site: Site, request: MarkRequest) -> exp.Expr:
+        if request.only and site.conversion not in request.only:
+            return request.nothing()
+        tolerance = self.model.settings.for_column(request.column)
         text, tests = text_read(site.node, self.resolved.dialect), list(site.tests)
         if accepted := [value.strip(BLANKS) for value in tolerance.accept_values]:
             trimmed = fill("TRIM(:text, :blanks)", text=text, blanks=BLANKS)
             tests.append(exp.not_(trimmed.isin(*accepted)))
-        if lane.cargo == "rows":
+        if request.content == "rows":
             return only_if(tests, exp.convert(1))
-        if lane.cargo == "day":
+        if request.content == "day":
             day = self.source_day(site)
             known = fill("COALESCE(:day, :none)", day=day[1], none=_NO_DAY) if day else _NO_DAY
             return only_if(tests, exp.convert(known))
         value: exp.Expr = exp.convert(f"{site.conversion.number}:")
-        if self.shows_values(site, lane.column):
+        if self.shows_values(site, request.column):
             template = f":number || SUBSTRING(:text, 1, {LONGEST_VALUE})"
             value = fill(template, number=value, text=text)
         return only_if(tests, value)
@@ -125,17 +125,22 @@ class Plan:
     def shows_values(self, site: Site, column: str | None) -> bool:
         """A value stays hidden wherever it shows up, once one of its columns hides it."""
         settings = self.model.settings
-        read = [name for _, name in stored_columns(site.node)]
+        if not settings.hides_values:
+            return True
+        read = self._names_read(site)
         twins = [
             outlet.column
             for outlet in self.outlets
-            if settings.hides_values and outlet.column
-            for other in outlet.sites
-            if {name for _, name in stored_columns(other.node)} & {*read}
+            if outlet.column and any(self._names_read(other) & read for other in outlet.sites)
         ]
         return settings.for_column(column).samples and all(
             settings.declared_for(name).samples for name in [*read, *twins]
         )
+
+    def _names_read(self, site: Site) -> set[str]:
+        if site not in self._read:
+            self._read[site] = {name for _, name in Lineage().of_expression(site.node).inputs}
+        return self._read[site]
 
     @property
     def repeats_rows(self) -> bool:
@@ -153,16 +158,17 @@ class Plan:
         # A lambda's variable stands for the elements of its list.
         holder = site.node.find_ancestor(exp.Lambda, exp.Comprehension, exp.Select)
         node = site.node if holder is None or isinstance(holder, exp.Select) else holder.parent
-        for source, name in stored_columns(node or site.node):
-            given = self.resolved.inputs.get(source.name)
-            table = given.label if given else source.alias_or_name
-            spelled = given.columns[name].name if given and name in given.columns else name
-            names.append(f"{table}.{spelled}" if table else spelled)
+        for table, name in Lineage().of_expression(node or site.node).inputs:
+            if table and (given := self.resolved.inputs.get(table.name)):
+                spellings = {key.lower(): column.name for key, column in given.columns.items()}
+                names.append(".".join(filter(None, [given.label, spellings.get(name, name)])))
+            elif name != "*":
+                names.append(name)
         return names
 
     def output_day(self, outlet: Outlet) -> tuple[str, exp.Expr] | None:
         """Return the model's own date column and its day, if the outlet's rows have them."""
-        if outlet.frame is not self._flow.frame(self._root):
+        if outlet.frame is not self._marks.frame(self._root):
             return None
         shapes = {k: v for k, v in self._shapes.items() if self.spelling(k) != outlet.column}
         return self._day(shapes, "kenpin_rows")

@@ -7,12 +7,12 @@ from sqlglot import exp
 from kenpin.checks import days
 from kenpin.checks.history.records import Observation
 from kenpin.checks.model import AuditedModel, audited_model
-from kenpin.checks.tree import fill
 from kenpin.engines import Warehouse
 from kenpin.project import Node, Project
 from kenpin.project.nodes import ancestors, reads_through
 from kenpin.results import Outcome
 from kenpin.sql.parse import to_sql
+from kenpin.sql.tree import fill
 from kenpin.sql.types import parse_type
 
 # Where scans are billed, a larger table gives only its row count, which is free.
@@ -49,10 +49,7 @@ def observe(node: Node | AuditedModel, warehouse: Warehouse, today: date) -> Obs
     if node.relation is None or columns is None:
         return None
     types = {column.name: column.sql_type for column in columns}
-    if (
-        warehouse.capabilities.bills_by_scan
-        and (rows := warehouse.count(node.relation)) > BILLED_ROWS
-    ):
+    if warehouse.engine.bills_by_scan and (rows := warehouse.count(node.relation)) > BILLED_ROWS:
         return Observation(rows=rows, types=types)
     counted = list(types)[:_COLUMNS_COUNTED]
     outputs = ["count(*)", *(f"count(t.{warehouse.quote(name)})" for name in counted)]

@@ -133,7 +133,7 @@ class TableStore(Store):
     def _create(self) -> None:
         if self._warehouse.columns(self._relation) is not None:
             return
-        text = "text" if self._warehouse.dialect == "postgres" else "string"
+        text = self._warehouse.engine.syntax.text_type
         columns = f"series {text}, id {text}, part int, record {text}"
         try:
             self._warehouse.execute(f"create table if not exists {self._table} ({columns})")

@@ -1,23 +1,24 @@
-"""DuckDB's shorthands, written out in the plain SQL that the audit follows."""
+"""Shorthands that some engines have, written out in the plain SQL that the audit follows."""
 
 from sqlglot import exp
-from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.dialects import Dialect
 
 from kenpin.checks.casts.conversions import conversion_at
 from kenpin.checks.casts.losses import is_text
-from kenpin.checks.tree import with_ctes
-from kenpin.engines.base import Warehouse
+from kenpin.engines import Warehouse
 from kenpin.sql.parse import to_sql
+from kenpin.sql.tree import with_ctes
 
 _ELEMENT = "kenpin_element"
 
 
-def unchain_calls(query: exp.Expr) -> None:
+def unchain_calls(query: exp.Expr, dialect: str) -> None:
     """
     >>> query = exp.maybe_parse("select t.x.trim().try_strptime('%Y'), lib.f(x)", dialect="duckdb")
-    >>> unchain_calls(query); query.sql("duckdb")
+    >>> unchain_calls(query, "duckdb"); query.sql("duckdb")
     "SELECT TRY_STRPTIME(TRIM(t.x), '%Y'), lib.f(x)"
     """
+    functions = Dialect.get_or_raise(dialect).parser_class.FUNCTIONS
     for dot in reversed(list(query.find_all(exp.Dot))):
         call, subject = dot.expression, dot.this
         if not isinstance(call, exp.Anonymous) or isinstance(dot.parent, exp.Table):
@@ -25,11 +26,11 @@ def unchain_calls(query: exp.Expr) -> None:
         parts = list(subject.flatten()) if isinstance(subject, exp.Dot) else [subject]
         if all(isinstance(part, exp.Identifier) for part in parts):
             name = call.name.upper()
-            is_built_in = name in DuckDB.Parser.FUNCTIONS or name.startswith(("LIST_", "TRY_"))
+            is_built_in = name in functions or name.startswith(("LIST_", "TRY_"))
             if not is_built_in or len(parts) > 2 or parts[-1].name.lower() == "main":
                 continue
             subject = exp.Column(this=parts[-1], table=parts[0] if parts[1:] else None)
-        dot.replace(exp.func(call.name, subject, *call.expressions, dialect="duckdb", copy=False))
+        dot.replace(exp.func(call.name, subject, *call.expressions, dialect=dialect, copy=False))
 
 
 def expand_columns(query: exp.Expr, warehouse: Warehouse) -> None:
@@ -54,7 +55,8 @@ def _names(output: exp.Expr, select: exp.Select, warehouse: Warehouse) -> list[s
     alone = exp.select(output.copy())
     alone.set("from_", select.args["from_"].copy())
     alone.set("joins", [join.copy() for join in select.args.get("joins") or []])
-    return [found.name for found in warehouse.describe(to_sql(with_ctes(alone, output), "duckdb"))]
+    sql = to_sql(with_ctes(alone, output), warehouse.dialect)
+    return [found.name for found in warehouse.describe(sql)]
 
 
 def cast_lists_by_element(query: exp.Expr) -> None:

@@ -8,10 +8,11 @@ from sqlglot import exp
 
 from kenpin.checks.casts import marks
 from kenpin.checks.casts.conversions import conversion_at, operands
-from kenpin.checks.casts.lineage import is_round_trip, is_same_in_every_row
+from kenpin.checks.casts.idioms import is_round_trip, is_same_in_every_row
 from kenpin.checks.casts.losses import Reading
-from kenpin.checks.casts.marks import CLEAN, Lane, Mark, choose, derived, either
-from kenpin.checks.tree import (
+from kenpin.checks.casts.marks import CLEAN, Mark, MarkRequest, choose, derived, either
+from kenpin.engines import engine_for
+from kenpin.sql.tree import (
     CALL_WRAPPERS,
     bare,
     fill,
@@ -31,22 +32,24 @@ Cases = list[tuple[exp.Expr, exp.Expr]]
 
 
 @dataclass(frozen=True)
-class Context:
+class Evaluation:
+    """How an expression is evaluated, and what is taken from its value."""
+
     reading: Reading
     # Whether the expression is evaluated once a group, not once a row.
     grouped: bool = False
     # Values that the SELECT asks to be NULL, as one that lists the rejects does.
     excused: Sequence[exp.Expr] = ()
 
-    def reads(self, **changes: int | str | None) -> "Context":
+    def reads(self, **changes: int | str | None) -> "Evaluation":
         return replace(self, reading=replace(self.reading, **changes))  # type: ignore[arg-type]
 
 
-class Values(ABC):
+class ExpressionMarks(ABC):
     def __init__(self, dialect: str) -> None:
         self.dialect = dialect
         # Why some conversions that matter are not probed.
-        self.passed_over: list[str] = []
+        self.skipped: list[str] = []
 
     @abstractmethod
     def of_site(self, node: exp.Expr, reading: Reading) -> Mark: ...
@@ -60,90 +63,94 @@ class Values(ABC):
     @abstractmethod
     def of_subquery(self, query: exp.Expr, reading: Reading) -> Mark: ...
 
-    def of(self, node: exp.Expr, context: Context) -> Mark:
+    def of(self, node: exp.Expr, evaluation: Evaluation) -> Mark:
         """Return an expression's mark. Unless a rule says less, any operand spoils it."""
         found, waiting = [], [node]
         while waiting:
             part = waiting.pop()
-            if (mark := self._by_rule(part, context)) is None:
+            if (mark := self._by_rule(part, evaluation)) is None:
                 waiting += part.iter_expressions(reverse=True)
             else:
                 found.append(mark)
         return either(found)
 
-    def of_condition(self, node: exp.Expr, context: Context) -> Mark:
-        return self.of(node, context.reads(by_day=True))
+    def of_condition(self, node: exp.Expr, evaluation: Evaluation) -> Mark:
+        return self.of(node, evaluation.reads(by_day=True))
 
-    def _of_operands(self, node: exp.Expr, context: Context) -> Mark:
-        return either(self.of(child, context) for child in node.iter_expressions())
+    def _of_operands(self, node: exp.Expr, evaluation: Evaluation) -> Mark:
+        return either(self.of(child, evaluation) for child in node.iter_expressions())
 
-    def _by_rule(self, node: exp.Expr, context: Context) -> Mark | None:
-        if isinstance(node, exp.Literal | exp.DataType) or node in context.excused:
+    def _by_rule(self, node: exp.Expr, evaluation: Evaluation) -> Mark | None:
+        if isinstance(node, exp.Literal | exp.DataType) or node in evaluation.excused:
             return CLEAN
-        if context.grouped and not spans_rows(node):
-            return marks.over_group(self.of(node, replace(context, grouped=False)))
+        if evaluation.grouped and not spans_rows(node):
+            return marks.over_group(self.of(node, replace(evaluation, grouped=False)))
         if conversion_at(node):
-            inner = self._of_operands(node, context)
-            return either([self.of_site(node, context.reading), inner])
+            inner = self._of_operands(node, evaluation)
+            return either([self.of_site(node, evaluation.reading), inner])
         if null_test(node) or isinstance(node, exp.Typeof) or is_round_trip(node):
             return CLEAN
         if is_aggregate(node):
-            return self._of_aggregate(node, replace(context, grouped=False))
+            return self._of_aggregate(node, replace(evaluation, grouped=False))
         match node:
             case exp.Column() | exp.TableColumn():
-                return self.of_column(node, context.reading)
+                return self.of_column(node, evaluation.reading)
             case exp.Query():
-                return self.of_subquery(node.unnest(), context.reading)
+                return self.of_subquery(node.unnest(), evaluation.reading)
             case exp.Coalesce():
-                return self._of_fallbacks([node.this, *node.expressions], context)
+                return self._of_fallbacks([node.this, *node.expressions], evaluation)
             case exp.Case() | exp.If() | exp.Nvl2():
-                return self._of_cases(*_cases(node), context)
+                return self._of_cases(*_cases(node), evaluation)
             case exp.And() | exp.Or():
-                return self._of_connector(node, context)
+                return self._of_connector(node, evaluation)
             case exp.Window():
-                return self._of_window(node, context)
+                return self._of_window(node, evaluation)
             case exp.Lambda() | exp.Comprehension():
-                return self._of_elements(node, context)
+                return self._of_elements(node, evaluation)
             case exp.Dot(expression=exp.Identifier(name=name)):
-                return self.of(node.this, context.reads(field=name))
-            case exp.Struct() if field := context.reading.field:
+                return self.of(node.this, evaluation.reads(field=name))
+            case exp.Struct() if field := evaluation.reading.field:
                 named = [part for part in node.expressions if part.alias_or_name.lower() == field]
-                inner_context = context.reads(field=None)
-                return either(self.of(part, inner_context) for part in named or node.expressions)
+                inner_evaluation = evaluation.reads(field=None)
+                return either(self.of(part, inner_evaluation) for part in named or node.expressions)
         if isinstance(node, _ROUNDINGS):
             places = node.args.get("decimals")
             kept = int(places.name) if places and places.is_int else 0
-            return self._of_operands(node, context.reads(places=kept))
+            return self._of_operands(node, evaluation.reads(places=kept))
         if isinstance(node, (exp.Predicate, *_DATE_PARTS)):
-            return self._of_operands(node, context.reads(by_day=True))
+            return self._of_operands(node, evaluation.reads(by_day=True))
         return None
 
-    def _of_fallbacks(self, options: list[exp.Expr], context: Context) -> Mark:
+    def _of_fallbacks(self, options: list[exp.Expr], evaluation: Evaluation) -> Mark:
         """A later option makes good an earlier loss, unless it is a constant default."""
-        found = [self.of(option, context) for option in options]
+        found = [self.of(option, evaluation) for option in options]
         cases = []
         for index, option in enumerate(options):
-            earlier = either(found[:index]) if context.reading.kind == "nulled" else CLEAN
+            earlier = either(found[:index]) if evaluation.reading.kind == "nulled" else CLEAN
             mark = either([_unless_recovered(option, earlier), found[index]])
             cases.append((fill(":option IS NOT NULL", option=option), mark))
-        return choose(cases, either(found) if context.reading.kind == "nulled" else CLEAN)
+        return choose(cases, either(found) if evaluation.reading.kind == "nulled" else CLEAN)
 
-    def _of_cases(self, cases: Cases, default: exp.Expr, context: Context) -> Mark:
+    def _of_cases(self, cases: Cases, default: exp.Expr, evaluation: Evaluation) -> Mark:
         results = [*(result for _, result in cases), default]
-        found = [self.of(result, context) for result in results]
+        found = [self.of(result, evaluation) for result in results]
         tests = [null_test(condition) for condition, _ in cases]
-        for index, (condition, _) in enumerate(cases if context.reading.kind == "nulled" else []):
+        for index, (condition, _) in enumerate(
+            cases if evaluation.reading.kind == "nulled" else []
+        ):
             # CASE WHEN x IS NULL THEN 0 ELSE x END is COALESCE written out.
             for value, holds_if_null, excuses in _null_tests_in(condition):
                 if _is_among(value, results):
                     taken = index if holds_if_null else -1
-                    lost = choose([(excuse, CLEAN) for excuse in excuses], self.of(value, context))
+                    lost = choose(
+                        [(excuse, CLEAN) for excuse in excuses], self.of(value, evaluation)
+                    )
                     found[taken] = either([_unless_recovered(results[taken], lost), found[taken]])
         # A condition that reads a spoiled value may pick the wrong branch.
         misled = CLEAN
         undecided = []
         for index, (condition, _) in enumerate(cases):
-            mark = self.of_condition(condition, context)
+            mark = self.of_condition(condition, evaluation)
             passed = [(earlier, CLEAN) for earlier, _ in cases[:index]] if mark.write else []
             undecided.append(choose(passed, mark))
         if any(mark is not CLEAN for mark in undecided):
@@ -152,104 +159,106 @@ class Values(ABC):
         taken_marks = [(case[0], mark) for case, mark in zip(cases, found, strict=False)]
         return either([choose(taken_marks, found[-1]), misled])
 
-    def _of_connector(self, node: exp.Connector, context: Context) -> Mark:
+    def _of_connector(self, node: exp.Connector, evaluation: Evaluation) -> Mark:
         """A sound operand that settles the outcome makes the others irrelevant."""
         parts = operands_of(node, type(node))
-        found = [self.of(part, context) for part in parts]
+        found = [self.of(part, evaluation) for part in parts]
         settles = ":part" if isinstance(node, exp.Or) else "NOT COALESCE(:part, FALSE)"
 
-        def write(lane: Lane) -> exp.Expr:
+        def write(request: MarkRequest) -> exp.Expr:
             cases = []
             for part, mark in zip(parts, found, strict=True):
                 is_sound = " AND :mark IS NULL" if mark.write else ""
-                cases.append((fill(settles + is_sound, part=part, mark=mark.sql(lane)), CLEAN))
-            return choose(cases, either(found)).sql(lane)
+                cases.append((fill(settles + is_sound, part=part, mark=mark.sql(request)), CLEAN))
+            return choose(cases, either(found)).sql(request)
 
         return derived(found, write)
 
-    def _of_inputs(self, call: exp.Expr, context: Context) -> Mark:
+    def _of_inputs(self, call: exp.Expr, evaluation: Evaluation) -> Mark:
         """Return the mark of what one row gives an aggregate."""
         if isinstance(call, exp.Filter):
             condition = call.expression.this
-            passed = choose([(condition, self._of_inputs(call.this, context))])
-            return either([passed, self.of_condition(condition, context)])
+            passed = choose([(condition, self._of_inputs(call.this, evaluation))])
+            return either([passed, self.of_condition(condition, evaluation)])
         if isinstance(call, CALL_WRAPPERS):
-            ordering = self.of(call.expression, context) if call.expression else CLEAN
-            return either([self._of_inputs(call.this, context), ordering])
+            ordering = self.of(call.expression, evaluation) if call.expression else CLEAN
+            return either([self._of_inputs(call.this, evaluation), ordering])
         if isinstance(call, exp.Count) and not call.find(exp.Distinct, exp.Case, exp.If):
             # Counting the values that convert is a test of validity.
             return CLEAN
-        return self._of_operands(call, context)
+        return self._of_operands(call, evaluation)
 
-    def _of_aggregate(self, call: exp.Expr, context: Context) -> Mark:
+    def _of_aggregate(self, call: exp.Expr, evaluation: Evaluation) -> Mark:
         value = _picked_value(call)
         if value is None:
-            return marks.over_group(self._of_inputs(call, context))
-        mark = self.of(value, context)
+            return marks.over_group(self._of_inputs(call, evaluation))
+        mark = self.of(value, evaluation)
         keys = call.expression or call.find(exp.Order)
         key_parts = keys.expressions if isinstance(keys, exp.Order) else [keys]
 
-        def write(lane: Lane) -> exp.Expr:
+        def write(request: MarkRequest) -> exp.Expr:
             picked = call.copy()
             place = _picked_value(picked)
             assert place is not None
-            place.replace(fill("COALESCE(:mark, :zero)", mark=mark.sql(lane), zero=lane.zero()))
+            place.replace(
+                fill("COALESCE(:mark, :zero)", mark=mark.sql(request), zero=request.zero())
+            )
             if isinstance(picked, exp.ArrayAgg):
                 picked = exp.Bracket(this=picked, expressions=[exp.convert(0)], offset=0)
-            return fill("NULLIF(:picked, :zero)", picked=picked, zero=lane.zero())
+            return fill("NULLIF(:picked, :zero)", picked=picked, zero=request.zero())
 
-        order = either(self.of(key, context.reads(field=None)) for key in key_parts)
+        order = either(self.of(key, evaluation.reads(field=None)) for key in key_parts)
         return either([derived([mark], write, merges=True), marks.over_group(order)])
 
-    def _of_window(self, window: exp.Window, context: Context) -> Mark:
+    def _of_window(self, window: exp.Window, evaluation: Evaluation) -> Mark:
         call = window.this
         picks = isinstance(call, _ONE_ROW_WINDOWS) and not call.find(exp.IgnoreNulls)
-        mark = self.of(call.this, context) if picks else self._of_inputs(call, context)
+        mark = self.of(call.this, evaluation) if picks else self._of_inputs(call, evaluation)
 
-        def write(lane: Lane) -> exp.Expr:
+        def write(request: MarkRequest) -> exp.Expr:
             beside = window.copy()
             if picks:
-                beside.this.set("this", mark.sql(lane))
+                beside.this.set("this", mark.sql(request))
                 beside.this.set("default", None)
             else:
-                merge = exp.Sum if lane.cargo == "rows" else exp.Min
-                beside.set("this", merge(this=mark.sql(lane)))
+                merge = exp.Sum if request.content == "rows" else exp.Min
+                beside.set("this", merge(this=mark.sql(request)))
             return beside
 
         select = window.parent_select
         named = (select.args.get("windows") or []) if select else []
         keys = [
-            self.of_condition(key, context)
+            self.of_condition(key, evaluation)
             for spec in [window, *(spec for spec in named if spec.name == window.alias)]
             for key in [*(spec.args.get("partition_by") or []), spec.args.get("order")]
             if key
         ]
-        default = self.of(call.args["default"], context) if call.args.get("default") else CLEAN
+        default = self.of(call.args["default"], evaluation) if call.args.get("default") else CLEAN
         return either([derived([mark], write, merges=not picks), *keys, default])
 
-    def _of_elements(self, node: exp.Lambda | exp.Comprehension, context: Context) -> Mark:
+    def _of_elements(self, node: exp.Lambda | exp.Comprehension, evaluation: Evaluation) -> Mark:
         """A list is spoiled if one of its elements is."""
         call = node.parent
         assert call is not None
-        mark = self.of(node.this, context)
+        mark = self.of(node.this, evaluation)
         if condition := node.args.get("condition"):
-            mark = either([choose([(condition, mark)]), self.of_condition(condition, context)])
+            mark = either([choose([(condition, mark)]), self.of_condition(condition, evaluation)])
         if isinstance(node, exp.Comprehension):
             items, names = node.args["iterator"], [node.expression, node.args.get("position")]
         else:
             items, names = next(call.iter_expressions()), node.expressions
             if mark.write and ((node.index or 0) > 1 or "reduce" in _name(call)):
-                self.passed_over.append(f"A cast in the lambda of {_name(call)} cannot be probed.")
+                self.skipped.append(f"A cast in the lambda of {_name(call)} cannot be probed.")
                 return CLEAN
 
-        def write(lane: Lane) -> exp.Expr:
+        def write(request: MarkRequest) -> exp.Expr:
             variables = [name.copy() for name in names if name]
-            each = exp.Lambda(this=mark.sql(lane), expressions=variables, colon=True)
-            if self.dialect != "duckdb":
+            each = exp.Lambda(this=mark.sql(request), expressions=variables, colon=True)
+            if not engine_for(self.dialect).syntax.has_lambda_keyword:
                 each.set("colon", None)
             return exp.ArrayMax(this=exp.Transform(this=items.copy(), expression=each))
 
-        whole = self.of(items, context) if isinstance(node, exp.Comprehension) else CLEAN
+        whole = self.of(items, evaluation) if isinstance(node, exp.Comprehension) else CLEAN
         return either([derived([mark], write), whole])
 
 

@@ -13,18 +13,27 @@ from sqlglot import exp
 from kenpin.checks.casts import marks
 from kenpin.checks.casts.conversions import conversion_at
 from kenpin.checks.casts.downstream_filters import Rows
+from kenpin.checks.casts.expression_marks import Evaluation, ExpressionMarks
 from kenpin.checks.casts.joins import Joins, is_join_in_where
-from kenpin.checks.casts.lineage import outputs_named
 from kenpin.checks.casts.losses import LossKind, Reading, hides_fields, loss_tests
-from kenpin.checks.casts.marks import CLEAN, Frame, Lane, Mark, Site, counted_in, derived, either
-from kenpin.checks.casts.values import Context, Values
-from kenpin.checks.reshape import Reach, is_isolated, is_wrapper
-from kenpin.checks.tree import (
+from kenpin.checks.casts.marks import (
+    CLEAN,
+    Frame,
+    Mark,
+    MarkRequest,
+    Site,
+    counted_in,
+    derived,
+    either,
+)
+from kenpin.checks.reshape import ConversionFinder, is_isolated, is_wrapper
+from kenpin.sql.tree import (
     branches,
     is_grouped,
     null_test,
     operands_of,
     output_names,
+    outputs_named,
     query_behind,
     rows_from,
     source_of,
@@ -34,14 +43,14 @@ from kenpin.checks.tree import (
 from kenpin.sql.types import MOMENTS, kind_of
 
 
-class Flow(Values):
+class QueryMarks(ExpressionMarks):
     """The marks of one resolved and reshaped query. Writing a mark adds columns to the query."""
 
-    def __init__(self, dialect: str, cargo: Callable[[Site, Lane], exp.Expr]) -> None:
+    def __init__(self, dialect: str, content: Callable[[Site, MarkRequest], exp.Expr]) -> None:
         super().__init__(dialect)
-        self._cargo = cargo
+        self._content = content
         self._joins = Joins(self)
-        self._reach = Reach()
+        self._converts = ConversionFinder()
         self._numbers = count(1)
         self._crossed: dict[tuple[int, str | None, Reading], Mark] = {}
         self._frames: dict[int, Frame] = {}
@@ -64,13 +73,13 @@ class Flow(Values):
         conversion = conversion_at(node)
         assert conversion is not None
         if hides_fields(node, self.dialect):
-            self.passed_over.append(f"The fields of {conversion.expression} cannot be probed.")
+            self.skipped.append(f"The fields of {conversion.expression} cannot be probed.")
         if _is_cast_twice(node):
             reading = replace(reading, by_day=True)
         if not (tests := loss_tests(node, reading, self.dialect)):
             return CLEAN
         site = Site(conversion, node, tests)
-        return Mark(lambda lane: self._cargo(site, lane), frozenset([site]))
+        return Mark(lambda request: self._content(site, request), frozenset([site]))
 
     def of_column(self, column: exp.Expr, reading: Reading) -> Mark:
         assert isinstance(column, exp.Column | exp.TableColumn)
@@ -106,7 +115,7 @@ class Flow(Values):
         outputs = [] if isinstance(query.parent, exp.Exists) else query.expressions
         inner = either(
             [
-                *(self.of(output, Context(reading)) for output in outputs),
+                *(self.of(output, Evaluation(reading)) for output in outputs),
                 self.of_rows(query, reading.kind),
             ]
         )
@@ -114,8 +123,8 @@ class Flow(Values):
             return counted_in(self.frame(query), inner)
         merged = marks.over_group(inner)
 
-        def write(lane: Lane) -> exp.Expr:
-            output = merged.sql(lane)
+        def write(request: MarkRequest) -> exp.Expr:
+            output = merged.sql(request)
             return self.frame(query).rows().select(output, copy=False).subquery(copy=False)
 
         return derived([merged], write)
@@ -123,7 +132,7 @@ class Flow(Values):
     def of_source(self, source: exp.Expr, name: str | None, reading: Reading) -> Mark:
         """Return the mark of a column of a CTE or subquery; with no name, that of its rows."""
         query = query_behind(source)
-        if query is None or not self._reach(query):
+        if query is None or not self._converts(query):
             return CLEAN
         key = (id(query), name, reading)
         if key not in self._crossed:
@@ -132,7 +141,7 @@ class Flow(Values):
             self._crossed[key] = self._carried_out(query, name, reading)
         inner = self._crossed[key]
         alias = exp.to_identifier(source.alias_or_name, quoted=True)
-        return derived([inner], lambda lane: exp.column(inner.sql(lane).name, alias))
+        return derived([inner], lambda request: exp.column(inner.sql(request).name, alias))
 
     def _carried_out(self, query: exp.Expr, name: str | None, reading: Reading) -> Mark:
         """Return a mark that adds itself to the query as a column, and is that column's name."""
@@ -146,36 +155,36 @@ class Flow(Values):
             counted_in(self.frame(select), mark) if is_isolated(select) else mark
             for select, mark in zip(selects, found, strict=True)
         ]
-        added: dict[Lane, str] = {}
+        added: dict[MarkRequest, str] = {}
 
-        def write(lane: Lane) -> exp.Expr:
-            if lane not in added:
-                added[lane] = f"kenpin_mark_{next(self._numbers)}"
+        def write(request: MarkRequest) -> exp.Expr:
+            if request not in added:
+                added[request] = f"kenpin_mark_{next(self._numbers)}"
                 for select, mark in zip(selects, found, strict=True):
-                    output = exp.alias_(mark.sql(lane), added[lane], copy=False)
+                    output = exp.alias_(mark.sql(request), added[request], copy=False)
                     select.append("expressions", output)
-            return exp.column(added[lane])
+            return exp.column(added[request])
 
         return derived(found, write)
 
     def of_output(self, select: exp.Expr, output: exp.Expr | None, reading: Reading) -> Mark:
         if output is None:
             return CLEAN
-        context = Context(reading, self._is_grouped(select), _asked_to_be_null(select))
+        evaluation = Evaluation(reading, self._is_grouped(select), _asked_to_be_null(select))
         if not isinstance(output, exp.Star):
-            return self.of(output, context)
+            return self.of(output, evaluation)
         unlisted = either(
             self.of_source(source, name, reading)
             for source in sources_of(select)
             if (query := query_behind(source))
             for name in output_names(query)
         )
-        return either([unlisted, self.of(output, context)])
+        return either([unlisted, self.of(output, evaluation)])
 
     def of_rows(self, select: exp.Expr, kind: LossKind) -> Mark:
         """Return the mark of a row that a spoiled value selected, joined, grouped or ranked."""
         reading = Reading(kind, by_day=True)
-        by_row, by_group = Context(reading), Context(reading, self._is_grouped(select))
+        by_row, by_group = Evaluation(reading), Evaluation(reading, self._is_grouped(select))
         found = [self._of_source_rows(source, by_row) for source in sources_of(select)]
         for join in select.args.get("joins") or []:
             for condition in operands_of(join.args.get("on"), exp.And):
@@ -194,18 +203,18 @@ class Flow(Values):
         found += [self.of(key, by_group) for key in _keys_that_pick_rows(select)]
         return either(found)
 
-    def _of_source_rows(self, source: exp.Expr, context: Context) -> Mark:
+    def _of_source_rows(self, source: exp.Expr, evaluation: Evaluation) -> Mark:
         if query_behind(source) is None:
-            return self._joins.of_table_function(source, context)
-        mark = self.of_source(source, None, context.reading)
+            return self._joins.of_table_function(source, evaluation)
+        mark = self.of_source(source, None, evaluation.reading)
         if isinstance(join := source.parent, exp.Join) and join.is_semi_or_anti_join:
             return counted_in(Frame(source, lambda: rows_from([source], [])), mark)
         return mark
 
-    def _of_filter(self, condition: exp.Expr, context: Context) -> Mark:
-        mark = self.of(condition, context)
+    def _of_filter(self, condition: exp.Expr, evaluation: Evaluation) -> Mark:
+        mark = self.of(condition, evaluation)
         is_known = any(condition is known for known, _ in self.filters)
-        if mark.write and context.reading.kind == "nulled" and not is_known:
+        if mark.write and evaluation.reading.kind == "nulled" and not is_known:
             self.filters.append((condition, mark))
         return mark
 

@@ -1,4 +1,4 @@
-"""Questions about a query's shape that every step of the audit asks."""
+"""Questions about a query's shape, and ways to make new queries from its parts."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -123,6 +123,20 @@ def output_names(query: exp.Expr) -> list[str]:
     selects = branches(query) if is_by_name(query) else branches(query)[:1]
     names = [output.output_name or "*" for select in selects for output in select.expressions]
     return list(dict.fromkeys(names)) if is_by_name(query) else names
+
+
+def outputs_named(query: exp.Expr, name: str) -> list[tuple[exp.Expr, exp.Expr | None]]:
+    """Return each branch of a query, with the expression that it gives that column."""
+    names = output_names(query)
+    found: list[tuple[exp.Expr, exp.Expr | None]] = []
+    for branch in branches(query):
+        own_names = output_names(branch) if is_by_name(query) else names
+        position = next((own_names.index(n) for n in (name, "*") if n in own_names), None)
+        if position is not None and position < len(branch.expressions):
+            found.append((branch, branch.expressions[position]))
+        else:
+            found.append((branch, None))
+    return found
 
 
 def sources_of(select: exp.Expr) -> list[exp.Expr]:

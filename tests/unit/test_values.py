@@ -4,10 +4,11 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from kenpin.sql.exact_values import fit
+from kenpin.sql.sized_types import sql_type
 from kenpin.unit.compare import Display, compare
-from kenpin.unit.on_duckdb import DuckDBEngine
-from kenpin.unit.types import Column, sql_type
-from kenpin.unit.values import fit
+from kenpin.unit.on_duckdb import DuckDBRunner
+from kenpin.unit.runner import TypedColumn
 
 
 @pytest.mark.parametrize(
@@ -77,10 +78,10 @@ def test_a_time_with_no_zone_takes_the_sessions():
     ],
 )
 def test_equality(kind, one, other, same):
-    diff = compare([Column("a", sql_type(kind, "duckdb"))], [[one]], [[other]], Display())
+    diff = compare([TypedColumn("a", sql_type(kind, "duckdb"))], [[one]], [[other]], Display())
     assert (diff is None) == same
 
 
 def test_nanoseconds_are_kept():
-    table = DuckDBEngine({}, None).query("select timestamp_ns '2024-01-02 00:00:00.000000001'")
+    table = DuckDBRunner({}, None).query("select timestamp_ns '2024-01-02 00:00:00.000000001'")
     assert table.rows == [("2024-01-02 00:00:00.000000001",)]

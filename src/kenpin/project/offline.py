@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 from unittest.mock import patch
 
+from kenpin.engines import engine_for
 from kenpin.errors import KenpinError, suggest
 from kenpin.project.dbt import DbtError
 from kenpin.project.nodes import BUILT, Node, nodes_in
 from kenpin.project.offline_profile import dbt_environment, offline_profile, resolve_options
 from kenpin.project.options import ProjectOptions
 from kenpin.project.stand_in import PACKAGE, stand_in
-from kenpin.sql.parse import dialect_of
 
 if TYPE_CHECKING:
     from kenpin.project.offline_parse import UnparsedTest
@@ -45,8 +45,8 @@ class OfflineProject:
                 self.config, self.target = self._configure()
                 self.manifest, self.unparsed = parse(self.config)
         self.name: str = self.config.project_name
-        self.adapter: str = self.target["type"]
-        self.dialect = dialect_of(self.adapter) or self.adapter
+        self.engine = engine_for(self.target["type"])
+        self.dialect: str = self.engine.dialect or ""
         unit_tests = {id: test.to_dict() for id, test in self.manifest.unit_tests.items()}
         self.nodes = nodes_in({**self.manifest.flat_graph, "unit_tests": unit_tests})
 

@@ -9,20 +9,19 @@ from sqlglot import exp
 
 from kenpin.errors import KenpinError, suggest
 from kenpin.results.tests import RowDiff
+from kenpin.sql.exact_values import fit, shown
 from kenpin.unit.cases import Case, Query
 from kenpin.unit.compare import Misfit, compare
-from kenpin.unit.engine import Table
 from kenpin.unit.inputs import Inputs, Tools, blaming
 from kenpin.unit.mock_sql import rows_sql
-from kenpin.unit.types import Column
-from kenpin.unit.values import fit, shown
+from kenpin.unit.runner import Table, TypedColumn
 
 _DATED = ("date", "datetime", "instant")
 
 
 class CaseRun:
     def __init__(self, tools: Tools, case: Case) -> None:
-        self._tools, self._engine, self.case = tools, tools.engine, case
+        self._tools, self._runner, self.case = tools, tools.runner, case
         self.inputs = Inputs(tools, case, dates=True)
 
     def run(self) -> RowDiff | None:
@@ -39,21 +38,21 @@ class CaseRun:
             raise error
 
     def _run(self) -> RowDiff | None:
-        with self._engine.isolated():
+        with self._runner.isolated():
             with self.inputs.tested_sql() as sql:
-                actual = self._engine.query(sql)
+                actual = self._runner.query(sql)
             with blaming("the expected rows"):
                 columns, found, wanted = self._beside_expected(actual)
             if transformed := self._transformed(columns, sql):
                 columns, found, wanted = transformed
-        self._engine.vouch_for(columns, found)
+        self._runner.vouch_for(columns, found)
         return compare(columns, found, wanted, self.case.display)
 
-    def _beside_expected(self, actual: Table) -> tuple[list[Column], list[Any], list[Any]]:
+    def _beside_expected(self, actual: Table) -> tuple[list[TypedColumn], list[Any], list[Any]]:
         """Return the compared columns, the model's rows in them, and the expected rows."""
         expected = self.case.expected
         if isinstance(expected, Query):
-            table = self._engine.query(self.inputs.query_sql(expected))
+            table = self._runner.query(self.inputs.query_sql(expected))
             names, rows = [column.name for column in table.columns], table.rows
         else:
             names = expected.names
@@ -65,22 +64,22 @@ class CaseRun:
         found = [[row[place] for place in places] for row in actual.rows]
         return columns, found, self._fitted(rows, columns)
 
-    def _fitted(self, rows: Sequence[Sequence[Any]], columns: list[Column]) -> list[Any]:
+    def _fitted(self, rows: Sequence[Sequence[Any]], columns: list[TypedColumn]) -> list[Any]:
         return [list(map(self._fitted_value, row, columns)) for row in rows]
 
-    def _fitted_value(self, value: Any, column: Column) -> Any:
+    def _fitted_value(self, value: Any, column: TypedColumn) -> Any:
         if column.type is None or value is None:
             return value
         with suppress(ValueError):
             if column.type.kind != "other" or not isinstance(value, str | date):
-                return fit(value, column.type, self._engine.zone)
+                return fit(value, column.type, self._runner.zone)
             # Such as an interval or a UUID, whose text only the engine can read.
-            return self._engine.query(rows_sql(self._engine, [column], [[value]])).rows[0][0]
+            return self._runner.query(rows_sql(self._runner, [column], [[value]])).rows[0][0]
         return Misfit(shown(value))
 
     def _transformed(
-        self, columns: list[Column], model_sql: str
-    ) -> tuple[list[Column], list[Any], list[Any]] | None:
+        self, columns: list[TypedColumn], model_sql: str
+    ) -> tuple[list[TypedColumn], list[Any], list[Any]] | None:
         changes = {name.lower(): sql for name, sql in self.case.transformations.items() if sql}
         expected = self.case.expected
         if not isinstance(expected, Query) or changes.keys().isdisjoint(
@@ -90,20 +89,20 @@ class CaseRun:
         tables = []
         with blaming("column_transformations"):
             for side, sql in (("actual", model_sql), ("expected", self.inputs.query_sql(expected))):
-                own = self._engine.describe(sql)
+                own = self._runner.describe(sql)
                 cells = []
                 for column in columns:
                     name = exp.to_identifier(own[_place_of(column.name, own)].name, quoted=True)
-                    quoted = name.sql(self._engine.project_dialect)
+                    quoted = name.sql(self._runner.project_dialect)
                     change = changes.get(column.name.lower(), quoted).replace("##column##", quoted)
                     cells.append(f"{change} as {quoted}")
-                self._engine.define(f"kenpin_{side}", sql)
+                self._runner.define(f"kenpin_{side}", sql)
                 select = f"select {', '.join(cells)} from kenpin_{side}"
-                tables.append(self._engine.query(self._engine.translate(select)))
+                tables.append(self._runner.query(self._runner.translate(select)))
         return tables[0].columns, tables[0].rows, self._fitted(tables[1].rows, tables[0].columns)
 
 
-def _place_of(name: str, columns: Sequence[Column]) -> int:
+def _place_of(name: str, columns: Sequence[TypedColumn]) -> int:
     names = [column.name for column in columns]
     places = [place for place, own in enumerate(names) if own == name]
     places = places or [place for place, own in enumerate(names) if own.lower() == name.lower()]

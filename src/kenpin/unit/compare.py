@@ -9,8 +9,9 @@ from decimal import Decimal
 from typing import Any
 
 from kenpin.results.tests import DifferingRow, RowDiff
-from kenpin.unit.types import Column, SqlType
-from kenpin.unit.values import as_text, shown
+from kenpin.sql.exact_values import as_text, shown
+from kenpin.sql.sized_types import SqlType
+from kenpin.unit.runner import TypedColumn
 
 Row = Sequence[Any]
 _Key = tuple[Hashable, ...]
@@ -34,11 +35,11 @@ class Display:
 
 
 def compare(
-    columns: Sequence[Column], actual: Sequence[Row], expected: Sequence[Row], display: Display
+    columns: Sequence[TypedColumn], actual: Sequence[Row], expected: Sequence[Row], display: Display
 ) -> RowDiff | None:
     """Return the rows that differ, or None. Both sides hold values of the columns' types.
 
-    >>> diff = compare([Column("a", None)], [[1], [1]], [[1]], Display())
+    >>> diff = compare([TypedColumn("a", None)], [[1], [1]], [[1]], Display())
     >>> [(row.side, row.count, row.values) for row in diff.rows]
     [('-', 1, ['1']), ('+', 2, ['1'])]
     """

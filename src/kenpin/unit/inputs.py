@@ -11,12 +11,12 @@ from kenpin.project import Node
 from kenpin.project.nodes import ancestors
 from kenpin.project.offline import OfflineProject
 from kenpin.project.rendering import Overrides, Renderer
+from kenpin.sql.sized_types import SqlType
 from kenpin.unit.cases import Case, Mock, Query, SeedRows
-from kenpin.unit.engine import Engine
 from kenpin.unit.misspelling import names_read, refuse_slips
 from kenpin.unit.mock_sql import call_for, padded_sql, records_sql, rows_sql, stub, typed_columns
+from kenpin.unit.runner import Runner, TypedColumn
 from kenpin.unit.table_columns import ColumnFinder, runs_as_sql
-from kenpin.unit.types import Column, SqlType
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Tools:
 
     project: OfflineProject
     renderer: Renderer
-    engine: Engine
+    runner: Runner
     columns: ColumnFinder
     progress: Progress
 
@@ -41,7 +41,7 @@ class Inputs:
         """With `dates`, text that looks like a date is one, in a column of unknown type."""
         assert case.model
         self._dates = dates
-        self._tools, self._engine, self._case, self._model = tools, tools.engine, case, case.model
+        self._tools, self._runner, self._case, self._model = tools, tools.runner, case, case.model
         self._name = tools.renderer.relation_name
         # By relation, as a source and a seed may name the same one.
         self._mocks = {self._name(node): (node, mock) for node, mock in case.mocks.items()}
@@ -80,12 +80,12 @@ class Inputs:
         if node.id == self._model.id and self._name(node) not in self._mocks:
             return self._tools.columns.columns(node)
         self._provide(node)
-        sql = self._engine.translate(f"select * from {self._name(node)}")
-        return self._tools.columns.spelled(self._engine.describe(sql))
+        sql = self._runner.translate(f"select * from {self._name(node)}")
+        return self._tools.columns.spelled(self._runner.describe(sql))
 
     def query(self, sql: str, reads: Sequence[Node]) -> tuple[list[str], list[Any]]:
         self._provide_for(sql, reads)
-        table = self._engine.query(self._engine.translate(sql))
+        table = self._runner.query(self._runner.translate(sql))
         return [column.name for column in table.columns], table.rows
 
     def _model_sql(self, node: Node, overrides: Overrides) -> str:
@@ -102,10 +102,10 @@ class Inputs:
     def _checked(self, sql: str, reads: Sequence[Node]) -> tuple[str, frozenset[str]]:
         """Return a query as the engine runs it, and the names in it whose types are unsure."""
         unsure = frozenset[str]().union(*(self._unsure.get(self._name(n), ()) for n in reads))
-        return self._engine.translate(sql), self._engine.check_types(sql, unsure)
+        return self._runner.translate(sql), self._runner.check_types(sql, unsure)
 
     def _check_spelling(self) -> None:
-        dialect = self._engine.project_dialect
+        dialect = self._runner.project_dialect
         for node, given in self._given.items():
             table = self._tools.columns.of(node)
             if not table.assumed:
@@ -135,21 +135,21 @@ class Inputs:
         if name in self._mocks:
             mocked, mock = self._mocks[name]
             with blaming(f"the mock of {call_for(mocked)}"):
-                self._engine.define(name, self._mock_sql(mocked, mock))
+                self._runner.define(name, self._mock_sql(mocked, mock))
         elif runs_as_sql(node) and not self._case.empty_parents:
             macros = {k: v for k, v in self._case.overrides.macros.items() if k != "is_incremental"}
             overrides = replace(self._case.overrides, macros=macros, incremental=False)
             with self._blaming_model(node):
-                self._engine.define(name, self._model_sql(node, overrides), compute=True)
+                self._runner.define(name, self._model_sql(node, overrides), compute=True)
         elif self._case.is_native or (node.kind == "model" and not self._case.empty_parents):
             raise self._missing(self._unmocked() or [node])
         else:
             self._emptied.append(node)
             columns = self._tools.columns.of(node).columns
             self._doubt(node, columns)
-            self._engine.define(name, rows_sql(self._engine, columns, []))
+            self._runner.define(name, rows_sql(self._runner, columns, []))
 
-    def _doubt(self, node: Node, columns: Iterable[Column]) -> None:
+    def _doubt(self, node: Node, columns: Iterable[TypedColumn]) -> None:
         unsure = (column.name.lower() for column in columns if not column.is_known)
         self._unsure[self._name(node)] = frozenset(unsure)
 
@@ -157,25 +157,25 @@ class Inputs:
         table = self._tools.columns.of(node)
         if isinstance(mock, Query):
             sql = self.query_sql(mock)
-            own = self._engine.describe(sql)
+            own = self._runner.describe(sql)
             self._given[node] = {column.name.lower() for column in own}
             typed = {column.name.lower() for column in own if column.type}
             self._doubt(node, (c for c in (*table.columns, *own) if c.name.lower() not in typed))
-            return padded_sql(self._engine, sql, own, table.columns)
+            return padded_sql(self._runner, sql, own, table.columns)
         if isinstance(mock, SeedRows):
             columns, rows = table.columns, self._tools.project.seed(node)[1]
             # As `dbt seed` does, this leaves the conversion to the engine.
-            return rows_sql(self._engine, [_as_scalar(column) for column in columns], rows)
+            return rows_sql(self._runner, [_as_scalar(column) for column in columns], rows)
         known = {column.name.lower(): column.name for column in table.columns}
         for name in mock.names:
             if table.complete and name.lower() not in known:
                 raise KenpinError(f"It has no column `{name}`.", fix=suggest(name, known.values()))
-        columns, guessed = typed_columns(self._engine, mock, table.columns, self._dates)
+        columns, guessed = typed_columns(self._runner, mock, table.columns, self._dates)
         self.guessed |= {f"{node.label}.{column.name}": column.type for column in guessed}
         self._doubt(node, columns)
         if mock.rows:
             self._given[node] = set(map(str.lower, mock.names))
-        return records_sql(self._engine, mock, columns)
+        return records_sql(self._runner, mock, columns)
 
     def query_sql(self, query: Query) -> str:
         sql, reads = query.sql, query.reads
@@ -241,7 +241,7 @@ def blaming(part: str) -> Iterator[None]:
         raise _PlacedError(f"In {part}: {error.problem}", fix=error.fix) from error
 
 
-def _as_scalar(column: Column) -> Column:
+def _as_scalar(column: TypedColumn) -> TypedColumn:
     if column.type and column.type.parts:
         return replace(column, type=replace(column.type, kind="other"))
     return column

@@ -9,10 +9,10 @@ from sqlglot import exp
 
 from kenpin.errors import KenpinError
 from kenpin.project import Node
+from kenpin.sql.exact_values import as_text, fit, shown
+from kenpin.sql.sized_types import SqlType
 from kenpin.unit.cases import Records
-from kenpin.unit.engine import Engine, enclosed
-from kenpin.unit.types import Column, SqlType
-from kenpin.unit.values import as_text, fit, shown
+from kenpin.unit.runner import Runner, TypedColumn, enclosed
 
 Looks = tuple[tuple[exp.DType, re.Pattern[str]], ...]
 
@@ -38,16 +38,16 @@ _TYPES = {
 }
 
 
-def rows_sql(engine: Engine, columns: Sequence[Column], rows: Sequence[Sequence[Any]]) -> str:
+def rows_sql(runner: Runner, columns: Sequence[TypedColumn], rows: Sequence[Sequence[Any]]) -> str:
     """Return a query that gives these rows, whose values fit their columns."""
     if not columns:
-        columns, rows = [Column("kenpin_unknown", None)], [[None]] * len(rows)
-    names = [engine.quote(column.name) for column in columns]
+        columns, rows = [TypedColumn("kenpin_unknown", None)], [[None]] * len(rows)
+    names = [runner.quote(column.name) for column in columns]
     cells = [
-        [_cell(engine, value, column.type) for value, column in zip(row, columns, strict=True)]
+        [_cell(runner, value, column.type) for value, column in zip(row, columns, strict=True)]
         for row in rows or [[None] * len(columns)]
     ]
-    if len(cells) > 1 and engine.dialect != "bigquery":
+    if len(cells) > 1 and runner.engine.syntax.has_values_table:
         values = ",\n".join(f"({', '.join(row)})" for row in cells)
         return f"select * from (values {values}) as kenpin_rows({', '.join(names)})"
     selects = ("select " + ", ".join(map("{} as {}".format, row, names)) for row in cells)
@@ -55,8 +55,8 @@ def rows_sql(engine: Engine, columns: Sequence[Column], rows: Sequence[Sequence[
 
 
 def typed_columns(
-    engine: Engine, records: Records, known: Sequence[Column], dates: bool
-) -> tuple[list[Column], list[Column]]:
+    runner: Runner, records: Records, known: Sequence[TypedColumn], dates: bool
+) -> tuple[list[TypedColumn], list[TypedColumn]]:
     """Return a mock's columns, and those among them whose types only their values told.
 
     With `dates`, text that looks like a date is taken for one.
@@ -65,40 +65,45 @@ def typed_columns(
     given = {name.lower(): name for name in records.names}
     unknown = given.keys() - {column.name.lower() for column in known}
     columns, guessed = [], []
-    for column in (*known, *(Column(name, None) for key, name in given.items() if key in unknown)):
+    for column in (
+        *known,
+        *(TypedColumn(name, None) for key, name in given.items() if key in unknown),
+    ):
         if not column.is_known and (name := given.get(column.name.lower())):
             cells = [cell for cell in records.column(name) if cell is not None]
-            if cells and not _holds(engine, column, cells):
-                column = Column(column.name, _guess(engine, cells, looks), certain=False)
+            if cells and not _holds(runner, column, cells):
+                column = TypedColumn(column.name, _guess(runner, cells, looks), certain=False)
                 guessed.append(column)
         columns.append(column)
     return columns, guessed
 
 
-def records_sql(engine: Engine, records: Records, columns: Sequence[Column]) -> str:
+def records_sql(runner: Runner, records: Records, columns: Sequence[TypedColumn]) -> str:
     """Return a query for a mock's rows, with NULL in the columns that it leaves out."""
     given, nulls = set(map(str.lower, records.names)), [None] * len(records.rows)
     values = [
-        list(_fitted(engine, column, records.column(column.name)))
+        list(_fitted(runner, column, records.column(column.name)))
         if column.name.lower() in given
         else nulls
         for column in columns
     ]
     rows = list(zip(*values, strict=True)) if values else [()] * len(records.rows)
-    return rows_sql(engine, columns, rows)
+    return rows_sql(runner, columns, rows)
 
 
-def padded_sql(engine: Engine, sql: str, own: Sequence[Column], known: Sequence[Column]) -> str:
+def padded_sql(
+    runner: Runner, sql: str, own: Sequence[TypedColumn], known: Sequence[TypedColumn]
+) -> str:
     """Return a mock's query, whose columns are `own`, with the others as typed NULLs."""
     given = {column.name.lower(): column for column in own}
     cells = []
     for column in known:
         mine = given.pop(column.name.lower(), None)
         if mine and mine.type:
-            cells.append(engine.quote(mine.name))
+            cells.append(runner.quote(mine.name))
         else:
-            cells.append(f"{_cell(engine, None, column.type)} as {engine.quote(column.name)}")
-    cells += [engine.quote(column.name) for column in given.values()]
+            cells.append(f"{_cell(runner, None, column.type)} as {runner.quote(column.name)}")
+    cells += [runner.quote(column.name) for column in given.values()]
     return f"select {', '.join(cells)} from {enclosed(sql)} as kenpin_mock"
 
 
@@ -110,7 +115,7 @@ def call_for(node: Node) -> str:
     return f"ref({node.name!r}{'' if version is None else f', v={version!r}'})"
 
 
-def stub(node: Node | None, columns: Sequence[Column], native: bool) -> str:
+def stub(node: Node | None, columns: Sequence[TypedColumn], native: bool) -> str:
     """Return a mock to paste into a test. With no node, it is one for `this`."""
     names = [column.name for column in columns] or ["some_column"]
     call = call_for(node) if node else "this"
@@ -121,29 +126,28 @@ def stub(node: Node | None, columns: Sequence[Column], native: bool) -> str:
     return f"{{% call dbt_unit_testing.mock_{call} %}}\n  select {cells}\n{{% endcall %}}"
 
 
-def _holds(engine: Engine, column: Column, cells: list[Any]) -> bool:
+def _holds(runner: Runner, column: TypedColumn, cells: list[Any]) -> bool:
     if column.type:
         with suppress(KenpinError):
-            return bool(list(_fitted(engine, column, cells)))
+            return bool(list(_fitted(runner, column, cells)))
     return False
 
 
-def _fitted(engine: Engine, column: Column, cells: list[Any]) -> Iterable[Any]:
+def _fitted(runner: Runner, column: TypedColumn, cells: list[Any]) -> Iterable[Any]:
     for number, cell in enumerate(cells, 1):
         try:
-            yield fit(cell, column.type, engine.zone) if column.type else cell
+            yield fit(cell, column.type, runner.zone) if column.type else cell
         except ValueError as error:
             raise KenpinError(f"row {number}, column {column.name}: {error}.") from None
 
 
-def _guess(engine: Engine, values: list[Any], looks: Looks) -> SqlType | None:
+def _guess(runner: Runner, values: list[Any], looks: Looks) -> SqlType | None:
     kind = _type_of(values, looks)
     is_short = all(_SHORT_DECIMAL.fullmatch(str(value)) for value in values)
-    # All but BigQuery take 1.5 for a decimal.
-    if kind.is_type("double") and is_short and engine.project_dialect != "bigquery":
+    if kind.is_type("double") and is_short and runner.project_engine.syntax.fraction_is_decimal:
         places = max(len(str(value).partition(".")[2]) for value in values)
         kind = exp.DataType.build(f"decimal(18, {places})")
-    return engine.stored_type(kind.sql(engine.project_dialect))
+    return runner.stored_type(kind.sql(runner.project_dialect))
 
 
 def _type_of(values: list[Any], looks: Looks = ()) -> exp.DataType:
@@ -168,7 +172,7 @@ def _type_of(values: list[Any], looks: Looks = ()) -> exp.DataType:
     return exp.DataType(this=_TYPES.get(widest, exp.DType.TEXT))
 
 
-def _cell(engine: Engine, value: Any, to: SqlType | None) -> str:
+def _cell(runner: Runner, value: Any, to: SqlType | None) -> str:
     if to is None or to.kind == "untranslated":
         if value is not None:
             raise KenpinError(
@@ -185,24 +189,22 @@ def _cell(engine: Engine, value: Any, to: SqlType | None) -> str:
             fix="Give a value of the full length, or run this test with --on-warehouse.",
         )
     if to.kind == "json":
-        return engine.json_literal(value, to)
-    return f"cast({_uncast(engine, value, to)} as {to.sql})"
+        return runner.json_literal(value, to)
+    return f"cast({_uncast(runner, value, to)} as {to.sql})"
 
 
-def _uncast(engine: Engine, value: Any, to: SqlType) -> str:
+def _uncast(runner: Runner, value: Any, to: SqlType) -> str:
     if to.kind == "array":
-        items = ", ".join(_cell(engine, item, to.parts[0][1]) for item in value)
-        if engine.dialect == "bigquery":
-            return f"{to.sql}[{items}]"
-        return f"array({items})" if engine.dialect == "spark" else f"array[{items}]"
+        items = ", ".join(_cell(runner, item, to.parts[0][1]) for item in value)
+        return runner.engine.syntax.array_literal.format(items=items, type=to.sql)
     if to.kind == "struct":
         types = (part for _, part in to.parts)
-        fields = ", ".join(_cell(engine, *pair) for pair in zip(value.values(), types, strict=True))
-        return f"struct({fields})" if engine.dialect in ("bigquery", "spark") else f"row({fields})"
+        fields = ", ".join(_cell(runner, *pair) for pair in zip(value.values(), types, strict=True))
+        return runner.engine.syntax.struct_literal.format(items=fields, type=to.sql)
     if to.kind == "map":
         (_, of_key), (_, of_item) = to.parts
         pairs = (
-            f"{_cell(engine, k, of_key)}: {_cell(engine, v, of_item)}" for k, v in value.items()
+            f"{_cell(runner, k, of_key)}: {_cell(runner, v, of_item)}" for k, v in value.items()
         )
         return f"map {{{', '.join(pairs)}}}"
-    return engine.literal(as_text(value))
+    return runner.literal(as_text(value))

@@ -9,11 +9,13 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
+from kenpin.engines.duckdb import DIALECT, ENGINE
 from kenpin.errors import KenpinError
 from kenpin.project import Node
-from kenpin.unit.engine import MOST_ROWS, Engine, Table, enclosed, too_many_rows
-from kenpin.unit.types import Column, SqlType, sql_type
-from kenpin.unit.values import read_zone
+from kenpin.sql.exact_values import read_zone
+from kenpin.sql.sized_types import SqlType, sql_type
+from kenpin.sql.translate.quoting import literal, quoted
+from kenpin.unit.runner import MOST_ROWS, Runner, Table, TypedColumn, enclosed, too_many_rows
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -44,11 +46,10 @@ _UNTYPED = '"NULL"'
 _TAIL = re.compile(r"\s*\n(LINE \d+|\s*Candidate functions):.*", re.DOTALL)
 
 
-class DuckDBEngine(Engine):
+class DuckDBRunner(Runner):
     """For a DuckDB project, whose SQL runs as it is."""
 
-    dialect = "duckdb"
-    project_dialect = "duckdb"
+    engine = project_engine = ENGINE
 
     def __init__(self, target: Mapping[str, Any], database: str | None) -> None:
         self._target, self._database = target, database
@@ -119,7 +120,7 @@ class DuckDBEngine(Engine):
             self._db.execute(f"create or replace {kind} {name} as {enclosed(sql)}")
         self._defined[name] = kind
 
-    def describe(self, sql: str) -> list[Column]:
+    def describe(self, sql: str) -> list[TypedColumn]:
         with self._explained():
             relation = self._db.sql(enclosed(sql))
             return list(map(_column, relation.columns, relation.types))
@@ -140,8 +141,8 @@ class DuckDBEngine(Engine):
     def existing_columns(self, node: Node) -> None:
         return None
 
-    def twin(self) -> Engine:
-        return DuckDBEngine(self._target, self._database)
+    def twin(self) -> Runner:
+        return DuckDBRunner(self._target, self._database)
 
     def _place(self, relation: str) -> tuple[str, ...]:
         return _parts(relation, self.project_dialect)
@@ -167,17 +168,9 @@ class DuckDBEngine(Engine):
         return KenpinError(message, fix=fix)
 
 
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
 @cache
 def _parts(relation: str, dialect: str) -> tuple[str, ...]:
-    if dialect == "duckdb" and re.fullmatch(r'"[^"]+"(\."[^"]+")*', relation):
+    if re.fullmatch(r'"[^"]+"(\."[^"]+")*', relation):
         return tuple(relation[1:-1].split('"."'))
     return tuple(part.name for part in exp.to_table(relation, dialect=dialect).parts)
 
@@ -186,10 +179,10 @@ def _dotted(parts: tuple[str, ...]) -> str:
     return ".".join(map(quoted, parts))
 
 
-def _column(name: str, kind: object) -> Column:
+def _column(name: str, kind: object) -> TypedColumn:
     spelling = str(kind)
-    return Column(name, None if spelling == _UNTYPED else sql_type(spelling, "duckdb"))
+    return TypedColumn(name, None if spelling == _UNTYPED else sql_type(spelling, DIALECT))
 
 
-def _has_nanoseconds(column: Column) -> bool:
+def _has_nanoseconds(column: TypedColumn) -> bool:
     return bool(column.type and "TIMESTAMP_NS" in column.type.sql)

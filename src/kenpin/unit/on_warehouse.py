@@ -7,36 +7,28 @@ from typing import Any
 
 from sqlglot import exp
 
-from kenpin.engines import Warehouse
-from kenpin.engines.base import Column as StoredColumn
+from kenpin.engines import Column, Warehouse
 from kenpin.project import Node
+from kenpin.sql.exact_values import read_zone
 from kenpin.sql.parse import parse_query
 from kenpin.sql.relations import RelationKey, relation_key, tables_read
-from kenpin.unit.engine import MOST_ROWS, Engine, Table, enclosed, too_many_rows
-from kenpin.unit.types import Column, SqlType, sql_type
-from kenpin.unit.values import read_zone
+from kenpin.sql.sized_types import SqlType, sql_type
+from kenpin.unit.runner import MOST_ROWS, Runner, Table, TypedColumn, enclosed, too_many_rows
 
-_ZONE_SQL = {
-    "duckdb": "select current_setting('TimeZone') as z",
-    "postgres": "select current_setting('TimeZone') as z",
-    "spark": "select current_timezone() as z",
-}
 _CTE = "\0"
 
 
-class WarehouseEngine(Engine):
+class WarehouseRunner(Runner):
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
-        self.dialect = self.project_dialect = warehouse.dialect
+        self.engine = self.project_engine = warehouse.engine
         # By relation: its CTE's name and SQL.
         self._ctes: dict[RelationKey, tuple[str, str]] = {}
-        if self.dialect == "postgres":
-            # The connection was set to UTC; dbt's would have the server's own zone.
-            warehouse.execute("set time zone default")
+        warehouse.use_server_time_zone()
 
     @cached_property
     def zone(self) -> Any:  # type: ignore[override]
-        sql = _ZONE_SQL.get(self.dialect)
+        sql = self.engine.time_zone_query
         return read_zone(self._warehouse.query(sql)[0][0].as_py() if sql else "UTC")
 
     def translate(self, sql: str, lenient: bool = False) -> str:
@@ -68,7 +60,7 @@ class WarehouseEngine(Engine):
         name = f"kenpin_input_{len(self._ctes)}"
         self._ctes[relation_key(relation, self.dialect)] = (name, self._reading_ctes(sql))
 
-    def describe(self, sql: str) -> list[Column]:
+    def describe(self, sql: str) -> list[TypedColumn]:
         return list(map(self._column, self._warehouse.describe(self._whole(sql))))
 
     def query(self, sql: str) -> Table:
@@ -78,16 +70,18 @@ class WarehouseEngine(Engine):
         rows = zip(*(column.to_pylist() for column in found.columns), strict=True)
         return Table(self.describe(sql), list(rows))
 
-    def existing_columns(self, node: Node) -> list[Column] | None:
+    def existing_columns(self, node: Node) -> list[TypedColumn] | None:
         stored = self._warehouse.columns(node.relation) if node.relation else None
         return None if stored is None else list(map(self._column, stored))
 
-    def twin(self) -> Engine:
-        return WarehouseEngine(self._warehouse)
+    def twin(self) -> Runner:
+        return WarehouseRunner(self._warehouse)
 
-    def _column(self, stored: StoredColumn) -> Column:
+    def _column(self, stored: Column) -> TypedColumn:
         untyped = stored.sql_type.lower() in ('"null"', "void")
-        return Column(stored.name, None if untyped else sql_type(stored.sql_type, self.dialect))
+        return TypedColumn(
+            stored.name, None if untyped else sql_type(stored.sql_type, self.dialect)
+        )
 
     def _whole(self, sql: str) -> str:
         ctes = ",\n".join(f"{name} as {enclosed(body)}" for name, body in self._ctes.values())

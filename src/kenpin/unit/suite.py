@@ -16,11 +16,11 @@ from kenpin.results import Outcome
 from kenpin.results.tests import RowDiff, TestResult
 from kenpin.unit.case_run import CaseRun
 from kenpin.unit.cases import Case
-from kenpin.unit.engine import Engine
 from kenpin.unit.inputs import Inputs, Tools
 from kenpin.unit.native_syntax import native_case
-from kenpin.unit.on_duckdb import DuckDBEngine
+from kenpin.unit.on_duckdb import DuckDBRunner
 from kenpin.unit.package_syntax import PackageFile
+from kenpin.unit.runner import Runner
 from kenpin.unit.table_columns import ColumnFinder
 
 _MOST_NAMED = 5
@@ -67,35 +67,35 @@ def open_suite(
     if options.adapter and options.on_warehouse:
         raise KenpinError("--on-warehouse needs your profile.", fix="Leave out --adapter.")
     if options.on_warehouse:
-        from kenpin.unit.on_warehouse import WarehouseEngine
+        from kenpin.unit.on_warehouse import WarehouseRunner
 
         # Only SELECTs are sent. Read-only would refuse a DuckDB file that is not built yet.
         with Project(project, progress).warehouse() as warehouse:
             warehouse.progress = progress
-            yield Suite(OfflineProject(project), WarehouseEngine(warehouse), options, progress)
+            yield Suite(OfflineProject(project), WarehouseRunner(warehouse), options, progress)
     else:
         parsed = OfflineProject(
             without_profile(project, options.adapter) if options.adapter else project
         )
-        yield Suite(parsed, _offline_engine(parsed), options, progress)
+        yield Suite(parsed, _offline_runner(parsed), options, progress)
 
 
-def _offline_engine(project: OfflineProject) -> Engine:
+def _offline_runner(project: OfflineProject) -> Runner:
     target, database = project.target, project.config.credentials.database
-    if project.dialect == "duckdb":
-        return DuckDBEngine(target, database)
-    from kenpin.unit.translate import Session, TranslatingEngine
+    if project.engine.in_process:
+        return DuckDBRunner(target, database)
+    from kenpin.unit.translating import Session, TranslatingRunner
 
     zone = (target.get("server_side_parameters") or {}).get("spark.sql.session.timeZone")
     zone = zone or project.variable("kenpin_time_zone")
     session = Session(database, zone, project.variable("kenpin_collation"))
-    return TranslatingEngine(project.dialect, session)
+    return TranslatingRunner(project.engine, session)
 
 
 @dataclass
 class Suite:
     project: OfflineProject
-    engine: Engine
+    runner: Runner
     options: TestOptions
     progress: Progress
     # By test node, from its latest run: the nodes that it rendered or mocked.
@@ -103,7 +103,7 @@ class Suite:
     unpassed: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._columns_engine = self.engine.twin()
+        self._columns_runner = self.runner.twin()
         self._unknown = _UnknownColumns()
         self._names: list[str] = []
 
@@ -114,8 +114,8 @@ class Suite:
     def run(self, tests: list[Node]) -> Outcome:
         """Nothing that was worked out from the project's files is kept from an earlier run."""
         renderer = Renderer(self.project)
-        columns = ColumnFinder(self.project, renderer, self._columns_engine)
-        tools = Tools(self.project, renderer, self.engine, columns, self.progress)
+        columns = ColumnFinder(self.project, renderer, self._columns_runner)
+        tools = Tools(self.project, renderer, self.runner, columns, self.progress)
         self._unknown, self._names = _UnknownColumns(), []
         results = [
             TestResult(test.model, test.name, "error", test.reason, test.path)
@@ -170,7 +170,7 @@ class Suite:
         try:
             if not (verdict := run.case.verdict_sql):
                 result.diff = self._compare(tools, run)
-            elif self.engine.query(self.engine.translate(verdict)).rows:
+            elif self.runner.query(self.runner.translate(verdict)).rows:
                 result.message = "The macro around this test reports a failure."
             result.status = "fail" if result.diff or result.message else "pass"
         except KenpinError as error:
@@ -191,7 +191,7 @@ class Suite:
         finally:
             self.touched[run.case.test.id] |= run.inputs.touched
             self._unknown.add(run.inputs)
-        with closing(self.engine.other_sessions()) as doubts:
+        with closing(self.runner.other_sessions()) as doubts:
             for doubt in doubts:
                 if (CaseRun(tools, run.case).run() is None) != (diff is None):
                     raise doubt

@@ -16,10 +16,10 @@ from kenpin.project.rendering import Overrides, Renderer
 from kenpin.sql.origins import Origin, Origins
 from kenpin.sql.parse import SqlError, parse_query
 from kenpin.sql.relations import relation_key
+from kenpin.sql.sized_types import SqlType
 from kenpin.unit.column_use import Use, output_names, use_of
-from kenpin.unit.engine import Engine
 from kenpin.unit.mock_sql import rows_sql
-from kenpin.unit.types import Column, SqlType
+from kenpin.unit.runner import Runner, TypedColumn
 
 # The types of a source's `meta.kenpin.columns` that SQL spells another way.
 _LOAD_TYPES = {
@@ -40,7 +40,7 @@ _AS_BUILT = Overrides()
 
 @dataclass(frozen=True)
 class TableColumns:
-    columns: Sequence[Column]
+    columns: Sequence[TypedColumn]
     # Whether the real table has these columns and no others.
     complete: bool = True
     # In lower case: those that are taken to exist only because some model reads them.
@@ -58,8 +58,8 @@ def runs_as_sql(node: Node) -> bool:
 class ColumnFinder:
     """Remembers what it found: make a new one when a file changes."""
 
-    def __init__(self, project: OfflineProject, renderer: Renderer, engine: Engine) -> None:
-        self._project, self._renderer, self._engine = project, renderer, engine
+    def __init__(self, project: OfflineProject, renderer: Renderer, runner: Runner) -> None:
+        self._project, self._renderer, self._runner = project, renderer, runner
         self._found: dict[str, TableColumns] = {}
 
     def of(self, node: Node) -> TableColumns:
@@ -73,26 +73,26 @@ class ColumnFinder:
                 raise
         return self._found[node.id]
 
-    def _seed_columns(self, node: Node) -> list[Column]:
+    def _seed_columns(self, node: Node) -> list[TypedColumn]:
         types = self._project.seed(node)[0]
-        return [Column(name, self._engine.stored_type(kind)) for name, kind in types.items()]
+        return [TypedColumn(name, self._runner.stored_type(kind)) for name, kind in types.items()]
 
     def columns(self, node: Node) -> list[tuple[str, str]]:
         return self.spelled(self.of(node).columns)
 
-    def spelled(self, columns: Sequence[Column]) -> list[tuple[str, str]]:
+    def spelled(self, columns: Sequence[TypedColumn]) -> list[tuple[str, str]]:
         """Return names and types as a macro would get them from the warehouse."""
-        text = exp.DataType.build("text").sql(self._engine.project_dialect)
+        text = exp.DataType.build("text").sql(self._runner.project_dialect)
         return [
-            (column.name, self._engine.declared_type(column.type) if column.type else text)
+            (column.name, self._runner.declared_type(column.type) if column.type else text)
             for column in columns
         ]
 
     def query(self, sql: str, reads: Sequence[Node]) -> tuple[list[str], list[Any]]:
         tables = {node: self.of(node) for node in reads}
-        with self._engine.isolated():
+        with self._runner.isolated():
             self._define_empty(tables)
-            table = self._engine.query(self._engine.translate(sql))
+            table = self._runner.query(self._runner.translate(sql))
         return [column.name for column in table.columns], table.rows
 
     def _work_out(self, node: Node) -> TableColumns:
@@ -102,7 +102,7 @@ class ColumnFinder:
             # A mock may well stand for a model that cannot run here.
             with suppress(KenpinError):
                 return self._from_sql(node)
-        if existing := self._engine.existing_columns(node):
+        if existing := self._runner.existing_columns(node):
             return TableColumns(existing)
         if node.kind == "source" and (maker := self._makers.get(self._place(node))):
             return self.of(maker)
@@ -115,7 +115,7 @@ class ColumnFinder:
         for name, hint in (named | read).items():
             if name.lower() not in columns or not columns[name.lower()].type:
                 kind = "text" if as_text else hint and hint.value
-                columns[name.lower()] = Column(name, self._generic(kind), certain=as_text)
+                columns[name.lower()] = TypedColumn(name, self._generic(kind), certain=as_text)
         return TableColumns(list(columns.values()), False, assumed)
 
     def _from_sql(self, node: Node) -> TableColumns:
@@ -123,12 +123,12 @@ class ColumnFinder:
         parents = {parent: self.of(parent) for parent in rendering.reads}
         certain = all(table.certain for table in parents.values())
         try:
-            sql = self._engine.translate(rendering.sql)
+            sql = self._runner.translate(rendering.sql)
         except KenpinError:
-            sql, certain = self._engine.translate(rendering.sql, lenient=True), False
-        with self._engine.isolated():
+            sql, certain = self._runner.translate(rendering.sql, lenient=True), False
+        with self._runner.isolated():
             self._define_empty(parents)
-            found = self._engine.describe(sql)
+            found = self._runner.describe(sql)
         sure = {
             (c.name, c.type.sql)
             for t in parents.values()
@@ -139,12 +139,12 @@ class ColumnFinder:
             replace(c, certain=certain or (c.name, c.type and c.type.sql) in sure) for c in found
         ]
         # DuckDB's own answer is whole if it knew every input, and the SQL is its own.
-        if not certain or self._engine.dialect != self._engine.project_dialect:
+        if not certain or self._runner.dialect != self._runner.project_dialect:
             columns = self._traced(rendering.sql, columns, parents)
         declared = {column.name.lower(): column.type for column in self._declared(node)}
         enforced = (node.config.get("contract") or {}).get("enforced")
         columns = [
-            Column(column.name, kind)
+            TypedColumn(column.name, kind)
             if (kind := declared.get(column.name.lower()))
             and (enforced or not certain or not column.type)
             else column
@@ -153,7 +153,7 @@ class ColumnFinder:
         if node.kind == "snapshot":
             renamed = node.config.get("snapshot_meta_column_names") or {}
             columns += [
-                Column(renamed.get(name) or name, self._generic(kind), certain=False)
+                TypedColumn(renamed.get(name) or name, self._generic(kind), certain=False)
                 for name, kind in _SNAPSHOT_COLUMNS.items()
             ]
         passed_on = [
@@ -167,8 +167,8 @@ class ColumnFinder:
         return TableColumns(columns, not passed_on and not rendering.asked, assumed)
 
     def _traced(
-        self, sql: str, columns: list[Column], parents: Mapping[Node, TableColumns]
-    ) -> list[Column]:
+        self, sql: str, columns: list[TypedColumn], parents: Mapping[Node, TableColumns]
+    ) -> list[TypedColumn]:
         """Give each column that a cast makes, or that is a parent's as it stands, that very type.
 
         The engine's answer lacks the places of a numeric(9, 2), and cannot say that it is sure.
@@ -181,14 +181,14 @@ class ColumnFinder:
             for parent, table in parents.items()
         }
 
-        def columns_of(table: exp.Table | None) -> Mapping[str, Column] | None:
+        def columns_of(table: exp.Table | None) -> Mapping[str, TypedColumn] | None:
             return given.get(relation_key(table, dialect)) if table and table.name else None
 
         def type_of(origin: Origin) -> SqlType | None:
             steps = [step.unnest() for step in origin.steps]
             if made := next((step for step in steps if not isinstance(step, exp.Column)), None):
                 is_cast = isinstance(made, exp.Cast)
-                return self._engine.stored_type(made.args["to"].sql(dialect)) if is_cast else None
+                return self._runner.stored_type(made.args["to"].sql(dialect)) if is_cast else None
             read = ((columns_of(table) or {}).get(name) for table, name in origin.inputs)
             types = {column.type if column and column.certain else None for column in read}
             return types.pop() if len(types) == 1 and origin.is_complete else None
@@ -202,7 +202,7 @@ class ColumnFinder:
         except SqlError:
             return columns
         return [
-            Column(column.name, kind)
+            TypedColumn(column.name, kind)
             if (kind := type_of(origins.of(column.name)))
             and column.type
             # A field is traced to its whole struct, which is not its type.
@@ -214,12 +214,12 @@ class ColumnFinder:
 
     def _define_empty(self, tables: Mapping[Node, TableColumns]) -> None:
         for node, table in tables.items():
-            sql = rows_sql(self._engine, table.columns, [])
-            self._engine.define(self._renderer.relation_name(node), sql)
+            sql = rows_sql(self._runner, table.columns, [])
+            self._runner.define(self._renderer.relation_name(node), sql)
 
-    def _declared(self, node: Node) -> list[Column]:
+    def _declared(self, node: Node) -> list[TypedColumn]:
         types: dict[str, SqlType | None] = {
-            name.strip('"`'): self._engine.stored_type(kind)
+            name.strip('"`'): self._runner.stored_type(kind)
             if (kind := entry.get("data_type"))
             else None
             for name, entry in node.columns.items()
@@ -230,15 +230,15 @@ class ColumnFinder:
         for name, entry in loaded.items() if isinstance(loaded, Mapping) else ():
             kind = str(entry.get("type") or "") if isinstance(entry, Mapping) else str(entry)
             types[str(name)] = self._generic(_LOAD_TYPES.get(kind.lower(), kind))
-        return [Column(name, kind) for name, kind in types.items()]
+        return [TypedColumn(name, kind) for name, kind in types.items()]
 
     def _generic(self, kind: str | None) -> SqlType | None:
         """Return the engine's type for one in sqlglot's own spelling."""
         try:
-            declared = exp.DataType.build(kind or "").sql(self._engine.project_dialect)
+            declared = exp.DataType.build(kind or "").sql(self._runner.project_dialect)
         except (SqlglotError, ValueError):
             return None
-        return self._engine.stored_type(declared)
+        return self._runner.stored_type(declared)
 
     def _read_from(self, node: Node, seen: set[str]) -> dict[str, exp.DType | None]:
         """Return the columns that the project's models take from a node."""

@@ -2,9 +2,10 @@
 
 import pytest
 
+from kenpin.engines import engine_for
 from kenpin.errors import KenpinError
-from kenpin.unit.translate import Session, TranslatingEngine
-from kenpin.unit.translate.library import Untranslatable
+from kenpin.sql.translate.library import Untranslatable
+from kenpin.unit.translating import Session, TranslatingRunner
 from tests.fixtures.translations import FAILS, REFUSED, notation, read_cases
 
 DIALECTS = ("bigquery", "postgres", "spark")
@@ -12,7 +13,10 @@ DIALECTS = ("bigquery", "postgres", "spark")
 
 @pytest.fixture(scope="module")
 def engines():
-    return {dialect: TranslatingEngine(dialect, Session(time_zone="UTC")) for dialect in DIALECTS}
+    return {
+        dialect: TranslatingRunner(engine_for(dialect), Session(time_zone="UTC"))
+        for dialect in DIALECTS
+    }
 
 
 def offline_value(engine, sql):
@@ -116,5 +120,5 @@ def test_further_bigquery_values(engines, sql, value):
 
 
 def test_an_engine_with_no_translation_is_refused():
-    with pytest.raises(KenpinError, match="cannot run snowflake SQL offline"):
-        TranslatingEngine("snowflake", Session())
+    with pytest.raises(KenpinError, match=r"cannot run [Ss]nowflake SQL offline"):
+        TranslatingRunner(engine_for("snowflake"), Session())

@@ -1,0 +1,5 @@
+"""BigQuery's functions. The modules beside this one add to it."""
+
+from kenpin.sql.translate.library import Library
+
+BIGQUERY = Library("BigQuery")

@@ -1,0 +1,5 @@
+"""PostgreSQL's functions. The modules beside this one add to it."""
+
+from kenpin.sql.translate.library import Library
+
+POSTGRES = Library("PostgreSQL")

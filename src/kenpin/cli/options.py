@@ -15,6 +15,7 @@ class LoadMode(StrEnum):
     REPLACE = "replace"
     APPEND = "append"
     MERGE = "merge"
+    BY_FILE = "by_file"
 
 
 FormatOption = Annotated[OutputFormat, typer.Option("--format", help="How to print the result.")]

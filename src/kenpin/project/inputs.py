@@ -10,7 +10,10 @@ from kenpin.project.options import PROFILES_FILE, PROJECT_FILE, ProjectOptions
 
 PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
 
-_TOP_FILES = (PROJECT_FILE, *PACKAGE_LISTS, "selectors.yml", "catalogs.yml", ".dbtignore")
+_TOP_FILES = (
+    *(PROJECT_FILE, *PACKAGE_LISTS),
+    *("selectors.yml", "catalogs.yml", "vars.yml", ".dbtignore"),
+)
 _FOLDERS = {
     "test-paths": "tests",
     "macro-paths": "macros",

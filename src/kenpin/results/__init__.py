@@ -9,7 +9,7 @@ from kenpin.results.build import FileResult, ModelResult
 from kenpin.results.diff import TableDiff
 from kenpin.results.lineage import LineageNode
 from kenpin.results.load import LoadResult
-from kenpin.results.tests import TestResult
+from kenpin.results.tests import ModelStrength, TestResult
 
 Status = Literal["pass", "fail", "error"]
 EXIT_CODES: dict[Status, int] = {"pass": 0, "fail": 1, "error": 2}
@@ -35,8 +35,11 @@ class Outcome:
     findings: list[Finding] | None = None
     tests: list[TestResult] | None = None
     tables: list[TableDiff] | None = None
+    # What a diff compared the project with, such as `main (1a2b3c4)`.
+    base: str | None = None
     audited_models: list[str] | None = None
     untested_models: list[str] | None = None
+    strength: list[ModelStrength] | None = None
     # The files that `kenpin init` wrote.
     written: list[str] | None = None
     alerts: list[AlertResult] | None = None

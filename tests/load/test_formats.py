@@ -3,17 +3,15 @@ import gzip
 import json
 import threading
 import zipfile
-from datetime import date, datetime, time
-from decimal import Decimal
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kenpin.errors import DataError, KenpinError
+from kenpin.errors import DataError
+from tests.fixtures.workbooks import workbook
 
 TEXT = "品番,品名\n1,鉛筆と消しゴム\n"
 ROWS = [["1", "鉛筆と消しゴム"]]
@@ -159,69 +157,6 @@ def test_a_json_key_that_no_column_lists_is_not_dropped_unasked(load):
         load('{"a": 1}\n{"a": 1, "b": 2}\n', columns={"a": "long"}, match_columns="position")
 
 
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(path)
-    return book
-
-
-def test_a_sheet_is_read_as_it_shows(load, tmp_path):
-    rows = [
-        [None, "売上一覧"],
-        [],
-        [None, "zip", "code", "price", "day", "at", "opens"],
-        [None, 600042, "01101", 1.1, date(2023, 7, 3), datetime(2023, 7, 3, 10), time(9, 5)],
-        [None, 1000005, "13101", 1e-7, date(2023, 7, 4), datetime(2023, 7, 4), None],
-        [None, "※ 税込"],
-    ]
-    book = workbook(tmp_path / "in.xlsx", 売上=rows, empty=[])
-    book["売上"]["B4"].number_format = book["売上"]["B5"].number_format = "000\\-0000"
-    book.save(tmp_path / "in.xlsx")
-
-    assert [list(row.values()) for row in load(path="in.xlsx").table.to_pylist()] == [
-        ["060-0042", "01101", Decimal("1.1"), *rows[3][4:]],
-        ["100-0005", "13101", Decimal("1e-7"), *rows[4][4:]],
-    ]
-
-
-def test_a_table_may_start_far_down_its_sheet(load, tmp_path):
-    workbook(tmp_path / "in.xlsx", only=[*[[]] * 1000, ["a", "b"], [1, 2]])
-
-    loaded = load(path="in.xlsx")
-
-    assert loaded.table.to_pydict() == {"a": [1], "b": [2]}
-    assert loaded.result.files[0].lines_set_aside == {"blank": 1000, "header": 1}
-
-
-def test_one_of_several_sheets_has_to_be_chosen(load, tmp_path):
-    workbook(tmp_path / "in.xlsx", first=[["a"], [1]], second=[["b"], [2]])
-
-    with pytest.raises(KenpinError, match="`sheet` to one of: first, second"):
-        load(path="in.xlsx")
-    assert load(path="in.xlsx", sheet="second").table.to_pydict() == {"b": [2]}
-
-
-def test_a_sheet_of_notes_beside_the_table_is_named_but_not_read(load, tmp_path):
-    workbook(tmp_path / "in.xlsx", notes=[["Read me"]], data=[["a", "b"], [1, 2]])
-
-    loaded = load(path="in.xlsx")
-
-    assert loaded.rows == [["1", "2"]]
-    assert "not read (see `sheet`): notes" in loaded.notes
-
-
-def test_a_formula_with_no_saved_result_is_not_null(load, tmp_path):
-    workbook(tmp_path / "in.xlsx", only=[["a", "b"], [1, "=A2*2"]])
-
-    with pytest.raises(DataError, match="formula in B2"):
-        load(path="in.xlsx")
-
-
 def test_parquet_keeps_its_types_and_declared_ones_are_checked(load, tmp_path):
     table = pa.table(
         {"small": pa.array([1], pa.int8()), "list": [[1, 2]], "code": ["007"], "half": [1.5]}
@@ -317,21 +252,3 @@ def test_a_decimal_comma_in_text_leaves_real_numbers_alone(load, tmp_path, kind,
     loaded = load(path=f"in.{kind}", columns=columns, **settings)
 
     assert loaded.rows == [["1.234", "1.25" if settings else "1,25"]]
-
-
-def test_a_sheet_gives_its_rounding_residues_and_carriage_returns(load, tmp_path):
-    rows = [[5.551115123125783e-17, "a_x000D_\nb"], [12345678.5, "c"]]
-    workbook(tmp_path / "in.xlsx", rows=[["n", "t"], *rows])
-
-    loaded = load(path="in.xlsx")
-
-    assert loaded.table.to_pydict() == {"n": [rows[0][0], rows[1][0]], "t": ["a\r\nb", "c"]}
-
-
-def test_a_number_that_its_date_format_cannot_show_fails(load, tmp_path):
-    book = workbook(tmp_path / "in.xlsx", rows=[["d", "n"], [20200101, 1]])
-    book["rows"]["A2"].number_format = "yyyy/mm/dd"
-    book.save(tmp_path / "in.xlsx")
-
-    with pytest.raises(DataError, match=r"A2 is marked as a date .* 20200101"):
-        load(path="in.xlsx")

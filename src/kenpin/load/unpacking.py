@@ -1,12 +1,14 @@
 """Opens a file's content through its compression, and tells its format."""
 
 import io
+import os
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import IO, Protocol
@@ -14,10 +16,12 @@ from typing import IO, Protocol
 import pyarrow as pa
 
 from kenpin.errors import DataError, KenpinError
+from kenpin.load.file_names import member_name
 from kenpin.load.settings.containers import Compression
 from kenpin.load.settings.layout import Format
 from kenpin.load.spec import LoadSpec
 from kenpin.progress import Advance
+from kenpin.redact import remember_secret
 from kenpin.storage import explain_storage_errors
 
 # Decoding a chunk holds the GIL, so a small one keeps the other stages from waiting.
@@ -37,6 +41,13 @@ _TEXT_FORMATS: dict[str, Format] = {
     ".ndjson": "json",
 }
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\r\n]*"\s*:')
+# Web systems export both under the name .xls.
+_MARKUP_START = re.compile(
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml\s|!doctype html|(html|table|meta)[\s>])"
+)
+XLS_START = b"\xd0\xcf\x11\xe0"
+_IS_ENCRYPTED = 0x1
+_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowInvalid)
 
 
 class _Readable(Protocol):
@@ -51,6 +62,7 @@ class Content:
     path: Path
     compression: Compression
     member: zipfile.ZipInfo | None = None
+    password: str | None = field(default=None, repr=False)
     # Hears how far into `path` the reading has got.
     advance: Advance = lambda amount: None
 
@@ -76,13 +88,14 @@ class Content:
             start = read(4096)
         if start.startswith(b"PAR1") and b"\x15" in start[:8]:
             return "parquet"
-        if start.startswith(b"PK\x03\x04"):
+        if start.startswith((b"PK\x03\x04", XLS_START)):
             return "excel"
-        if start.startswith(b"\xd0\xcf\x11\xe0"):
+        if _MARKUP_START.match(start):
             raise DataError(
-                "this is an old .xls workbook, or one with a password.",
+                "this file is HTML or XML, which kenpin does not read.",
                 file=self.name,
-                fix="Save it as .xlsx with no password.",
+                fix="If Excel opens it, save it from there as .xlsx. If it is a web page that"
+                " came in place of the data, download the data again.",
             )
         if _JSON_START.match(start):
             return "json"
@@ -91,9 +104,12 @@ class Content:
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Callable[[int], bytes], IO[bytes]]]:
-        with _explain_damage(self.name, self.compression), self.path.open("rb") as file:
+        explained = _explain_damage(self.name, self.compression, self.password is not None)
+        with explained, self.path.open("rb") as file:
             stream: _Readable = file
-            if self.member:
+            if self.member and self.password:
+                stream = _open_encrypted(file, self.member, self.password, self.name)
+            elif self.member:
                 stream = zipfile.ZipFile(file).open(self.member)  # noqa: SIM115
             elif self.compression in _ARROW_CODECS:
                 stream = pa.CompressedInputStream(file, _ARROW_CODECS[self.compression])
@@ -112,12 +128,15 @@ def unpack(name: str, path: Path, spec: LoadSpec) -> list[Content]:
         members = archive.infolist()
     if any(member.filename == "[Content_Types].xml" for member in members):
         return [Content(name, path, "none")]
-    named = {_member_name(member): member for member in members if not member.is_dir()}
+    if any(member.filename == "META-INF/manifest.xml" for member in members):
+        problem = "this is an OpenDocument file, which kenpin does not read."
+        raise DataError(problem, file=name, fix="Save it as .xlsx or CSV.")
+    named = {member_name(member): member for member in members if not member.is_dir()}
     chosen = [
-        Content(f"{name}!{member}", path, "zip", named[member])
-        for member in sorted(named)
-        if fnmatch(member.lower(), spec.member.lower())
-        and not re.search(r"(^|/)(\.[^/]|__MACOSX/)", member)
+        Content(f"{name}!{path_inside}", path, "zip", member)
+        for path_inside, member in sorted(named.items())
+        if fnmatch(_folded(path_inside), _folded(spec.member))
+        and not re.search(r"(^|/)(\.[^/]|~\$|__MACOSX/)", path_inside)
     ]
     if len(named) < sum(not member.is_dir() for member in members):
         raise DataError("two files in this zip have one name.", file=name, fix="Unpack it first.")
@@ -127,34 +146,78 @@ def unpack(name: str, path: Path, spec: LoadSpec) -> list[Content]:
             file=name,
             fix=f"Set `member` to one of: {', '.join(named) or '(the zip is empty)'}.",
         )
+    for content in chosen:
+        if content.member and content.member.flag_bits & _IS_ENCRYPTED:
+            content.password = _password(name, spec)
     return chosen
 
 
-def _member_name(member: zipfile.ZipInfo) -> str:
-    # Japanese Windows writes names in cp932 and sets no flag. They only label the members.
-    is_utf8 = member.flag_bits & 0x800
-    return (
-        member.filename if is_utf8 else member.filename.encode("cp437").decode("cp932", "replace")
-    )
+def _folded(name: str) -> str:
+    # macOS stores が as two characters.
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def _password(name: str, spec: LoadSpec) -> str:
+    password = os.environ.get(spec.password_env)
+    if not password:
+        raise KenpinError(
+            f"this zip has a password, and the variable {spec.password_env} is not set.",
+            file=name,
+            fix="Put it in that environment variable, or name another with `password_env`.",
+        )
+    remember_secret(password)
+    return password
+
+
+def _open_encrypted(
+    file: IO[bytes], member: zipfile.ZipInfo, password: str, name: str
+) -> _Readable:
+    import pyzipper
+
+    archive = pyzipper.AESZipFile(file)
+    twin = next(each for each in archive.infolist() if each.header_offset == member.header_offset)
+    # A zip does not say how its password was encoded.
+    for encoding in ("utf-8", "cp932"):
+        try:
+            stream: _Readable = archive.open(twin, pwd=password.encode(encoding))
+        except NotImplementedError:
+            raise
+        except (RuntimeError, UnicodeEncodeError):
+            continue
+        return stream
+    fix = "Correct it in the environment variable that `password_env` names."
+    raise KenpinError("the password does not open this zip.", file=name, fix=fix)
 
 
 @contextmanager
-def _explain_damage(name: str, compression: Compression) -> Iterator[None]:
+def _explain_damage(
+    name: str, compression: Compression, is_encrypted: bool = False
+) -> Iterator[None]:
+    damage: tuple[type[Exception], ...] = _DAMAGE
+    if is_encrypted:
+        import pyzipper
+
+        damage += (pyzipper.BadZipFile,)
     try:
         yield
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowInvalid) as error:
-        kind = "file" if compression == "none" else f"{compression} file"
+    except damage as error:
+        if is_encrypted:
+            # The older cipher lets one wrong password in 256 pass its first check.
+            problem = f"the password is wrong, or this zip is damaged: {error}"
+            raise DataError(problem, file=name, fix="Check the password.") from error
         raise DataError(
-            f"this {kind} is cut off or damaged: {error}",
+            f"this file is cut off or damaged: {error}"
+            if compression == "none"
+            else f"this {compression} file is cut off or damaged: {error}",
             file=name,
             fix="Copy or download it again.",
         ) from error
-    # zipfile's way to refuse a password or a method such as Deflate64.
-    except RuntimeError as error:
+    # zipfile's way to refuse a method such as Deflate64.
+    except NotImplementedError as error:
         if compression != "zip":
             raise
         raise DataError(
-            "this zip has a password or an unusual compression.",
+            "this zip uses a compression or a cipher that kenpin cannot read.",
             file=name,
             fix="Unpack it first, and load the files.",
         ) from error

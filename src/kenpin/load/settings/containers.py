@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from kenpin.load.settings.base import Settings
+from kenpin.load.settings.base import Settings, Texts
 
 Compression = Literal["none", "gzip", "bzip2", "zstd", "zip"]
 
@@ -11,7 +11,12 @@ class ContainerSettings(Settings):
     compression: Compression | None = None
     # A glob that picks files inside a zip.
     member: str = "*"
-    sheet: str | None = None
+    # The environment variable that holds a zip's password.
+    password_env: str = "KENPIN_ZIP_PASSWORD"
+    # Names or globs. Several sheets are read as several files are.
+    sheet: Texts = []
+    # Which cells that are merged down rows are repeated in each.
+    fill_merged: Literal["labels", "all", "none"] = "labels"
 
     # JSON
     # A pointer to the record inside each document.

@@ -233,4 +233,4 @@ class _SheetTable:
         # A row with a cell in the margin keeps it, and so is refused as too long.
         start = 0 if any(written[: self._margin]) else self._margin
         padding = [None] * (self._margin + self._width - max(len(written), start))
-        return Record(line, written[start:] + padding, "\t".join(each or "" for each in written))
+        return Record(line, [*written[start:], *padding], "\t".join(each or "" for each in written))

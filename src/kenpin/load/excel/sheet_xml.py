@@ -89,7 +89,8 @@ def _place(address: str) -> tuple[int, int]:
 
 @lru_cache(maxsize=1 << 14)
 def _column_of(letters: str) -> int:
-    return sum((ord(each) & 31) * 26**power for power, each in enumerate(reversed(letters))) - 1
+    earlier = _column_of(letters[:-1]) + 1 if letters[:-1] else 0
+    return earlier * 26 + ord(letters[-1].upper()) - ord("A")
 
 
 def _refuse_doctype(*_: object) -> NoReturn:

@@ -1,5 +1,6 @@
 """Opens a workbook, and picks the sheets to read."""
 
+import json
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -72,13 +73,12 @@ def choose_sheets(book: Workbook, spec: LoadSpec, file: str) -> Choice:
     tables = [name for name in visible if _has_rows(book, name, rows=2, cells=2)]
     choices = tables or visible or filled or list(book.sheets)[:1]
     if len(choices) > 1:
-        pattern = "*" if choices == visible else None
-        both = f'"{pattern}"' if pattern else "[" + ", ".join(f'"{n}"' for n in choices) + "]"
+        together = json.dumps("*" if choices == visible else choices, ensure_ascii=False)
         raise KenpinError(
             f"{len(choices)} sheets hold data.",
             file=file,
             fix=f"Set `sheet` to one of: {', '.join(choices)}."
-            f" If they share a layout, `sheet: {both}` reads them as one table.",
+            f" If they share a layout, `sheet: {together}` reads them as one table.",
         )
     return Choice(choices, [name for name in filled if name not in choices])
 

@@ -83,13 +83,13 @@ def test_a_query_over_the_cap_is_never_sent(bigquery, request):
     assert [job.get("dryRun") for job in sent] == [True]
 
 
-def test_a_replace_and_an_append_scan_nothing(bigquery, requests):
+def test_a_replace_and_an_append_scan_only_the_staged_rows(bigquery, requests):
     for mode in ("replace", "replace", "append"):
         bigquery.load("t", DAYS, mode)
 
-    assert [next(kind for kind in ("copy", "query") if kind in job) for job in requests] == [
-        "copy"
-    ] * 3
+    jobs = [job for job in requests if not job.get("dryRun")]
+    assert ["copy" in job for job in jobs] == [False, True] * 3
+    assert all("`kenpin__stage_" in job["query"]["query"] for job in jobs[::2])
 
 
 @on_bigquery
@@ -176,7 +176,7 @@ def test_a_job_whose_answer_was_lost_is_found_by_its_id(bigquery, monkeypatch):
 
     # The emulator would run a job twice under one id, so BigQuery's answer to that is given here.
     def unreliable(**request):
-        if request["method"] != "POST" or not request["path"].endswith("/jobs"):
+        if "copy" not in (request.get("data") or {}).get("configuration", {}):
             return send(**request)
         job_id = request["data"]["jobReference"]["jobId"]
         if job_id in started:
@@ -208,7 +208,7 @@ def test_a_name_that_bigquery_forbids_is_refused(bigquery, name):
 
 
 def test_numbers_past_numerics_limits_become_bignumeric(bigquery, monkeypatch):
-    def create(staged, fields, like):
+    def create(staged, fields, *others):
         raise LookupError([field.field_type for field in fields])
 
     # The emulator cannot make such a column, so this stops at the request.

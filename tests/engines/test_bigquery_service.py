@@ -1,13 +1,12 @@
 """What BigQuery does and its emulator does not. The tests put it into the emulator's answers."""
 
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import pytest
 
 from kenpin.engines import Layout, Relation
 from kenpin.errors import DataError, KenpinError
-from kenpin.progress import Progress
 
 TAGS = {"names": ["projects/p/locations/us/taxonomies/1/policyTags/2"]}
 
@@ -85,16 +84,14 @@ def test_a_load_asks_for_names_as_they_are(bigquery, monkeypatch):
 
 def test_new_columns_overwrite_the_table_by_a_copy_job_alone(bigquery, service):
     bigquery.load("t", {"id": [1]})
-    bigquery.warehouse.endpoint = "https://as-if-real"
+    staged = bigquery.stage(bigquery.relation("t"), {"other": ["x"]})
+    service.clear()
 
-    def stop(request, send):
-        if job_of(request, "copy") or job_of(request, "query"):
-            raise LookupError(request["data"]["configuration"])
-        return send(**request)
+    bigquery.warehouse.publish(staged, bigquery.relation("t"), "replace", (), "{}")
 
-    service.answer = stop
-    with pytest.raises(LookupError, match=r"'copy': .*WRITE_TRUNCATE"):
-        bigquery.load("t", {"other": ["x"]})
+    (job,) = service.bodies("POST", "/jobs")
+    assert job["configuration"]["copy"]["writeDisposition"] == "WRITE_TRUNCATE"
+    assert bigquery.rows("t") == [("x",)]
 
 
 def test_rows_are_staged_with_the_tables_own_clustering(bigquery, service):
@@ -148,9 +145,6 @@ def test_a_replace_puts_the_primary_key_back(bigquery, service):
 
 
 def test_a_replace_ends_no_row_access_policy(bigquery, service, errors):
-    class Log(Progress, list):
-        log = list.append
-
     def answer(request, send):
         if not request["path"].endswith("/rowAccessPolicies"):
             return send(**request)
@@ -159,14 +153,15 @@ def test_a_replace_ends_no_row_access_policy(bigquery, service, errors):
         raise errors.Forbidden("Access Denied")
 
     bigquery.load("t", {"id": [1]})
-    service.answer, bigquery.warehouse.progress, may_list = answer, Log(), True
+    service.answer, may_list = answer, True
     with pytest.raises(KenpinError, match="would end its row access policies"):
         bigquery.load("t", {"id": [2]})
     assert bigquery.rows("t") == [(1,)]
 
     may_list = False
-    bigquery.load("t", {"id": [2]})
-    assert bigquery.warehouse.progress[-1].startswith("Not checked: whether")
+    with pytest.raises(KenpinError, match=r"may not list them\.\n.*rowAccessPolicies\.list"):
+        bigquery.load("t", {"id": [2]})
+    assert bigquery.rows("t") == [(1,)]
 
 
 def test_rows_that_a_datasets_partition_expiry_drops_fail_the_load(bigquery, service, monkeypatch):
@@ -310,3 +305,74 @@ def test_a_denial_names_the_roles_that_a_load_needs(bigquery, service, errors):
     service.answer = answer
     with pytest.raises(KenpinError, match=r"Access Denied\n.*BigQuery Data Editor"):
         bigquery.load("t", {"id": [1]})
+
+
+@pytest.mark.parametrize("mode", ["replace", "append"])
+def test_a_table_keeps_its_own_kms_key(bigquery, service, monkeypatch, mode):
+    bigquery.load("t", {"id": [1]})
+    key = {"kmsKeyName": "projects/p/locations/us/keyRings/r/cryptoKeys/k"}
+    versioned = {"kmsKeyName": key["kmsKeyName"] + "/cryptoKeyVersions/3"}
+    service.clear()
+    service.answer = reporting(
+        lambda name: name == "t" or is_staged(name), encryptionConfiguration=versioned
+    )
+
+    bigquery.load("t", {"id": [2]}, mode)
+
+    assert service.bodies("POST", "/tables")[0]["encryptionConfiguration"] == key
+    copy = service.bodies("POST", "/jobs")[-1]["configuration"]["copy"]
+    assert copy["destinationEncryptionConfiguration"] == key
+
+
+def test_a_column_that_arrives_empty_fails_the_load(bigquery, monkeypatch):
+    warehouse = bigquery.warehouse
+    load = warehouse.jobs.load
+
+    def load_and_miss_a_name(parquet, table):
+        rows = load(parquet, table)
+        warehouse.execute(f"update {bigquery.schema}.{table.table_id} set `売上` = null where true")
+        return rows
+
+    monkeypatch.setattr(warehouse.jobs, "load", load_and_miss_a_name)
+    with pytest.raises(KenpinError, match=r"column 売上: BigQuery stored 0 values .* has 2"):
+        bigquery.load("t", {"id": [1, None, 3], "売上": [1, 2, None]})
+
+    assert warehouse.table_names(bigquery.relation("t")) == []
+
+
+@pytest.mark.parametrize("is_the_tables_own", [False, True])
+def test_rows_older_than_the_tables_partition_expiry_fail_the_load(
+    bigquery, service, is_the_tables_own
+):
+    today, age = date.today(), 30 * 86_400_000
+    layout = Layout(partition_by="day", partition_expiration_ms=None if is_the_tables_own else age)
+    relation = Relation("t", bigquery.schema, layout=layout)
+    bigquery.load(relation, {"day": [today - timedelta(28), None, date(1950, 1, 1)]})
+    if is_the_tables_own:
+        by_day = {"type": "DAY", "field": "day", "expirationMs": str(age)}
+        service.answer = reporting(lambda name: name == "t", timePartitioning=by_day)
+
+    with pytest.raises(DataError, match="after 30 days, so BigQuery would drop 1 of"):
+        bigquery.load(relation, {"day": [today, today - timedelta(33)]}, "append")
+
+    assert len(bigquery.rows("t")) == 3
+
+
+def test_more_partitions_than_a_job_can_write_are_refused_before_the_upload(bigquery):
+    days = {"day": [date(2000, 1, 1) + timedelta(number) for number in range(4001)]}
+
+    def load(unit):
+        layout = Layout(partition_by="day", partition_unit=unit)
+        return bigquery.load(Relation("t", bigquery.schema, layout=layout), days)
+
+    with pytest.raises(KenpinError, match=r"4,001 partitions.*\n.*partition_unit=month"):
+        load("DAY")
+    assert len(bigquery.rows(load("MONTH"))) == 4001
+
+
+def test_every_request_has_a_timeout(bigquery, service):
+    bigquery.load("t", {"id": [1]})
+    bigquery.load("t", {"id": [2]}, "merge", ["id"])
+    bigquery.warehouse.schemas()
+
+    assert {bool(request["timeout"]) for request in service} == {True}

@@ -9,9 +9,10 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from kenpin.engines import QueryError, Relation, UnstorableError
+from kenpin.engines import QueryError, Relation, Removal, UnstorableError
 from kenpin.errors import DataError, KenpinError
 
+MORE_ENGINES = ("pgbouncer",)
 TEXTS = [
     "",
     " ",
@@ -306,3 +307,82 @@ def test_schemas_are_made_listed_and_dropped(engine):
     assert (warehouse.has_schema(engine.schema), warehouse.has_schema(other)) == (True, False)
     with engine.open(read_only=True) as second:
         assert second.identity == warehouse.identity
+
+
+def publish(engine, rows, mode, key=(), remove=None, step="publish"):
+    relation = engine.relation("t")
+    arguments = [engine.stage(relation, rows), relation, mode, key]
+    receipt = ["next"] if step == "publish" else []
+    getattr(engine.warehouse, step)(*arguments, *receipt, remove and Removal(pa.table(remove)))
+    return arguments[0]
+
+
+def test_rows_are_removed_in_the_step_that_adds_others(engine):
+    first, second = (datetime(2024, 1, 1, 0, 0, 0, n, UTC) for n in (1, 2))
+    files = ["a.csv", "a.csv", "A.csv", "a.csv ", None, "b'\\.csv"]
+    at = [first, second, first, first, first, first]
+    engine.load("t", {"id": range(6), "file": files, "at": at})
+
+    gone = {"file": ["a.csv", "a.csv", None], "at": [first] * 3}
+    publish(engine, {"id": [6], "file": ["a.csv"], "at": [first]}, "append", remove=gone)
+    assert [row[0] for row in engine.rows("t")] == [1, 2, 3, 4, 5, 6]
+
+    nothing = {"file": pa.array([], pa.string())}
+    publish(engine, nothing, "append", remove={"file": ["b'\\.csv"]})
+    assert [row[0] for row in engine.rows("t")] == [1, 2, 3, 4, 6]
+    assert (engine.warehouse.receipt(engine.relation("t")), own_tables(engine)) == ("next", [])
+
+
+def test_a_merge_removes_keys_whose_type_it_changes(engine):
+    engine.load("t", {"id": [7, 8, 9], "v": ["old"] * 3})
+
+    publish(engine, {"id": ["007", "8"], "v": ["new"] * 2}, "merge", ["id"], {"id": [7, 8]})
+
+    assert engine.rows("t") == [("007", "new"), ("8", "new"), ("9", "old")]
+
+
+@pytest.mark.engines("duckdb", "postgres", "mysql")
+@pytest.mark.parametrize("step", ["publish", "rehearse"])
+@pytest.mark.parametrize(
+    "rows", [{"id": [3], "v": pa.nulls(1, pa.int64())}, {"id": [2], "v": [1]}], ids=str
+)
+def test_rows_that_a_constraint_refuses_remove_nothing(engine, rows, step):
+    table = engine.warehouse.render(engine.relation("t"))
+    engine.warehouse.execute(f"create table {table} (id bigint primary key, v bigint not null)")
+    relation = engine.load("t", {"id": [1, 2], "v": [1, 1]}, "append", receipt="first")
+
+    with pytest.raises(DataError, match="do not fit"):
+        publish(engine, rows, "append", remove={"id": [1]}, step=step)
+
+    assert (engine.rows("t"), engine.warehouse.receipt(relation)) == ([(1, 1), (2, 1)], "first")
+
+
+def test_a_rehearsal_finds_a_value_that_would_change(engine):
+    engine.load("t", {"v": [2**53 + 1]})
+
+    with pytest.raises(DataError, match="9007199254740993"):
+        publish(engine, {"v": [0.5]}, "append", step="rehearse")
+
+
+@pytest.mark.parametrize(
+    ("mode", "added", "ids"),
+    [("replace", {"w": [1, 1]}, [1, 3]), ("append", {"w": [1, 1]}, [1, 1, 2, 3])]
+    + [("merge", added, [1, 2, 3]) for added in ({}, {"w": [1, 1]})],
+    ids=str,
+)
+def test_a_rehearsal_changes_nothing(engine, mode, added, ids):
+    relation = engine.load("t", {"id": [1, 2], "v": ["a", "a"]}, receipt="first")
+
+    staged = publish(engine, {"id": [1, 3], "v": ["b"] * 2} | added, mode, ["id"], step="rehearse")
+
+    assert (engine.rows("t"), engine.warehouse.receipt(relation)) == ([(1, "a"), (2, "a")], "first")
+    engine.warehouse.publish(staged, relation, mode, ["id"], "second")
+    assert ([row[0] for row in engine.rows("t")], own_tables(engine)) == (ids, [])
+
+
+def test_a_receipt_can_be_replaced_alone(engine):
+    relation = engine.load("t", {"id": [1]}, receipt="売上.csv " * 5000)
+
+    for receipt in ("short", "again"):
+        engine.warehouse.store_receipt(relation, receipt)
+        assert (engine.warehouse.receipt(relation), engine.rows("t")) == (receipt, [(1,)])

@@ -63,7 +63,7 @@ def test_a_table_keeps_its_own_type_and_comment(duckdb_engine):
 
     assert duckdb_engine.rows("t") == [("a",)]
     comments = warehouse.query("select comment from duckdb_tables() where table_name = 't'")
-    assert comments[0][0].as_py().startswith("mine\n")
+    assert comments[0][0].as_py() == "mine"
 
 
 def test_a_schema_may_have_the_name_of_its_database(duckdb_engine):
@@ -79,3 +79,44 @@ def test_reading_imports_neither_arrows_kernels_nor_its_parquet():
         "print({'pyarrow.compute', 'pyarrow.parquet'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "(id bigint)",
+        "(id bigint primary key)",
+        "(id bigint); create index i on t (id)",
+        "(id bigint primary key); create table child (id bigint references t (id))",
+        "(tags struct(a int)[], id bigint)",
+    ],
+)
+def test_a_receipt_outlasts_a_comment_and_an_export(duckdb_engine, tmp_path, table):
+    warehouse, relation = duckdb_engine.warehouse, Relation("t")
+    warehouse.execute(f"create table t {table}")
+    for number in (1, 2):
+        duckdb_engine.load(relation, {"id": [number]}, "append", receipt=f"売上 {number}")
+
+    warehouse.execute(f"comment on table t is 'mine'; export database '{tmp_path}/export'")
+
+    assert warehouse.receipt(relation) == "売上 2"
+    with DuckDBWarehouse.open(tmp_path / "new.duckdb") as imported:
+        imported.execute(f"import database '{tmp_path}/export'")
+        assert (imported.receipt(relation), imported.count(relation)) == ("売上 2", 2)
+
+
+def test_a_table_whose_columns_all_have_defaults_keeps_them_and_gets_a_receipt(duckdb_engine):
+    warehouse, relation = duckdb_engine.warehouse, Relation("t")
+    warehouse.execute("create table t (id bigint default 7)")
+
+    duckdb_engine.load(relation, {"id": [1]}, receipt="first")
+    warehouse.execute("insert into t default values")
+
+    assert (warehouse.receipt(relation), duckdb_engine.rows(relation)) == ("first", [(1,), (7,)])
+
+
+def test_replaced_tables_leave_no_pile_of_receipts(duckdb_engine):
+    for _ in range(4):
+        duckdb_engine.load("t", {"id": [1]})
+
+    assert len(duckdb_engine.rows("kenpin__receipts")) <= 2

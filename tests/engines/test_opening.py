@@ -55,10 +55,10 @@ def test_a_bad_address_says_how_to_write_it(address, message):
     [("postgresql", "postgres"), ("mysql", "mysql"), ("bigquery", "bigquery"), ("spark", "spark")],
 )
 def test_a_missing_extra_gets_its_install_command(monkeypatch, scheme, extra):
-    monkeypatch.setitem(sys.modules, f"kenpin.engines.{extra}", None)
+    monkeypatch.setitem(sys.modules, f"kenpin.engines.{extra}.connect", None)
 
     with pytest.raises(KenpinError, match=rf"pip install '\.\[{extra}\]'"):
-        open_table(f"{scheme}://{HOST}?table=s.t")
+        open_table(f"{scheme}://{HOST}:{free_port()}?table=s.t")
 
 
 def test_a_file_loads_into_a_url_and_compares_the_same(engine, kenpin, tmp_path):

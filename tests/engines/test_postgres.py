@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kenpin.engines import UnstorableError
+from kenpin.engines import Removal, UnstorableError
 from kenpin.errors import DataError, KenpinError
 
 
@@ -224,7 +224,8 @@ def test_a_row_that_the_table_passes_over_fails_the_load(postgres, sql, role, ob
 
 
 def test_a_database_in_euc_jp_changes_no_character(postgres, sql):
-    sql(f"create database {postgres.schema} encoding 'EUC_JP' template template0")
+    outside_transaction = postgres.warehouse.connection.execute
+    outside_transaction(f"create database {postgres.schema} encoding 'EUC_JP' template template0")
     legacy = replace(
         postgres, target=postgres.target | {"dbname": postgres.schema}, _warehouse=None
     )
@@ -236,4 +237,67 @@ def test_a_database_in_euc_jp_changes_no_character(postgres, sql):
         assert legacy.rows("t") == [("山田 ～", ""), (None, "")]
     finally:
         legacy.close()
-        sql(f"drop database {postgres.schema} with (force)")
+        outside_transaction(f"drop database {postgres.schema} with (force)")
+
+
+@pytest.fixture
+def report(postgres):
+    """A REPEATABLE READ transaction, which begins at its first statement."""
+    import psycopg
+
+    settings = {key: postgres.target[key] for key in ("host", "port", "dbname", "user", "password")}
+    with psycopg.connect(**settings) as connection:
+        connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        yield connection
+
+
+@pytest.mark.parametrize("addition", ["select", "create index on t (id)"], ids=["bare", "indexed"])
+@pytest.mark.parametrize("first_read", ["select", "select from {}.t"], ids=["later", "already"])
+def test_a_reader_with_an_older_snapshot_sees_the_old_rows(
+    postgres, sql, report, addition, first_read
+):
+    postgres.load("t", {"id": [1]})
+    sql(addition)
+    report.execute(first_read.format(postgres.schema))
+
+    postgres.load("t", {"id": [2]})
+
+    assert report.execute(f"select id from {postgres.schema}.t").fetchall() == [(1,)]
+    assert postgres.rows("t") == [(2,)]
+
+
+@pytest.mark.parametrize("mode", ["replace", "append"])
+def test_a_rewrite_waits_for_older_snapshots(postgres, sql, report, monkeypatch, mode):
+    postgres.load("t", {"id": [1]})
+    sql("create index on t (id)")
+    ((pid,),) = report.execute("select pg_backend_pid()")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("kenpin.engines.postgres.readers._WAIT_SECONDS", 0.2)
+        with pytest.raises(KenpinError, match=f"would then look empty .*{pid}"):
+            postgres.load("t", {"id": ["x"]}, mode)
+
+    assert report.execute(f"select id from {postgres.schema}.t").fetchall() == [(1,)]
+    report.rollback()
+    postgres.load("t", {"id": ["x"]}, mode)
+    assert postgres.rows("t")[-1] == ("x",)
+
+
+def test_a_rehearsal_meets_a_deferred_constraint(postgres, sql):
+    sql("create table p (id bigint primary key)")
+    sql("create table t (id bigint references p deferrable initially deferred)")
+    staged = postgres.stage(relation := postgres.relation("t"), {"id": [1]})
+
+    with pytest.raises(DataError, match="foreign key"):
+        postgres.warehouse.rehearse(staged, relation, "append", ())
+
+
+def test_a_removal_matches_a_uuid_and_cuts_no_text(postgres, sql):
+    key, relation = str(uuid.uuid4()), postgres.relation("t")
+    sql(f"create table t (u uuid, c varchar(3)); insert into t values ('{key}', 'abc')")
+
+    for text, left in [("abcd", 1), ("abc", 0)]:
+        staged = postgres.stage(relation, {"c": pa.array([], pa.string())})
+        remove = Removal(pa.table({"u": [key], "c": [text]}))
+        postgres.warehouse.publish(staged, relation, "append", (), "{}", remove)
+        assert len(postgres.rows("t")) == left

@@ -1,19 +1,23 @@
-"""Starts bqemulator without its downloads. Runs in the emulator's own environment."""
+"""Starts bqemulator without its downloads, and closer to BigQuery. Runs in its own environment."""
 
 import asyncio
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
 
-if __name__ == "__main__":
-    from bqemulator.cli import main
+
+def skip_downloads():
+    """Gives up GEOGRAPHY, for which it would download DuckDB's spatial extension."""
     from bqemulator.storage.engine import DuckDBEngine
-    from fastapi import FastAPI
 
-    # Gives up GEOGRAPHY, for which it would download DuckDB's spatial extension.
     DuckDBEngine._load_spatial = lambda engine: engine._connection.execute(
         "set autoinstall_known_extensions = false"
     )
 
-    # Its handlers share one DuckDB connection, which refuses a second thread.
+
+def serve_one_request_at_a_time():
+    """Its handlers share one DuckDB connection, which refuses a second thread."""
+    from fastapi import FastAPI
+
     serve, turn = FastAPI.__call__, asyncio.Lock()
 
     async def one_at_a_time(app, scope, receive, send):
@@ -21,4 +25,90 @@ if __name__ == "__main__":
             await serve(app, scope, receive, send)
 
     FastAPI.__call__ = one_at_a_time
+
+
+def _stored(project, dataset, table):
+    return f'"{project}__{dataset}"."{table}"'
+
+
+def let_a_copy_job_replace_columns():
+    from bqemulator.jobs import executor
+
+    copy = executor._copy_table_into_destination
+
+    async def overwriting(**job):
+        ctx = job["ctx"]
+        target = job["dst_proj"], job["dst_ds"], job["dst_table_id"]
+        old = ctx.catalog.get_table(*target)
+        new = ctx.catalog.get_table(job["src_proj"], job["src_ds"], job["src_table_id"])
+        is_overwritten = old and new and job["write_disposition"] == "WRITE_TRUNCATE"
+        if is_overwritten and old.schema_ != new.schema_:
+            ctx.engine.execute(f"drop table {_stored(*target)}")
+            ctx.catalog.delete_table(*target)
+        await copy(**job)
+
+    executor._copy_table_into_destination = overwriting
+
+
+def keep_metadata_current():
+    """It updates no row count or time of change. Here a change is a new sum of row hashes."""
+    import duckdb
+    from bqemulator.api.routes import tables
+    from bqemulator.storage import partition_state
+    from bqemulator.storage.engine import DuckDBEngine
+
+    engines, seen = [], {}
+    start, describe = DuckDBEngine.__init__, tables._table_to_rest
+    list_partitions = partition_state.list_partitions_for_table
+
+    def started(engine, *arguments, **options):
+        start(engine, *arguments, **options)
+        engines.append(engine)
+
+    def measure(table, part="''"):
+        """Return the rows and the time of the last change, for each value of `part`."""
+        name, found = _stored(table.project_id, table.dataset_id, table.table_id), {}
+        sql = f"select {part}, count(*), sum(hash(all_of)) from {name} as all_of group by all"
+        for id, rows, total in engines[-1].execute(sql).fetchall():
+            key = name, table.creation_time, id
+            if key not in seen or seen[key][0] != total:
+                seen[key] = total, datetime.now(UTC)
+            found[id] = rows, seen[key][1]
+        return found
+
+    def described(table):
+        body = describe(table)
+        if table.view_query:
+            body["view"] = {"query": table.view_query, "useLegacySql": False}
+        elif table.table_type == "TABLE":
+            with suppress(duckdb.Error):
+                rows, changed = measure(table).get("", (0, table.last_modified_time))
+                body["numRows"] = str(rows)
+                body["lastModifiedTime"] = str(int(changed.timestamp() * 1000))
+        return body
+
+    def partitions(engine, table):
+        listed, by_time = list_partitions(engine, table), table.time_partitioning
+        if not (by_time and by_time.field):
+            return listed
+        pattern = partition_state._GRANULARITY_FORMAT[by_time.type]
+        found = measure(
+            table, f"""coalesce(strftime("{by_time.field}", '{pattern}'), '__NULL__')"""
+        )
+        return tuple(
+            each.model_copy(update={"last_modified_time": found[each.partition_id][1]})
+            for each in listed
+        )
+
+    DuckDBEngine.__init__, tables._table_to_rest = started, described
+    partition_state.list_partitions_for_table = partitions
+
+
+if __name__ == "__main__":
+    from bqemulator.cli import main
+
+    skip_downloads()
+    serve_one_request_at_a_time()
+    let_a_copy_job_replace_columns()
+    keep_metadata_current()
     main()

@@ -19,6 +19,7 @@ HOST = "127.0.0.1"
 USER = "kenpin"
 # Has characters that a URL must escape.
 PASSWORD = "s3cret/p@ss"
+POOL_SIZE = 4
 EMULATOR_PYTHON = Path(__file__).parents[2] / ".ci" / "bigquery-emulator" / "bin" / "python"
 
 
@@ -102,7 +103,31 @@ def postgres(durable=False):
 
 
 @contextmanager
-def mysql():
+def pgbouncer(postgres_port):
+    """Yield the port of a pooler in transaction mode, which hands its connections out in turn."""
+    program, port = find_program("pgbouncer"), free_port()
+    with _home() as (folder, how):
+        (folder / "users").write_text(f'"{USER}" "{PASSWORD}"\n')
+        settings = [
+            "[databases]",
+            f"* = host={HOST} port={postgres_port}",
+            "[pgbouncer]",
+            f"listen_addr = {HOST}",
+            f"listen_port = {port}",
+            "unix_socket_dir =",
+            "auth_type = scram-sha-256",
+            "auth_file = users",
+            "pool_mode = transaction",
+            f"default_pool_size = {POOL_SIZE}",
+            "server_round_robin = 1",
+        ]
+        (folder / "pgbouncer.ini").write_text("\n".join(settings))
+        with _serving([program, "pgbouncer.ini"], "process up", **how):
+            yield port
+
+
+@contextmanager
+def mysql(*more_settings):
     install, server = find_program("mariadb-install-db"), find_program("mariadbd")
     port = free_port()
     with _home() as (folder, how):
@@ -122,6 +147,7 @@ def mysql():
             "default-time-zone=+09:00",
             "sql-mode=",
             "character-set-server=latin1",
+            *more_settings,
         ]
         command = [server, *common, *(f"--{setting}" for setting in settings)]
         with _serving(command, "ready for connections", **how):

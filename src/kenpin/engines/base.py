@@ -1,5 +1,6 @@
 """The one interface that every engine implements."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,10 +17,14 @@ from kenpin.engines.errors import ConnectionLostError as ConnectionLostError
 from kenpin.engines.errors import QueryError as QueryError
 from kenpin.engines.errors import UnstorableError as UnstorableError
 from kenpin.engines.metadata import Partitioning, TableMetadata
+from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
+from kenpin.sql.kinds import TypeKind, kind_of_arrow
 
 Mode = Literal["replace", "append", "merge"]
 PartitionUnit = Literal["HOUR", "DAY", "MONTH", "YEAR"]
+# These may reach Arrow as text.
+_LONG_NUMBER = re.compile(r"(numeric|bignumeric|u?hugeint|bignum|varint)(\([\d, ]+\))?", re.I)
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,11 @@ class Column:
     # PostgreSQL and MySQL: the table has a default, a counter or a formula for it. A load whose
     # rows lack the column leaves it in place.
     fills_itself: bool = False
+
+    @property
+    def kind(self) -> TypeKind:
+        is_long_number = _LONG_NUMBER.fullmatch(self.sql_type)
+        return "decimal" if is_long_number else kind_of_arrow(self.arrow_type)
 
 
 @dataclass(frozen=True)
@@ -212,6 +222,10 @@ class Warehouse(ABC):
     def use_server_time_zone(self) -> None:  # noqa: B027
         """Read times in the zone that dbt's connection has, where this one was set to UTC."""
 
+    def set_option(self, name: str, value: str) -> None:
+        """Apply one of the engine's settings to this connection's later statements."""
+        self.execute(f"set {name} = {self.literal(value)}")
+
     def scan(self, relation: Relation) -> str:
         """Return SQL for a FROM clause that reads every row, even where a filter is required."""
         return self.render(relation)
@@ -253,14 +267,36 @@ class Warehouse(ABC):
 
     @abstractmethod
     def publish(
-        self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
+        self,
+        staged: Relation,
+        relation: Relation,
+        mode: Mode,
+        key: Sequence[str],
+        receipt: str,
+        remove: Removal | None = None,
     ) -> None:
         """Move the staged rows into `relation` and store the receipt, all or nothing.
 
         A missing table is created. In `append` and `merge`, columns match by name; the table
         takes the staged table's types and new columns, and keeps its earlier rows and other
-        columns. The caller has checked that those types hold the earlier values.
+        columns. The caller has checked that those types hold the earlier values. The rows that
+        `remove` names are deleted first, in the same step.
         """
+
+    def rehearse(
+        self,
+        staged: Relation,
+        relation: Relation,
+        mode: Mode,
+        key: Sequence[str],
+        remove: Removal | None = None,
+    ) -> None:
+        """Raise what `publish` would raise about these rows, and change nothing."""
+        raise KenpinError(f"kenpin cannot load into {self.engine.title}.")
+
+    def store_receipt(self, relation: Relation, receipt: str) -> None:
+        """Give a table that exists another receipt, and leave its rows alone."""
+        raise KenpinError(f"kenpin cannot load into {self.engine.title}.")
 
     @abstractmethod
     def receipt(self, relation: Relation) -> str | None:

@@ -58,15 +58,16 @@ class ScanBudget:
         self._charged = 0
         self._lock = threading.Lock()
 
-    def reserve(self, estimate: int) -> None:
-        """Set a query's estimate aside before it starts, or raise `OverBudgetError`."""
+    def reserve(self, estimate: int) -> int | None:
+        """Set a query's estimate aside and return what is left, or raise `OverBudgetError`."""
         if _is_exempt.get():
-            return
+            return None
         with self._lock:
             left = max(self.limit - self._charged, 0)
             if estimate > left:
                 raise OverBudgetError(estimate, left, self.limit)
             self._charged += estimate
+            return left - estimate
 
     def settle(self, estimate: int, scanned: int) -> None:
         """Replace a query's estimate, which is an upper bound, with what it did scan."""

@@ -37,6 +37,5 @@ def engine_for(name: str | None) -> Engine:
                 driver=None,
                 dbt_package=other.dbt_package,
                 dbt_sends_through=None,
-                translator=None if other.dialect else engine.translator,
             )
     return unknown_engine(name or "")

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from kenpin.sql.types import TypeKind
+    from kenpin.sql.kinds import TypeKind
 
 # One output of a dbt profile, rendered.
 Target = Mapping[str, Any]
@@ -133,8 +133,6 @@ class Engine:
     dbt_sends_through: Literal["cursor", "client"] | None
     # Selects the names of the users' functions that may write. None if no function can.
     writing_functions_query: str | None
-    # The package whose WRITER translates its SQL for the logic tests; None if there is none.
-    translator: str | None
 
     def module(self, name: str) -> ModuleType | None:
         """Return a module of the engine's folder, such as `hashing`; None if it has no such."""

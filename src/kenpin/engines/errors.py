@@ -11,5 +11,9 @@ class ConnectionLostError(QueryError):
     """The statement may be sound: the engine could not be reached."""
 
 
+class RefusedValueError(QueryError):
+    """The engine would not take a value: its type or a constraint forbids it."""
+
+
 class UnstorableError(KenpinError):
     """The engine would change a column's name or values."""

@@ -1,13 +1,16 @@
 """Fits staged rows to a table: what differs, whether each value survives, and the SQL."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from kenpin.engines.base import Column, ConnectionLostError, QueryError, Relation, Warehouse
+from kenpin.engines.errors import RefusedValueError
 from kenpin.errors import DataError, KenpinError, suggest
+from kenpin.samples import quotation
 
 WIDEN = "Nothing was written. Correct the value, or give the column a type that holds it."
 # Taken out of JSON text, this leaves one colon for each key.
@@ -24,9 +27,17 @@ def changed_value(column: str, value: pa.Scalar, keeper: str) -> DataError:
     # Python's own times stop at microseconds and at the year 9999.
     is_time = pa.types.is_temporal(value.type)
     text = str((value.cast(pa.string()) if is_time else value).as_py())
-    shown = repr(text[:200])[1:-1]
-    problem = f'{keeper} would not keep "{shown}" as it is.'
+    problem = f"{keeper} would not keep {quotation(repr(text[:200])[1:-1])} as it is."
     return DataError(problem, column=column, value=text, fix=WIDEN)
+
+
+@contextmanager
+def refusals_as_data_errors(relation: Relation) -> Iterator[None]:
+    try:
+        yield
+    except RefusedValueError as error:
+        problem = f"the rows do not fit {relation}. {error.problem}"
+        raise DataError(problem, fix=error.fix or WIDEN) from error
 
 
 def declared_types(relation: Relation, names: Sequence[str]) -> dict[str, str]:
@@ -130,6 +141,20 @@ def refuse_changed_values(
         raise DataError(problem, column=column.name, fix=WIDEN) from error
     if found.num_rows:
         raise changed_value(column.name, found[0][0], sql_type)
+
+
+def delete_statement(
+    warehouse: Warehouse, relation: Relation, removed: Relation, casts: Mapping[str, str] = {}
+) -> str:
+    """Return SQL that deletes the rows which equal one of `removed`. It calls them kenpin__old."""
+    columns = warehouse.columns(removed) or []
+    rows = cast_rows(warehouse, warehouse.render(removed), columns, casts)
+    names = [warehouse.quote(column.name) for column in columns]
+    same = " and ".join(f"kenpin__old.{name} = kenpin__gone.{name}" for name in names)
+    return (
+        f"delete from {warehouse.render(relation)} as kenpin__old "
+        f"where exists (select 1 from {rows} as kenpin__gone where {same})"
+    )
 
 
 def insert_statements(

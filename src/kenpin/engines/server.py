@@ -4,19 +4,12 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 from kenpin.engines.base import ConnectionLostError, QueryError, Relation, Warehouse
-from kenpin.engines.fitting import WIDEN
 from kenpin.engines.staging import OWN_PREFIX
-from kenpin.errors import DataError
 
 LEAVE_OUT = "Nothing was written. Leave that column out of the load, or make it a plain one."
-
-
-class RefusedValueError(QueryError):
-    """The server would not take a value: its type or a constraint forbids it."""
 
 
 class ServerSession(Warehouse):
@@ -55,7 +48,9 @@ class ServerSession(Warehouse):
         if not self.is_connected():
             self.connect()
         if kind := self.kind(relation):
-            self.execute(f"drop {kind} if exists {self.render(relation)}")
+            # Only kenpin's own views read one of its own tables.
+            cascade = " cascade" if relation.name.startswith(OWN_PREFIX) else ""
+            self.execute(f"drop {kind} if exists {self.render(relation)}{cascade}")
 
     def close(self) -> None:
         with suppress(self.driver_error):
@@ -73,21 +68,6 @@ class ServerSession(Warehouse):
                 raise refusal from error
             problem = f"the connection was lost. {refusal.problem.splitlines()[0]}"
             raise ConnectionLostError(problem, fix="Run it again.") from error
-
-    @contextmanager
-    def loading(self, relation: Relation) -> Iterator[None]:
-        """Hold the connection, and report a refused value as a fault in the data."""
-        try:
-            with self.lock:
-                yield
-        except RefusedValueError as error:
-            problem = f"the rows do not fit {relation}. {error.problem}"
-            raise DataError(problem, fix=error.fix or WIDEN) from error
-
-
-def receipts_beside(relation: Relation) -> Relation:
-    """Name the table that holds the receipts of a relation's schema."""
-    return replace(relation, name=f"{OWN_PREFIX}receipts")
 
 
 def bracketed(sql: str) -> str:

@@ -21,6 +21,11 @@ def own_name(purpose: str, relation: Relation) -> str:
     return f"{OWN_PREFIX}{purpose}_{hashlib.sha256(relation.name.encode()).hexdigest()[:12]}"
 
 
+def receipts_beside(relation: Relation) -> Relation:
+    """Name the table that holds the receipts of a relation's schema."""
+    return replace(relation, name=f"{OWN_PREFIX}receipts")
+
+
 def begin(warehouse: Warehouse, relation: Relation, neighbours: Sequence[str]) -> Relation:
     """Drop what earlier runs staged for `relation`, and name this run's staging table.
 
@@ -57,12 +62,12 @@ def dropped_on_failure(warehouse: Warehouse, staged: Relation) -> Iterator[None]
 
 
 @contextmanager
-def transaction(warehouse: Warehouse) -> Iterator[None]:
+def transaction(warehouse: Warehouse, end: str = "commit") -> Iterator[None]:
     """The caller holds the connection's lock."""
     warehouse.execute("begin")
     try:
         yield
-        warehouse.execute("commit")
+        warehouse.execute(end)
     except BaseException:
         with suppress(KenpinError):
             warehouse.execute("rollback")

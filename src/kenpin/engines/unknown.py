@@ -70,5 +70,4 @@ def unknown_engine(adapter: str) -> Engine:
         orders_text_by_locale=False,
         dbt_sends_through=None,
         writing_functions_query=None,
-        translator=None,
     )

@@ -1,39 +1,20 @@
 """A SQL type, reduced to what decides which values it holds."""
 
-from typing import Literal
-
 from sqlglot.errors import SqlglotError
 from sqlglot.expressions import DataType, DType
 
-TypeKind = Literal[
-    "boolean",
-    "integer",
-    "decimal",
-    "float",
-    "double",
-    "text",
-    "date",
-    "time",
-    "timetz",
-    # A wall-clock time, with no zone.
-    "datetime",
-    "instant",
-    "json",
-    "array",
-    "struct",
-    "map",
-    "other",
-]
-NUMBERS: tuple[TypeKind, ...] = ("integer", "decimal", "float", "double")
-MOMENTS: tuple[TypeKind, ...] = ("date", "time", "timetz", "datetime", "instant")
+from kenpin.sql.kinds import MOMENTS, NUMBERS, TypeKind
+
+__all__ = ["MOMENTS", "NUMBERS", "TypeKind", "kind_of", "limit_of", "parse_type"]
 
 _TYPES: dict[TypeKind, set[DType]] = {
     "boolean": {DType.BOOLEAN},
-    "integer": DataType.INTEGER_TYPES - {DType.BIT},
+    "integer": DataType.INTEGER_TYPES - {DType.BIT}
+    | {DType.SMALLSERIAL, DType.SERIAL, DType.BIGSERIAL},
     "decimal": DataType.REAL_TYPES - {DType.FLOAT, DType.DOUBLE, DType.UDOUBLE},
     "float": {DType.FLOAT},
     "double": {DType.DOUBLE, DType.UDOUBLE},
-    "text": DataType.TEXT_TYPES | {DType.BPCHAR},
+    "text": DataType.TEXT_TYPES | {DType.BPCHAR, DType.TINYTEXT, DType.MEDIUMTEXT, DType.LONGTEXT},
     "date": {DType.DATE, DType.DATE32},
     "time": {DType.TIME},
     "timetz": {DType.TIMETZ},

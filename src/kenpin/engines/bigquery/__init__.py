@@ -57,5 +57,4 @@ ENGINE = Engine(
     orders_text_by_locale=False,
     dbt_sends_through="client",
     writing_functions_query=None,
-    translator="kenpin.unit.translate.bigquery",
 )

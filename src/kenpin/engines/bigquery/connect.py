@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 from google.auth.credentials import AnonymousCredentials
-from google.cloud import bigquery
 
 from kenpin.engines.address import DatabaseUrl
 from kenpin.engines.base import Layout, PartitionUnit, Relation
-from kenpin.engines.bigquery.jobs import JobSettings
+from kenpin.engines.bigquery.jobs import Client, JobSettings
 from kenpin.engines.bigquery.warehouse import BigQueryWarehouse
 from kenpin.errors import KenpinError, suggest
 
@@ -35,7 +34,7 @@ def open_target(target: Mapping[str, Any], project_dir: Path, read_only: bool) -
             credentials: Any = AnonymousCredentials()  # type: ignore[no-untyped-call]
         else:
             credentials = _credentials(target, project_dir)
-        client = bigquery.Client(
+        client = Client(
             target.get("execution_project") or project,
             credentials,
             location=target.get("location"),

@@ -17,11 +17,17 @@ from google.cloud import bigquery
 from google.resumable_media import DataCorruption, InvalidResponse
 
 from kenpin.engines.base import ConnectionLostError, QueryError
-from kenpin.engines.budget import size_text
+from kenpin.engines.bigquery.layout import key_of
+from kenpin.engines.budget import ScanBudget, size_text
 from kenpin.errors import KenpinError
+from kenpin.samples import engine_message
 
 LABELS = {"tool": "kenpin"}
 _SUBMIT_ATTEMPTS = 3
+# A request for a running query's rows is held open for a while, so this cannot be much less.
+_REQUEST_SECONDS = 120
+# BigQuery bills at least 10 MiB for each table that a query names.
+_SMALLEST_CAP = 100 * 2**20
 # A table takes five changes in ten seconds.
 _PAUSES_IN_SECONDS = (2, 10)
 _PASSING_REASONS = {
@@ -34,7 +40,9 @@ _PASSING_REASONS = {
 }
 _FIXES = {
     "accessDenied": "Have the account granted that right. A load needs the roles BigQuery Job "
-    "User on the project and BigQuery Data Editor on the dataset.",
+    "User on the project and BigQuery Data Editor on the dataset; a column with a policy tag "
+    "needs bigquery.tables.setCategory, and a new dataset, as for a diff, needs "
+    "bigquery.datasets.create.",
 }
 # After one of these, a request may or may not have reached BigQuery.
 _UNANSWERED = (
@@ -51,6 +59,15 @@ _UNANSWERED = (
 
 class _PassingError(QueryError):
     """A job failed, and so changed nothing, for a reason that may soon be gone."""
+
+
+class Client(bigquery.Client):
+    """Google's client waits for ever for an answer, unless each call names a timeout."""
+
+    def _call_api(self, *arguments: Any, **request: Any) -> Any:
+        if not isinstance(request.get("timeout"), int | float):
+            request["timeout"] = _REQUEST_SECONDS
+        return super()._call_api(*arguments, **request)
 
 
 @dataclass(frozen=True)
@@ -87,7 +104,9 @@ def explained() -> Iterator[None]:
 
 def _refusal(kind: type[QueryError], errors: Sequence[Mapping[str, str]]) -> QueryError:
     said = dict.fromkeys(each["message"] for each in errors if "message" in each)
-    return kind(f"BigQuery: {' '.join(said)}", fix=_FIXES.get(errors[0].get("reason", "")))
+    return kind(
+        f"BigQuery: {engine_message(' '.join(said))}", fix=_FIXES.get(errors[0].get("reason", ""))
+    )
 
 
 def with_new_ids(run: Callable[[str], Any]) -> Any:
@@ -110,7 +129,9 @@ class Jobs:
         with explained():
             return self.client.query(sql, config, retry=self.retry, job_retry=None)
 
-    def query(self, sql: str, log: Callable[[str], None], job_id: str | None = None) -> Any:
+    def query(
+        self, sql: str, log: Callable[[str], None], budget: ScanBudget, job_id: str | None = None
+    ) -> Any:
         """Run a statement, and return its rows."""
         plan = self.dry_run(sql)
         price, cap = plan.total_bytes_processed or 0, self.settings.maximum_bytes_billed
@@ -120,8 +141,13 @@ class Jobs:
                 f"`maximum_bytes_billed` allows {size_text(cap)}. It was not run.",
                 fix="Select fewer models, or raise `maximum_bytes_billed`.",
             )
+        left = budget.reserve(price)
         log(f"BigQuery will scan {size_text(price)}.")
         config = self._configured(bigquery.QueryJobConfig(priority=self.settings.priority))
+        if not price and left is not None:
+            # An external table or a row access policy hides the price from a dry run.
+            allowed = max(left, _SMALLEST_CAP)
+            cap = min(cap or allowed, allowed)
         if cap:
             config.maximum_bytes_billed = cap
 
@@ -133,7 +159,13 @@ class Jobs:
                 job_retry=None,
             )
 
-        return run(job_id) if job_id else with_new_ids(run)
+        scanned = 0
+        try:
+            rows = run(job_id) if job_id else with_new_ids(run)
+            scanned = getattr(rows, "total_bytes_processed", None) or price
+            return rows
+        finally:
+            budget.settle(price, scanned)
 
     def load(self, parquet: Path, table: bigquery.Table) -> int:
         """Make a file the whole content of a table, so that a repeat cannot double it."""
@@ -151,6 +183,8 @@ class Jobs:
             range_partitioning=table.range_partitioning,
             clustering_fields=table.clustering_fields,
         )
+        if key := key_of(table):
+            config.destination_encryption_configuration = key
 
         def upload(job_id: str) -> bigquery.LoadJob:
             try:
@@ -170,15 +204,16 @@ class Jobs:
         job = with_new_ids(lambda new: self._run(new, partial(upload, new), table.location))
         return int(job.output_rows or 0)
 
-    def copy(
-        self, source: bigquery.Table, target: bigquery.TableReference, how: str, job_id: str
-    ) -> None:
+    def copy(self, source: bigquery.Table, target: bigquery.Table, how: str, job_id: str) -> None:
         config = self._configured(bigquery.CopyJobConfig(write_disposition=how))
+        # A job that names no key gives an overwritten table the dataset's default, or none.
+        if key := key_of(target):
+            config.destination_encryption_configuration = key
         self._run(
             job_id,
             lambda: self.client.copy_table(
                 source.reference,
-                target,
+                target.reference,
                 job_id=job_id,
                 location=source.location,
                 job_config=config,

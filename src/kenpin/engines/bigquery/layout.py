@@ -1,5 +1,7 @@
 """What a table has besides its columns and rows: partitions, clustering and settings."""
 
+import re
+
 from google.cloud import bigquery
 
 from kenpin.engines.base import Layout, Relation
@@ -51,6 +53,14 @@ def partitioning(table: bigquery.Table) -> tuple[str | None, str] | None:
         bounds = by_range.range_
         return by_range.field, f"{bounds.start}, {bounds.end}, {bounds.interval}"
     return None
+
+
+def key_of(table: bigquery.Table) -> bigquery.EncryptionConfiguration | None:
+    """Return a table's own KMS key, less the version, which a job does not accept."""
+    name = table.encryption_configuration and table.encryption_configuration.kms_key_name
+    if not name:
+        return None
+    return bigquery.EncryptionConfiguration(re.sub(r"/cryptoKeyVersions/\d+$", "", name))
 
 
 def needs_filter(table: bigquery.Table) -> bool:

@@ -10,12 +10,14 @@ from google.cloud import bigquery
 
 from kenpin.engines.arrow import empty_batch, storage_of
 from kenpin.engines.base import Capabilities, Column, QueryError, Relation, Warehouse
-from kenpin.engines.bigquery import schema
+from kenpin.engines.bigquery import partitions, schema
 from kenpin.engines.bigquery.jobs import LABELS, Jobs, JobSettings, explained
 from kenpin.engines.bigquery.layout import needs_filter
+from kenpin.engines.metadata import Partitioning, TableMetadata
 from kenpin.errors import KenpinError
 
 SCRATCH_HOURS = 24
+_STORED = ("TABLE", "SNAPSHOT")
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\0": "\\x00"})
 _LOWEST = {
     "DATE": "date '0001-01-01'",
@@ -53,10 +55,42 @@ class BigQuerySession(Warehouse):
         return super().render(Relation(table.table_id, table.dataset_id, table.project))
 
     def execute(self, sql: str) -> None:
-        self.jobs.query(sql, self.progress.log)
+        self.run(sql)
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
-        return batches_of(self.jobs.query(sql, self.progress.log))
+        return batches_of(self.run(sql))
+
+    def run(self, sql: str, job_id: str | None = None) -> Any:
+        return self.jobs.query(sql, self.progress.log, self.budget, job_id)
+
+    def estimate(self, sql: str) -> int:
+        return self.jobs.dry_run(sql).total_bytes_processed or 0
+
+    def metadata(self, relation: Relation) -> TableMetadata | None:
+        # A wildcard stands for many tables, and the API answers for one of them.
+        if "*" in relation.name or not (table := self.table(relation)):
+            return None
+        # Rows stream in, expire, or change in an external file, and leave the figures as they are.
+        expires = table.time_partitioning and table.time_partitioning.expiration_ms
+        is_exact = table.table_type in _STORED and not table.streaming_buffer and not expires
+        return TableMetadata(
+            rows=table.num_rows if is_exact else None,
+            size_bytes=table.num_bytes if table.table_type in _STORED else None,
+            changed_at=table.modified if is_exact else None,
+            view_sql=None if table.view_use_legacy_sql else table.view_query,
+        )
+
+    def partitioning(self, relation: Relation) -> Partitioning | None:
+        table = None if "*" in relation.name else self.table(relation)
+        if not (table and table.table_type in _STORED and partitions.column_of(table)):
+            return None
+        dataset = f"{self.quote(table.project)}.{self.quote(table.dataset_id)}"
+        listed = self.query(
+            "select partition_id, total_rows, last_modified_time "
+            f"from {dataset}.INFORMATION_SCHEMA.PARTITIONS "
+            f"where table_name = {self.literal(table.table_id)} order by partition_id"
+        )
+        return partitions.described(table, listed.to_pylist())
 
     def describe(self, sql: str) -> list[Column]:
         return schema.columns_of(self.jobs.dry_run(sql).schema or [])
@@ -74,14 +108,10 @@ class BigQuerySession(Warehouse):
 
     def every_partition(self, table: bigquery.Table, alias: str) -> str | None:
         """Return a filter that every row passes, if the table requires a filter."""
-        partitioning = table.time_partitioning or table.range_partitioning
-        if not partitioning or not needs_filter(table):
+        column = partitions.column_of(table)
+        if not column or not needs_filter(table):
             return None
-        types = {self.fold(each.name): each.sql_type for each in schema.columns_of(table.schema)}
-        if partitioning.field:
-            name, kind = self.quote(partitioning.field), types[self.fold(partitioning.field)]
-        else:
-            name, kind = "_PARTITIONTIME", "TIMESTAMP"
+        name, kind = self.quote(column[0]), column[1]
         return f"({alias}.{name} is null or {alias}.{name} >= {_LOWEST[kind]})"
 
     def schemas(self, prefix: str = "") -> list[str]:

@@ -8,25 +8,25 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from google.api_core.exceptions import Forbidden
 from google.cloud import bigquery
 
 from kenpin.engines import fitting, staging
 from kenpin.engines.arrow import storage_of
-from kenpin.engines.base import ConnectionLostError, Mode, QueryError, Relation
-from kenpin.engines.bigquery import layout, receipts, schema
-from kenpin.engines.bigquery.jobs import explained, with_new_ids
+from kenpin.engines.base import ConnectionLostError, Relation
+from kenpin.engines.bigquery import layout, receipts, safeguards, schema
+from kenpin.engines.bigquery.jobs import explained, new_job_id, with_new_ids
 from kenpin.engines.bigquery.session import SCRATCH_HOURS, BigQuerySession
+from kenpin.engines.budget import outside_budget
+from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.values import parquet_batches, write_stored
 from kenpin.errors import DataError, KenpinError
 from kenpin.storage import scratch_folder
 
 # Starts the one job that changes the table, under the id that it is given.
 Move = Callable[[str], object]
-_CHANGE_IT_YOURSELF = "Nothing was written. Change the table's columns yourself, then run it again."
 
 
-class BigQueryWarehouse(BigQuerySession):
+class BigQueryWarehouse(BigQuerySession, Publisher):
     def stored_type(self, arrow_type: pa.DataType) -> pa.DataType:
         return schema.stored_type(arrow_type)
 
@@ -34,6 +34,7 @@ class BigQueryWarehouse(BigQuerySession):
         super().check_column_name(name)
         schema.check_name(name)
 
+    @outside_budget()
     def stage(self, parquet: Path, relation: Relation) -> Relation:
         _refuse_other_engines_options(relation)
         existing = self.table(relation)
@@ -49,30 +50,47 @@ class BigQueryWarehouse(BigQuerySession):
         ]
         with scratch_folder() as folder, staging.dropped_on_failure(self, staged):
             write_stored(parquet, folder / "rows.parquet", stored, "BigQuery", schema.unfit)
-            table = self._new_table(
-                staged, wanted if is_ready else fields, relation if is_ready else None
-            )
+            table = self._new_table(staged, wanted if is_ready else fields, relation, is_ready)
+            safeguards.refuse_too_many_partitions(folder / "rows.parquet", table, relation)
             loaded = self.jobs.load(folder / "rows.parquet", table)
             sent = pq.read_metadata(parquet).num_rows
-            self._refuse_expired_rows(staged, table, lambda: sent)
+            safeguards.refuse_rows_dropped_on_arrival(self, staged, table, sent)
             if loaded != sent:
                 problem = f"BigQuery took {loaded:,} of {sent:,} rows for {relation}."
                 raise KenpinError(problem, fix="Run it again.")
-        if is_ready:
-            return staged
+            safeguards.refuse_lost_values(self, folder / "rows.parquet", staged, table)
+            if is_ready:
+                safeguards.refuse_expired_rows(self, staged, relation, existing)
+                return staged
         # A load job checks no conversion, so a query gives the rows their types.
         typed = staging.beside(staged, "typed")
         try:
             with staging.dropped_on_failure(self, typed):
                 self._fill(typed, self._new_table(typed, wanted, relation), staged)
+                safeguards.refuse_expired_rows(self, typed, relation, existing)
             return typed
         finally:
             self.drop(staged)
 
-    def publish(
-        self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
-    ) -> None:
-        staging.staged_columns(self, staged, relation)
+    def store_receipt(self, relation: Relation, receipt: str) -> None:
+        table, receipt_id = self.table(relation), new_job_id()
+        assert table
+        # No job has this id, so the receipt holds from the moment that the label names it.
+        receipts.announce(self, relation, receipt_id, receipt)
+        self.amend(table, {"labels": {**table.labels, receipts.LABEL: receipt_id}})
+
+    def _try_out(self, change: Change) -> None:
+        existing, table = self.table(change.relation), self.table(change.staged)
+        assert table
+        if existing and change.mode == "replace":
+            safeguards.refuse_unsafe_overwrite(self, change.relation, existing, table.schema)
+        elif existing:
+            fields, is_retyped = self._merged_fields(change, existing)
+            if is_retyped:
+                self._exact_values(change.relation, fields)
+
+    def _commit(self, change: Change, receipt: str) -> None:
+        staged, relation = change.staged, change.relation
         existing = self.table(relation)
 
         def announce_and_move(job_id: str) -> str:
@@ -84,10 +102,10 @@ class BigQueryWarehouse(BigQuerySession):
             return job_id
 
         try:
-            if existing is None or mode == "replace":
+            if existing is None or change.mode == "replace":
                 fields, move = self._swap(staged, relation, existing)
             else:
-                fields, move = self._add(staged, relation, existing, key if mode == "merge" else ())
+                fields, move = self._add(change, existing)
             job_id = with_new_ids(announce_and_move)
             try:
                 self._finish(relation, existing, fields, job_id)
@@ -123,7 +141,13 @@ class BigQueryWarehouse(BigQuerySession):
         old = self.table(target)
         if old and _build_of(old) != _build_of(table):
             self.drop(target)
-        with_new_ids(partial(self.jobs.copy, table, self.reference(target), "WRITE_TRUNCATE"))
+        with_new_ids(partial(self.jobs.copy, table, self._like(table, target), "WRITE_TRUNCATE"))
+
+    def _like(self, source: bigquery.Table, target: Relation) -> bigquery.Table:
+        """Describe the table that a copy job will make: it has its source's KMS key."""
+        table = bigquery.Table(self.reference(target))
+        table.encryption_configuration = layout.key_of(source)
+        return table
 
     def _prepare_dataset(self, relation: Relation, location: str | None = None) -> None:
         table = self.reference(relation)
@@ -157,46 +181,44 @@ class BigQueryWarehouse(BigQuerySession):
         return wanted
 
     def _new_table(
-        self, staged: Relation, fields: list[bigquery.SchemaField], like: Relation | None
+        self,
+        staged: Relation,
+        fields: list[bigquery.SchemaField],
+        relation: Relation,
+        is_final: bool = True,
     ) -> bigquery.Table:
         """Make a staging table. A copy job needs it partitioned and clustered like its target."""
         table = bigquery.Table(self.reference(staged), fields)
         table.expires = datetime.now(UTC) + timedelta(hours=SCRATCH_HOURS)
-        if like:
-            layout.arrange(table, like, self.table(like))
+        existing = self.table(relation)
+        if key := existing and layout.key_of(existing):
+            table.encryption_configuration = key
+        if is_final:
+            layout.arrange(table, relation, existing)
         with explained():
             return self.client.create_table(table, exists_ok=True, retry=self.jobs.retry)
 
     def _fill(self, staged: Relation, table: bigquery.Table, source: Relation) -> None:
         """Put another table's rows in a staging table, converting each value exactly."""
-        rows, columns = self.scan(source), self.columns(source) or []
-        types = {self.fold(each.name): each.sql_type for each in schema.columns_of(table.schema)}
-        values = []
-        for column in columns:
+        values = self._exact_values(source, table.schema)
+        self.execute(
+            f"insert into {self.render(staged)} ({', '.join(values)}) "
+            f"select {', '.join(values.values())} from {self.scan(source)} as kenpin__rows"
+        )
+        safeguards.refuse_rows_dropped_on_arrival(self, staged, table, source)
+
+    def _exact_values(
+        self, source: Relation, fields: Sequence[bigquery.SchemaField]
+    ) -> dict[str, str]:
+        """Return SQL for each column in its field's type, or raise if a value would change."""
+        types = {self.fold(each.name): each.sql_type for each in schema.columns_of(fields)}
+        values, rows = {}, self.scan(source)
+        for column in self.columns(source) or []:
             name, sql_type = self.quote(column.name), types[self.fold(column.name)]
-            value, changed = schema.conversion(name, column.sql_type, sql_type)
+            values[name], changed = schema.conversion(name, column.sql_type, sql_type)
             if changed:
                 fitting.refuse_changed_values(self, rows, column, sql_type, changed)
-            values.append(value)
-        names = ", ".join(self.quote(column.name) for column in columns)
-        self.execute(
-            f"insert into {self.render(staged)} ({names}) "
-            f"select {', '.join(values)} from {rows} as kenpin__rows"
-        )
-        self._refuse_expired_rows(staged, table, lambda: self.count(source))
-
-    def _refuse_expired_rows(
-        self, staged: Relation, table: bigquery.Table, count_sent: Callable[[], int]
-    ) -> None:
-        """A dataset can give new tables' partitions an age, past which rows vanish as they land."""
-        age = table.time_partitioning and table.time_partitioning.expiration_ms
-        if age and (lost := count_sent() - self.count(staged)):
-            raise DataError(
-                f"partitions in {table.dataset_id} expire after {age / 86_400_000:g} days, so "
-                f"BigQuery would drop {lost:,} of the rows at once.",
-                fix="Nothing was written. Remove the dataset's default partition expiration, "
-                "or leave out the older rows.",
-            )
+        return values
 
     def _swap(
         self, staged: Relation, relation: Relation, existing: bigquery.Table | None
@@ -204,85 +226,75 @@ class BigQueryWarehouse(BigQuerySession):
         """Plan to make the staged rows the table's only ones."""
         table = self.table(staged)
         assert table
-        is_reshaped = existing and schema.shape_of(existing.schema) != schema.shape_of(table.schema)
         if existing:
-            self._refuse_if_rows_are_guarded(relation, existing)
-        if existing and is_reshaped and schema.has_policies(existing.schema):
-            raise KenpinError(
-                f"new columns or types for {relation} would cost it its policy tags.",
-                fix=_CHANGE_IT_YOURSELF,
-            )
+            safeguards.refuse_unsafe_overwrite(self, relation, existing, table.schema)
         # A new table may take its source's expiry.
         self.remove_expiry(table)
+        how = "WRITE_TRUNCATE" if existing else "WRITE_EMPTY"
+        return table.schema, partial(self.jobs.copy, table, self._like(table, relation), how)
 
-        def move(job_id: str) -> None:
-            # BigQuery's copy job brings the new columns with it; an emulator's cannot.
-            if is_reshaped and self.endpoint.startswith("http://"):
-                self.execute(f"drop table if exists {self.render(relation)}")
-            how = "WRITE_TRUNCATE" if existing else "WRITE_EMPTY"
-            self.jobs.copy(table, self.reference(relation), how, job_id)
-
-        return table.schema, move
-
-    def _refuse_if_rows_are_guarded(self, relation: Relation, table: bigquery.Table) -> None:
-        """Overwriting a table ends its row access policies, and so shows every row to all."""
-        path = f"{table.path}/rowAccessPolicies"
-        try:
-            with explained():
-                found = self.client._call_api(self.jobs.retry, method="GET", path=path)
-        except QueryError as error:
-            if not isinstance(error.__cause__, Forbidden):
-                raise
-            self.progress.log(
-                f"Not checked: whether {relation} has row access policies, which this load would "
-                "end. That takes the right bigquery.rowAccessPolicies.list."
-            )
-            return
-        if found.get("rowAccessPolicies"):
+    def _merged_fields(
+        self, change: Change, existing: bigquery.Table
+    ) -> tuple[list[bigquery.SchemaField], bool]:
+        """Return the table's fields after an append or a merge, and whether one has a new type."""
+        table = self.table(change.staged)
+        assert table
+        new = {self.fold(field.name): field for field in table.schema}
+        for field in existing.schema:
+            is_needed = field.mode == "REQUIRED" and not field.default_value_expression
+            # A merge that only updates rows needs no value for it.
+            if is_needed and self.fold(field.name) not in new and not change.key and table.num_rows:
+                problem = f"{change.relation} requires a value here, and the rows lack the column."
+                raise DataError(problem, column=field.name, fix=safeguards.CHANGE_IT_YOURSELF)
+        was = {self.fold(each.name): each.sql_type for each in schema.columns_of(existing.schema)}
+        changing = {
+            name: field
+            for (name, field), column in zip(new.items(), change.columns, strict=True)
+            if was.get(name) != column.sql_type
+        }
+        fields = list(({self.fold(f.name): f for f in existing.schema} | changing).values())
+        is_retyped = bool(changing.keys() & was.keys())
+        if is_retyped and existing.time_partitioning and not existing.time_partitioning.field:
             raise KenpinError(
-                f"overwriting {relation} would end its row access policies.",
-                fix="Nothing was written. Append or merge with the table's own types, "
-                "or load another table and fill this one from there.",
+                f"a new type for {change.relation} would move all its rows into today's partition.",
+                fix=safeguards.CHANGE_IT_YOURSELF,
             )
+        if is_retyped:
+            safeguards.refuse_unsafe_overwrite(self, change.relation, existing, fields)
+        return fields, is_retyped
 
     def _add(
-        self, staged: Relation, relation: Relation, existing: bigquery.Table, key: Sequence[str]
+        self, change: Change, existing: bigquery.Table
     ) -> tuple[list[bigquery.SchemaField], Move]:
         """Plan to append or merge."""
-        table = self.table(staged)
+        relation, table = change.relation, self.table(change.staged)
         assert table
-        if not key and schema.shape_of(existing.schema) == schema.shape_of(table.schema):
-            return existing.schema, partial(
-                self.jobs.copy, table, existing.reference, "WRITE_APPEND"
-            )
-        old, new = schema.columns_of(existing.schema), schema.columns_of(table.schema)
-        merged = {self.fold(field.name): field for field in existing.schema}
-        was = {self.fold(column.name): column.sql_type for column in old}
-        changing = {
-            self.fold(column.name): field
-            for column, field in zip(new, table.schema, strict=True)
-            if was.get(self.fold(column.name)) != column.sql_type
-        }
-        fields = list((merged | changing).values())
-        if changing.keys() & was.keys():
-            if existing.time_partitioning and not existing.time_partitioning.field:
-                raise KenpinError(
-                    f"a new type for {relation} would move all its rows into today's partition.",
-                    fix=_CHANGE_IT_YOURSELF,
-                )
+        is_plain = not change.key and not change.removed
+        if is_plain and schema.shape_of(existing.schema) == schema.shape_of(table.schema):
+            return existing.schema, partial(self.jobs.copy, table, existing, "WRITE_APPEND")
+        fields, is_retyped = self._merged_fields(change, existing)
+        if is_retyped:
             # BigQuery changes few types in place, so the whole table is built beside it.
-            rebuilt = staging.beside(staged)
+            rebuilt = staging.beside(change.staged)
             self._fill(rebuilt, self._new_table(rebuilt, fields, relation), relation)
-            self.execute(self._adding(rebuilt, staged, key))
+            self.execute(self._changing(rebuilt, change))
             return self._swap(rebuilt, relation, existing)
-        for column in new:
-            if self.fold(column.name) in changing:
-                self.execute(
-                    f"alter table {self.render(relation)} "
-                    f"add column if not exists {self.quote(column.name)} {column.sql_type}"
-                )
-        sql = self._adding(relation, staged, key)
-        return fields, partial(self.jobs.query, sql, self.progress.log)
+        for column in schema.columns_of(fields[len(existing.schema) :]):
+            self.execute(
+                f"alter table {self.render(relation)} "
+                f"add column if not exists {self.quote(column.name)} {column.sql_type}"
+            )
+        return fields, partial(self.run, self._changing(relation, change))
+
+    def _changing(self, into: Relation, change: Change) -> str:
+        """Return the SQL of the one job that changes a table's rows."""
+        adding = self._adding(into, change.staged, change.key)
+        if not change.removed:
+            return adding
+        removing = fitting.delete_statement(self, into, change.removed)
+        if (table := self.table(into)) and (every := self.every_partition(table, "kenpin__old")):
+            removing += f" and {every}"
+        return f"begin transaction; {removing}; {adding}; commit transaction;"
 
     def _adding(self, into: Relation, staged: Relation, key: Sequence[str]) -> str:
         """Return the one statement that appends or merges the staged rows."""

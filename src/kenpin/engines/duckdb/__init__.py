@@ -63,7 +63,6 @@ ENGINE = Engine(
     orders_text_by_locale=False,
     dbt_sends_through="cursor",
     writing_functions_query=None,
-    translator=None,
 )
 
 DIALECT = "duckdb"

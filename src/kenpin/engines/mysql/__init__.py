@@ -57,5 +57,4 @@ ENGINE = Engine(
     orders_text_by_locale=True,
     dbt_sends_through=None,
     writing_functions_query=None,
-    translator=None,
 )

@@ -5,7 +5,7 @@ import pyarrow as pa
 from kenpin.engines import staging
 from kenpin.engines.base import Column, Relation
 from kenpin.engines.fitting import changed_value
-from kenpin.engines.mysql.session import TABLE_OPTIONS, MySQLSession
+from kenpin.engines.mysql.session import MySQLSession
 from kenpin.errors import DataError
 
 
@@ -43,7 +43,7 @@ def refuse_changed_values(
     probe, name = staging.beside(staged, "probe"), session.quote(column.name)
     table, own_type = session.render(probe), column.sql_type
     columns = f"sent {own_type} null, kept {sql_type} null, back {own_type} null"
-    session.execute(f"create table {table} ({columns}) {TABLE_OPTIONS}")
+    session.create_table(probe, columns)
     try:
         # With IGNORE a value that does not fit is changed, and so found and shown below.
         values = f"select {name}, {name}, null from {session.render(source)}"

@@ -10,7 +10,7 @@ import secrets
 from kenpin.engines import staging
 from kenpin.engines.base import QueryError, Relation
 from kenpin.engines.mysql.session import TABLE_OPTIONS, MySQLSession
-from kenpin.engines.server import receipts_beside
+from kenpin.engines.staging import receipts_beside
 
 _TABLE_ID = re.compile(r" ?kenpin table ([0-9a-f]{16})")
 

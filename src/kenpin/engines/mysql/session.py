@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +13,12 @@ from pymysql.cursors import SSCursor
 
 from kenpin.engines.arrow import empty_batch
 from kenpin.engines.base import Capabilities, Column, ConnectionLostError, QueryError, Relation
+from kenpin.engines.errors import RefusedValueError
 from kenpin.engines.mysql import rows
-from kenpin.engines.server import LEAVE_OUT, RefusedValueError, ServerSession, bracketed
+from kenpin.engines.server import LEAVE_OUT, ServerSession, bracketed
 from kenpin.engines.staging import OWN_PREFIX
 from kenpin.errors import KenpinError
+from kenpin.samples import engine_message
 from kenpin.storage import explain_storage_errors, scratch_folder
 
 # Outside strict mode, MySQL cuts what does not fit; and it takes an id of 0 for "the next one".
@@ -76,7 +79,7 @@ class MySQLSession(ServerSession):
         code, said = error.args[0], re.sub(rf"`\w+`\.`{OWN_PREFIX}\w+`\.", "", str(error.args[-1]))
         fix = _TIMESTAMP_FIX if code == 1292 and "datetime value" in said else _FIXES.get(code)
         return (RefusedValueError if code in _VALUE_ERRORS else QueryError)(
-            f"MySQL: {said}", fix=fix
+            f"MySQL: {engine_message(said)}", fix=fix
         )
 
     @property
@@ -156,6 +159,21 @@ class MySQLSession(ServerSession):
             problem = f"`{relation}` names no database."
             raise KenpinError(problem, fix="Write mysql://USER@HOST/DATABASE?table=NAME")
         return str(schema)
+
+    @cached_property
+    def required_key(self) -> str | None:
+        """A column for a table with no primary key, on a server that refuses such tables."""
+        found = self.rows(
+            "show variables where value = 'ON' "
+            "and variable_name in ('sql_require_primary_key', 'innodb_force_primary_key')"
+        )
+        # SELECT * and an INSERT that names no columns leave it out.
+        column = f"{OWN_PREFIX}row bigint unsigned not null auto_increment invisible primary key"
+        return column if found else None
+
+    def create_table(self, relation: Relation, columns: str) -> None:
+        inside = ", ".join(filter(None, [columns, self.required_key]))
+        self.execute(f"create table {self.render(relation)} ({inside}) {TABLE_OPTIONS}")
 
     def drop_schema(self, schema: str, database: str | None = None) -> None:
         self.execute(f"drop schema if exists {self.quote(schema)}")

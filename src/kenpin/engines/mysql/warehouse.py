@@ -4,8 +4,8 @@ Changing a table's columns ends a transaction there, so the two ways never mix.
 """
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,11 +24,12 @@ from kenpin.engines.base import (
 from kenpin.engines.mysql import probe, rows
 from kenpin.engines.mysql.receipts import Receipts
 from kenpin.engines.mysql.session import TABLE_OPTIONS, MySQLSession
+from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.values import stored_batches
 from kenpin.errors import DataError, KenpinError
 
 
-class MySQLWarehouse(MySQLSession):
+class MySQLWarehouse(MySQLSession, Publisher):
     def stored_type(self, arrow_type: pa.DataType) -> pa.DataType:
         return rows.stored_type(arrow_type)
 
@@ -60,10 +61,11 @@ class MySQLWarehouse(MySQLSession):
                 sql_type = "datetime(6)"
             columns.append(f"{self.quote(field.name)} {sql_type} null")
         table = self.render(staged)
-        self.execute(f"create table {table} ({', '.join(columns)}) {TABLE_OPTIONS}")
+        self.create_table(staged, ", ".join(columns))
         with (
             staging.dropped_on_failure(self, staged),
-            self.loading(relation),
+            self.lock,
+            fitting.refusals_as_data_errors(relation),
             staging.transaction(self),
         ):
             # Not LOAD DATA LOCAL: servers turn it off, and it makes warnings of errors.
@@ -72,46 +74,81 @@ class MySQLWarehouse(MySQLSession):
                     self.execute(f"insert into {table} values {values}")
         return staged
 
-    def publish(
-        self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
-    ) -> None:
-        new = staging.staged_columns(self, staged, relation)
-        self._refuse_unless_table(relation)
-        old = self.columns(relation)
-        whole = staging.beside(staged)
-        with self.loading(relation), staging.dropped_on_failure(self, whole):
-            if old is None and not fitting.is_shaped(relation):
-                self._swap(staged, relation, receipt)
-            elif old is None:
-                self._create(whole, relation, new)
-                self._fill_and_swap(staged, whole, relation, receipt)
-            else:
-                self._update(staged, relation, mode, key if mode == "merge" else (), receipt)
-        with suppress(KenpinError):
-            self.drop(staged)
-            self.drop(whole)
-
     def receipt(self, relation: Relation) -> str | None:
         return Receipts(self, relation).read()
 
-    def _update(
-        self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
-    ) -> None:
-        """Load a table that exists. New columns are tried on an empty copy of it first."""
-        if mode == "replace":
+    def store_receipt(self, relation: Relation, receipt: str) -> None:
+        receipts = Receipts(self, relation)
+        receipts.create()
+        receipts.store(receipts.id_of(relation) or receipts.give_id(relation), relation, receipt)
+
+    def _commit(self, change: Change, receipt: str) -> None:
+        staged, relation = change.staged, change.relation
+        with self._fitted(change) as (filled, steps):
+            if filled:
+                self._swap(filled, relation, receipt)
+            else:
+                if steps:
+                    self.execute(f"alter table {self.render(relation)} {steps}")
+                self._change_rows(change, receipt)
+        with suppress(KenpinError):
+            self.drop(staged)
+
+    def _try_out(self, change: Change) -> None:
+        with self._fitted(change) as (filled, steps):
+            if filled or change.relation.layout.before_sql:
+                # That SQL may commit, so it cannot be tried; and without it the rows may clash.
+                return
+            if steps:
+                # No rollback undoes an ALTER, so the rows meet an empty copy of the new table.
+                change = replace(change, relation=staging.beside(change.staged), removed=None)
+            same_key = self._index_keys(change.staged, change.key) if change.key else ""
+            statements = self._before_insert(change, same_key)
+            with staging.transaction(self, end="rollback"):
+                self._write(change, statements, same_key)
+
+    @contextmanager
+    def _fitted(self, change: Change) -> Iterator[tuple[Relation | None, str]]:
+        """Check every value. Yield a whole table to swap in, or else the ALTER TABLE to make."""
+        staged, relation = change.staged, change.relation
+        self._refuse_unless_table(relation)
+        whole = staging.beside(staged)
+        try:
+            with self.lock, fitting.refusals_as_data_errors(relation):
+                if self.kind(relation):
+                    yield self._fit_existing(change, whole)
+                elif fitting.is_shaped(relation):
+                    self._create(whole, relation, change.columns)
+                    yield self._filled(staged, whole), ""
+                else:
+                    yield staged, ""
+        finally:
+            with suppress(KenpinError):
+                self.drop(whole)
+
+    def _fit_existing(self, change: Change, whole: Relation) -> tuple[Relation | None, str]:
+        """New columns are tried on `whole`, an empty copy of the table."""
+        staged, relation = change.staged, change.relation
+        if change.mode == "replace":
             self._refuse_if_referred_to(relation)
-        whole, steps = staging.beside(staged), ", ".join(self._alterations(staged, relation, mode))
-        if steps:
+        key = {*map(self.fold, change.key)}
+        if (
+            key
+            and relation.layout.merge_rule
+            and key != {*map(self.fold, self.primary_key(relation))}
+        ):
+            raise KenpinError(
+                f"a `merge_rule` needs the key to be the primary key of {relation}.",
+                fix="Merge by the primary key, or remove the rule.",
+            )
+        if steps := ", ".join(self._alterations(staged, relation, change.mode)):
             self.execute(f"create table {self.render(whole)} like {self.render(relation)}")
             self.execute(f"alter table {self.render(whole)} {steps}")
-        if steps and mode == "replace":
+        if steps and change.mode == "replace":
             self._refuse_if_a_swap_loses(relation)
-            self._fill_and_swap(staged, whole, relation, receipt)
-            return
+            return self._filled(staged, whole), ""
         probe.refuse_changed_rows(self, staged, whole if steps else relation)
-        if steps:
-            self.execute(f"alter table {self.render(relation)} {steps}")
-        self._change_rows(staged, relation, mode, key, receipt)
+        return None, steps
 
     def _refuse_unless_table(self, relation: Relation) -> None:
         engine = (self.entry(relation) or ("InnoDB", ""))[0]
@@ -163,7 +200,12 @@ class MySQLWarehouse(MySQLSession):
 
     def _create(self, whole: Relation, relation: Relation, new: list[Column]) -> None:
         options = relation.layout.create_option or TABLE_OPTIONS
-        shaped = replace(whole, layout=replace(relation.layout, create_option=options))
+        layout = replace(relation.layout, create_option=options)
+        declared = " ".join([layout.create_constraint or "", *layout.column_types.values()])
+        if self.required_key and not re.search(r"\bprimary\s+key\b", declared, re.IGNORECASE):
+            extras = filter(None, [self.required_key, layout.create_constraint])
+            layout = replace(layout, create_constraint=", ".join(extras))
+        shaped = replace(whole, layout=layout)
         columns = [replace(column, sql_type=_definition(column)) for column in new]
         self.execute(fitting.create_statement(self, shaped, columns))
 
@@ -180,12 +222,10 @@ class MySQLWarehouse(MySQLSession):
                 fix="Nothing was written. Change the table's columns yourself, then run it again.",
             )
 
-    def _fill_and_swap(
-        self, staged: Relation, whole: Relation, relation: Relation, receipt: str
-    ) -> None:
+    def _filled(self, staged: Relation, whole: Relation) -> Relation:
         probe.refuse_changed_rows(self, staged, whole)
         self._insert(staged, whole)
-        self._swap(whole, relation, receipt)
+        return whole
 
     def _insert(self, staged: Relation, relation: Relation, rule: Sequence[str] = ()) -> None:
         names = [self.quote(column.name) for column in self.columns(staged) or []]
@@ -197,31 +237,18 @@ class MySQLWarehouse(MySQLSession):
             + (f" on duplicate key update {', '.join(rule)}" if rule else "")
         )
 
-    def _change_rows(
-        self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
-    ) -> None:
-        table, source, layout = self.render(relation), self.render(staged), relation.layout
-        rule = layout.merge_rule if key else ()
-        if rule and {*map(self.fold, key)} != {*map(self.fold, self.primary_key(relation))}:
-            raise KenpinError(
-                f"a `merge_rule` needs the key to be the primary key of {relation}.",
-                fix="Merge by the primary key, or remove the rule.",
-            )
-        same_key = self._index_keys(staged, key) if key else ""
-        updates = self._updates(staged, table, key, same_key) if key and not rule else []
+    def _change_rows(self, change: Change, receipt: str) -> None:
+        staged, relation, layout = change.staged, change.relation, change.relation.layout
+        same_key = self._index_keys(staged, change.key) if change.key else ""
+        statements = [*filter(None, [layout.before_sql]), *self._before_insert(change, same_key)]
         receipts = Receipts(self, relation)
         table_id = receipts.id_of(relation) or receipts.give_id(relation)
         is_sent = False
         try:
             with staging.transaction(self):
-                emptying = [f"delete from {table}"] if mode == "replace" else []
                 # Holding the staging table makes another run's `stage` wait for the commit.
-                self.execute(f"select 1 from {source} limit 1")
-                for statement in filter(None, [layout.before_sql, *emptying, *updates]):
-                    self.execute(statement)
-                self._insert(staged, relation, rule)
-                if rule:
-                    self._refuse_absorbed_rows(staged, relation, same_key)
+                self.execute(f"select 1 from {self.render(staged)} limit 1")
+                self._write(change, statements, same_key)
                 receipts.store(table_id, staged, receipt)
                 if layout.after_sql:
                     self.execute(layout.after_sql)
@@ -231,6 +258,33 @@ class MySQLWarehouse(MySQLSession):
                 error.fix = f"The rows of {relation} are as they were. Run it again."
                 raise
 
+    def _before_insert(self, change: Change, same_key: str) -> list[str]:
+        """Return the SQL that deletes or updates the table's earlier rows."""
+        table = self.render(change.relation)
+        # MariaDB deletes through an alias only where the connection has a default database.
+        statements = [f"use {self.quote(self.schema_of(change.staged))}"]
+        if change.mode == "replace":
+            statements.append(f"delete from {table}")
+        if removed := change.removed:
+            is_removed = self._index_keys(removed, [c.name for c in self.columns(removed) or []])
+            joined = f"{table} as t join {self.render(removed)} as s on {is_removed}"
+            statements.append(f"delete t from {joined}")
+        if change.key and not change.relation.layout.merge_rule:
+            joined = f"{table} as t join {self.render(change.staged)} as s on {same_key}"
+            names = [self.quote(c.name) for c in change.columns if c.name not in change.key]
+            if values := ", ".join(f"t.{name} = s.{name}" for name in names):
+                statements.append(f"update {joined} set {values}")
+            statements.append(f"delete s from {joined}")
+        return statements
+
+    def _write(self, change: Change, statements: Sequence[str], same_key: str) -> None:
+        for statement in statements:
+            self.execute(statement)
+        rule = change.relation.layout.merge_rule if change.key else ()
+        self._insert(change.staged, change.relation, rule)
+        if rule:
+            self._refuse_absorbed_rows(change.staged, change.relation, same_key)
+
     def _index_keys(self, staged: Relation, key: Sequence[str]) -> str:
         """Index the staged keys, and return the condition that `s` and `t` have the same one."""
         columns = {self.quote(c.name): c.arrow_type for c in self.columns(staged) or []}
@@ -239,7 +293,8 @@ class MySQLWarehouse(MySQLSession):
         parts = [
             f"{name}({min(191, 700 // len(keys))})" if name in texts else name for name in keys
         ]
-        self.execute(f"alter table {source} add index ({', '.join(parts[:16])})")
+        if not self.rows(f"show index from {source} where key_name = 'kenpin_key'"):
+            self.execute(f"alter table {source} add index kenpin_key ({', '.join(parts[:16])})")
         conditions = []
         for name in keys:
             if columns[name] == pa.string():
@@ -249,17 +304,6 @@ class MySQLWarehouse(MySQLSession):
             else:
                 conditions.append(f"s.{name} = t.{name}")
         return " and ".join(conditions)
-
-    def _updates(
-        self, staged: Relation, table: str, key: Sequence[str], same_key: str
-    ) -> list[str]:
-        """Return SQL that moves the rows whose key the table has."""
-        joined = f"{table} as t join {self.render(staged)} as s on {same_key}"
-        names = [self.quote(c.name) for c in self.columns(staged) or [] if c.name not in key]
-        values = ", ".join(f"t.{name} = s.{name}" for name in names)
-        # MariaDB deletes through an alias only where the connection has a default database.
-        removal = f"use {self.quote(self.schema_of(staged))}; delete s from {joined}"
-        return [f"update {joined} set {values}", removal] if values else [removal]
 
     def _refuse_absorbed_rows(self, staged: Relation, relation: Relation, same_key: str) -> None:
         """A rule is applied to a row that clashes in any unique index, not only in its key."""

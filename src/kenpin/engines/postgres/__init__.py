@@ -64,5 +64,4 @@ ENGINE = Engine(
     orders_text_by_locale=True,
     dbt_sends_through="cursor",
     writing_functions_query=_WRITING_FUNCTIONS,
-    translator="kenpin.unit.translate.postgres",
 )

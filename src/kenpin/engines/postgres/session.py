@@ -1,12 +1,15 @@
 """Connecting to PostgreSQL, and reading from it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import psycopg
 import pyarrow as pa
+from psycopg.pq import TransactionStatus
+from psycopg.sql import Literal
 
 from kenpin.engines.base import (
     Capabilities,
@@ -16,9 +19,11 @@ from kenpin.engines.base import (
     Relation,
     UnstorableError,
 )
+from kenpin.engines.errors import RefusedValueError
 from kenpin.engines.postgres import rows
-from kenpin.engines.server import LEAVE_OUT, RefusedValueError, ServerSession, bracketed
+from kenpin.engines.server import LEAVE_OUT, ServerSession, bracketed
 from kenpin.errors import KenpinError
+from kenpin.samples import engine_message
 from kenpin.storage import explain_storage_errors, scratch_folder
 
 _CONNECTION_DEFAULTS = {"application_name": "kenpin", "connect_timeout": 10, "keepalives_idle": 60}
@@ -38,11 +43,16 @@ _FIXES = {
     "SELECT, INSERT, UPDATE and DELETE on the table and on kenpin__receipts; and to own a table "
     "whose columns it changes.",
     "428C9": LEAVE_OUT,
+    "55P03": "Another transaction is using the table. Run it again when that has ended.",
 }
 
 
 class PostgresSession(ServerSession):
-    """Loading is in `PostgresWarehouse`."""
+    """Loading is in `PostgresWarehouse`.
+
+    Behind a pooler such as PgBouncer, the server's session is another client's as soon as a
+    transaction ends. So every statement runs in one, and no setting outlasts it.
+    """
 
     connection: psycopg.Connection[tuple[Any, ...]]
     driver_error = psycopg.Error
@@ -55,8 +65,7 @@ class PostgresSession(ServerSession):
         given = {key: value for key, value in settings.items() if value}
         self._settings: dict[str, Any] = _CONNECTION_DEFAULTS | given | {"client_encoding": "UTF8"}
         self._session = _SESSION | dict(session)
-        if read_only:
-            self._session["default_transaction_read_only"] = "on"
+        self._begin = "begin read only" if read_only else "begin"
         super().__init__()
 
     def connect(self) -> None:
@@ -70,14 +79,37 @@ class PostgresSession(ServerSession):
                 fix="Check the host, port, user, database and password (or PGPASSWORD).",
             ) from error
         try:
-            for name, value in self._session.items():
-                self.rows("select set_config(%s, %s, false)", name, value)
+            # A wrong role is reported now, not by the first query.
+            self.execute("select")
         except KenpinError:
             self.close()
             raise
 
     def use_server_time_zone(self) -> None:
-        self.execute("set time zone default")
+        self._session.pop("TimeZone", None)
+
+    def set_option(self, name: str, value: str) -> None:
+        self._session[name] = value
+
+    @contextmanager
+    def transaction(self, end: str = "commit") -> Iterator[None]:
+        """Hold the connection in a transaction with kenpin's settings, or in the one it is in."""
+        with self.explained():
+            if self.connection.info.transaction_status != TransactionStatus.IDLE:
+                yield
+                return
+            settings = ", ".join(
+                f"set_config({Literal(name).as_string()}, {Literal(value).as_string()}, true)"
+                for name, value in self._session.items()
+            )
+            try:
+                self.connection.execute(f"{self._begin}; select {settings}".encode())
+                yield
+                self.connection.execute(end.encode())
+            except BaseException:
+                with suppress(psycopg.Error):
+                    self.connection.execute("rollback")
+                raise
 
     def is_connected(self) -> bool:
         return not self.connection.closed
@@ -86,7 +118,7 @@ class PostgresSession(ServerSession):
         said = [error.diag.message_primary or str(error), error.diag.message_detail]
         is_about_value = isinstance(error, psycopg.DataError | psycopg.IntegrityError)
         return (RefusedValueError if is_about_value else QueryError)(
-            "PostgreSQL: " + "\n".join(filter(None, said)),
+            "PostgreSQL: " + engine_message("\n".join(filter(None, said))),
             fix=_FIXES.get(str(error.sqlstate), error.diag.message_hint),
         )
 
@@ -96,20 +128,20 @@ class PostgresSession(ServerSession):
         return f"postgres {server.user}@{server.host}:{server.port}/{server.dbname}"
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
-        with self.explained():
+        with self.transaction():
             cursor = self.connection.execute(sql.encode(), parameters or None)
             return cursor.fetchall() if cursor.description is not None else []
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         # Through a file, so that the connection is free while the caller reads.
         with scratch_folder() as folder:
-            with self.lock:
+            with self.transaction():
                 columns = self.describe(sql)
                 longest_row = self._copy_out(sql, folder / "rows")
             yield from rows.read_csv(folder / "rows", columns, longest_row)
 
     def describe(self, sql: str) -> list[Column]:
-        with self.explained():
+        with self.transaction():
             empty = f"select * from {bracketed(sql)} as q limit 0"
             result = self.connection.execute(empty.encode()).pgresult
             assert result

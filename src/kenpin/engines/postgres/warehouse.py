@@ -3,21 +3,25 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from psycopg.errors import LockNotAvailable
 
 from kenpin.engines import fitting, staging
-from kenpin.engines.base import Column, ConnectionLostError, Mode, QueryError, Relation
-from kenpin.engines.postgres import binary, rows
+from kenpin.engines.base import Column, ConnectionLostError, QueryError, Relation
+from kenpin.engines.postgres import binary, readers, rows
 from kenpin.engines.postgres.session import PostgresSession
 from kenpin.engines.postgres.views import views_set_aside
-from kenpin.engines.server import receipts_beside
+from kenpin.engines.publishing import Change, Publisher
+from kenpin.engines.staging import receipts_beside
 from kenpin.engines.values import stored_batches
 from kenpin.errors import KenpinError
 
 _COMMIT_WAIT_SECONDS = 60
+_LOCK_WAIT_SECONDS = 30
 
 # Whether a table is nothing but its rows, so that swapping another in for it loses nothing.
 _IS_BARE = """
@@ -43,13 +47,13 @@ from pg_class t, pg_class s where t.oid = to_regclass(%s) and s.oid = to_regclas
 """
 
 # Only for such a table is it worth a scan to count the rows that were sent.
-_MAY_PASS_OVER_ROWS = """
+_MAY_SKIP_ROWS = """
 select relhastriggers or relhasrules or relrowsecurity or relhassubclass or relkind <> 'r'
 from pg_class where oid = to_regclass(%s)
 """
 
 
-class PostgresWarehouse(PostgresSession):
+class PostgresWarehouse(PostgresSession, Publisher):
     """A table's receipt is a row of its schema's receipts table, keyed by the table's identity."""
 
     def stored_type(self, arrow_type: pa.DataType) -> pa.DataType:
@@ -71,7 +75,7 @@ class PostgresWarehouse(PostgresSession):
         staged = staging.begin(self, relation, [name for (name,) in tables])
         table = self.render(staged)
         columns = ", ".join(f"{self.quote(f.name)} {rows.sql_type_for(f.type)}" for f in schema)
-        with self.loading(relation), staging.transaction(self), self.explained():
+        with fitting.refusals_as_data_errors(relation), self.transaction():
             self.execute(f"create table {table} ({columns})")
             statement = f"copy {table} from stdin (format binary, freeze)".encode()
             chunks = binary.encode(stored_batches(parquet, schema, "PostgreSQL", rows.unfit))
@@ -83,25 +87,12 @@ class PostgresWarehouse(PostgresSession):
                     copy.write(chunk)
         return staged
 
-    def publish(
-        self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
-    ) -> None:
-        relation = self.qualified(relation)
-        table, receipts = self.render(relation), self.render(receipts_beside(relation))
-        transaction = None
+    def _commit(self, change: Change, receipt: str) -> None:
+        relation, transaction = self.qualified(change.relation), None
         try:
-            with self.loading(relation), staging.transaction(self):
-                self.rows("select pg_advisory_xact_lock(hashtext(%s))", table)
-                if relation.layout.before_sql:
-                    self.execute(relation.layout.before_sql)
-                self._move(staged, relation, mode, key if mode == "merge" else ())
-                this = f"to_regclass({self.literal(table)})"
-                self.execute(
-                    f"delete from {receipts} where relation in (select relation from {receipts} "
-                    f"where relation = {this} or relation not in (select oid from pg_class) "
-                    "for update skip locked)"
-                )
-                self.execute(f"insert into {receipts} values ({this}, {self.literal(receipt)})")
+            with fitting.refusals_as_data_errors(relation), self.transaction():
+                self._move(replace(change, relation=relation))
+                self._store(relation, receipt)
                 if relation.layout.after_sql:
                     self.execute(relation.layout.after_sql)
                 ((transaction,),) = self.rows("select txid_current()")
@@ -109,6 +100,32 @@ class PostgresWarehouse(PostgresSession):
             if transaction is None or not self._was_committed(transaction, relation):
                 error.fix = f"{relation} is as it was. Run it again."
                 raise
+
+    def _try_out(self, change: Change) -> None:
+        relation = self.qualified(change.relation)
+        with fitting.refusals_as_data_errors(relation), self.transaction(end="rollback"):
+            self._move(replace(change, relation=relation))
+            self.execute("set constraints all immediate")
+
+    def store_receipt(self, relation: Relation, receipt: str) -> None:
+        relation = self.qualified(relation)
+        self._prepare_schema(relation)
+        with self.transaction():
+            self._take_turn(relation)
+            self._store(relation, receipt)
+
+    def _take_turn(self, relation: Relation) -> None:
+        self.rows("select pg_advisory_xact_lock(hashtext(%s))", self.render(relation))
+
+    def _store(self, relation: Relation, receipt: str) -> None:
+        receipts = self.render(receipts_beside(relation))
+        this = f"to_regclass({self.literal(self.render(relation))})"
+        self.execute(
+            f"delete from {receipts} where relation in (select relation from {receipts} "
+            f"where relation = {this} or relation not in (select oid from pg_class) "
+            "for update skip locked)"
+        )
+        self.execute(f"insert into {receipts} values ({this}, {self.literal(receipt)})")
 
     def receipt(self, relation: Relation) -> str | None:
         relation = self.qualified(relation)
@@ -134,7 +151,7 @@ class PostgresWarehouse(PostgresSession):
             for name, characters in used.items():
                 characters.update("".join(batch[name].drop_null().to_pylist()))
         for name, characters in used.items():
-            with self.loading(relation):
+            with fitting.refusals_as_data_errors(relation):
                 ((kept,),) = self.rows("select %s::text[]", sent := sorted(characters))
             for character, back in zip(sent, kept, strict=True):
                 if character != back:
@@ -142,7 +159,7 @@ class PostgresWarehouse(PostgresSession):
 
     def _prepare_schema(self, relation: Relation) -> None:
         schema, receipts = self.quote(str(relation.schema)), receipts_beside(relation)
-        with self.lock, staging.transaction(self):
+        with self.transaction():
             # IF NOT EXISTS races with other loads, and asks for a right that a loader may lack.
             self.rows("select pg_advisory_xact_lock(hashtext(%s))", schema)
             if not self.rows("select 1 from pg_namespace where nspname = %s", relation.schema):
@@ -157,8 +174,12 @@ class PostgresWarehouse(PostgresSession):
                 "(relation regclass primary key, receipt text not null)"
             )
 
-    def _move(self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str]) -> None:
+    def _move(self, change: Change) -> None:
+        staged, relation, mode = change.staged, change.relation, change.mode
         table, source = self.render(relation), self.render(staged)
+        self._take_turn(relation)
+        if relation.layout.before_sql:
+            self.execute(relation.layout.before_sql)
         new = staging.staged_columns(self, staged, relation)
         # Another run's `stage` now waits for this transaction, and then sees its receipt.
         self.execute(f"lock table {source}")
@@ -179,8 +200,23 @@ class PostgresWarehouse(PostgresSession):
         elif mode == "replace":
             self._empty(relation)
         self._alter(relation, new, is_replaced=mode == "replace")
-        self._insert(staged, relation, new, key)
+        if change.removed:
+            self._remove(relation, change.removed)
+        self._insert(staged, relation, new, change.key)
         self.execute(f"drop table {source}")
+
+    def _remove(self, relation: Relation, removed: Relation) -> None:
+        # Text equals no uuid, enum or the like without a cast; one to varchar(3) would cut it.
+        casts = {
+            column.name: column.sql_type
+            for column in self.columns(relation) or []
+            if column.kind == "text" and not column.sql_type.startswith(("text", "character"))
+        }
+        statement = fitting.delete_statement(self, relation, removed, casts)
+        self.execute(f"analyze {self.render(removed)}; {statement}")
+        ((may_skip,),) = self.rows(_MAY_SKIP_ROWS, self.render(relation))
+        if may_skip and self.rows(statement.replace("delete", "select", 1) + " limit 1"):
+            raise _overruled(f"{relation} kept rows that this load replaces")
 
     def _insert(
         self, staged: Relation, relation: Relation, new: list[Column], key: Sequence[str]
@@ -200,8 +236,8 @@ class PostgresWarehouse(PostgresSession):
             written = sum(self.connection.execute(sql.encode()).rowcount for sql in statements)
         # A merge of nothing but keys has no row to update.
         is_every_row_written = not key or len(statements) > 1
-        ((may_pass_over,),) = self.rows(_MAY_PASS_OVER_ROWS, table)
-        if is_every_row_written and may_pass_over and written < (sent := self.count(staged)):
+        ((may_skip,),) = self.rows(_MAY_SKIP_ROWS, table)
+        if is_every_row_written and may_skip and written < (sent := self.count(staged)):
             raise _overruled(f"{relation} took only {written:,} of {sent:,} rows")
 
     def _can_swap(self, staged: Relation, relation: Relation, new: list[Column]) -> bool:
@@ -209,7 +245,9 @@ class PostgresWarehouse(PostgresSession):
         if relation.layout.keep_table or not is_bare:
             return False
         changes = fitting.plan_changes(self, relation, self.columns(relation) or [], new)
-        return fitting.is_shaped(relation) or not changes.converted
+        if changes.converted and not fitting.is_shaped(relation):
+            return False
+        return not readers.may_be_read(self, relation)
 
     def _empty(self, relation: Relation) -> None:
         """Empty a table without touching any other."""
@@ -221,8 +259,10 @@ class PostgresWarehouse(PostgresSession):
         )
         if referring:
             raise staging.referred_to(relation, referring[0][0])
-        ((may_truncate,),) = self.rows("select has_table_privilege(%s, 'truncate')", table)
-        self.execute(f"truncate {table}" if may_truncate else f"delete from {table}")
+        ((may_delete,),) = self.rows("select has_table_privilege(%s, 'delete')", table)
+        if not may_delete:
+            readers.wait_for_older_snapshots(self, relation)
+        self.execute(f"delete from {table}" if may_delete else f"truncate {table}")
         if left := self.count(relation):
             raise _overruled(f"{relation} would not give up {left:,} of its earlier rows")
 
@@ -246,6 +286,11 @@ class PostgresWarehouse(PostgresSession):
             + ("null" if is_replaced else f"cast({self.quote(name)} as {sql_type})")
             for name, sql_type in types.items()
         ]
+        if types:
+            readers.wait_for_older_snapshots(self, relation)
+        if steps or changes.added:
+            # While ALTER waits for a reader, every later reader waits for it.
+            self.execute(f"set local lock_timeout = '{_LOCK_WAIT_SECONDS}s'")
         if steps:
             with views_set_aside(self, table):
                 try:
@@ -253,8 +298,12 @@ class PostgresWarehouse(PostgresSession):
                 except QueryError as error:
                     error.problem = f"the columns of {relation} cannot change. {error.problem}"
                     error.fix = (
-                        "Nothing was written. Have the table's owner change them, with any "
-                        "constraint, default or materialized view that is in the way."
+                        error.fix
+                        if _is_lock_timeout(error)
+                        else (
+                            "Nothing was written. Have the table's owner change them, with any "
+                            "constraint, default or materialized view that is in the way."
+                        )
                     )
                     raise
         for column in changes.added:
@@ -294,6 +343,10 @@ class PostgresWarehouse(PostgresSession):
         except QueryError as error:
             raise staging.unknown_outcome(relation, error.problem) from error
         raise staging.unknown_outcome(relation, "the server has not finished it yet.")
+
+
+def _is_lock_timeout(error: QueryError) -> bool:
+    return isinstance(error.__cause__, LockNotAvailable)
 
 
 def _overruled(what: str) -> KenpinError:

@@ -52,5 +52,4 @@ ENGINE = Engine(
     orders_text_by_locale=False,
     dbt_sends_through=None,
     writing_functions_query=None,
-    translator=None,
 )

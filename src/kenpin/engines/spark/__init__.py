@@ -64,5 +64,4 @@ ENGINE = Engine(
     orders_text_by_locale=False,
     dbt_sends_through="cursor",
     writing_functions_query=None,
-    translator="kenpin.unit.translate.spark",
 )

@@ -5,7 +5,7 @@ name, with its receipt as table properties, and two renames put it in place.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,20 +19,23 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from kenpin.engines import fitting, staging
 from kenpin.engines.arrow import empty_batch, is_list, unstorable, usual_type
-from kenpin.engines.base import Capabilities, Column, Mode, QueryError, Relation, Warehouse
+from kenpin.engines.base import Capabilities, Column, QueryError, Relation
+from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.spark.types import arrow_type_of, sql_type_of
-from kenpin.engines.values import write_stored
+from kenpin.engines.values import parquet_batches, write_stored
 from kenpin.errors import KenpinError
+from kenpin.samples import engine_message
 from kenpin.storage import scratch_folder
 
 _RECEIPT_PROPERTY = "kenpin.receipt."
 # A Hive metastore may keep only 4,000 characters of a property, and only Latin-1.
 _PROPERTY_LENGTH = 3000
+_DEFAULT_FILE_SYSTEMS = ("file", "hdfs")
 _SECTIONS = ("# Partition Information", "# Detailed Table Information")
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "$": "\\u0024"})
 
 
-class SparkWarehouse(Warehouse):
+class SparkWarehouse(Publisher):
     dialect = "spark"
     capabilities = Capabilities("Spark")
 
@@ -126,9 +129,7 @@ class SparkWarehouse(Warehouse):
         with scratch_folder() as folder, staging.dropped_on_failure(self, staged):
             write_stored(parquet, folder / "rows.parquet", stored, "Spark", lambda array: None)
             self.execute(f"create table {self.render(staged)} ({columns}) using parquet")
-            self._upload(
-                folder / "rows.parquet", f"{self._details(staged)['Location']}/rows.parquet"
-            )
+            self._upload(folder / "rows.parquet", staged)
             self.execute(f"refresh table {self.render(staged)}")
             if (found := self.count(staged)) != (sent := pq.read_metadata(parquet).num_rows):
                 raise KenpinError(
@@ -137,24 +138,28 @@ class SparkWarehouse(Warehouse):
                 )
         return staged
 
-    def publish(
-        self, staged: Relation, relation: Relation, mode: Mode, key: Sequence[str], receipt: str
-    ) -> None:
-        new = staging.staged_columns(self, staged, relation)
+    def store_receipt(self, relation: Relation, receipt: str) -> None:
+        table, text = self.render(relation), receipt.encode("unicode_escape").decode()
+        # A longer receipt's last pieces are emptied by the same statement.
+        listed = self._rows(f"show tblproperties {table}")
+        pieces = {name: "" for name, _ in listed if name.startswith(_RECEIPT_PROPERTY)}
+        for number, piece in enumerate(re.findall(f".{{1,{_PROPERTY_LENGTH}}}", text)):
+            pieces[f"{_RECEIPT_PROPERTY}{number:06}"] = piece
+        if properties := ", ".join(f"'{k}' = {self.literal(v)}" for k, v in pieces.items()):
+            self.execute(f"alter table {table} set tblproperties ({properties})")
+
+    def _try_out(self, change: Change) -> None:
+        if change.mode != "replace" and self._exists(change.relation):
+            self._combined(change)
+
+    def _commit(self, change: Change, receipt: str) -> None:
+        staged, relation = change.staged, change.relation
         old, whole = self.columns(relation), staged
-        if old is not None and mode != "replace":
-            whole = staging.beside(staged)
-            rows = self._combined(relation, staged, new, key if mode == "merge" else ())
+        if old is not None and change.mode != "replace":
+            whole, rows = staging.beside(staged), self._combined(change)
             with staging.dropped_on_failure(self, whole):
                 self.execute(f"create table {self.render(whole)} using parquet as {rows}")
-        text = receipt.encode("unicode_escape").decode()
-        pieces = re.findall(f".{{1,{_PROPERTY_LENGTH}}}", text)
-        properties = ", ".join(
-            f"'{_RECEIPT_PROPERTY}{number:06}' = {self.literal(piece)}"
-            for number, piece in enumerate(pieces)
-        )
-        if properties:
-            self.execute(f"alter table {self.render(whole)} set tblproperties ({properties})")
+        self.store_receipt(whole, receipt)
         backup = _backup_of(relation)
         try:
             if old is not None:
@@ -216,7 +221,14 @@ class SparkWarehouse(Warehouse):
         return True
 
     def _rename(self, relation: Relation, new: Relation) -> None:
-        self.execute(f"alter table {self.render(relation)} rename to {self.render(new)}")
+        try:
+            self.execute(f"alter table {self.render(relation)} rename to {self.render(new)}")
+        except QueryError as error:
+            error.fix = (
+                "A load needs a catalog that can rename tables, and AWS Glue's cannot. There, "
+                "load into a Parquet file, and declare an external table over its folder."
+            )
+            raise
 
     def _details(self, relation: Relation) -> dict[str, str]:
         rows = [row[:2] for row in self._rows(f"describe table extended {self.render(relation)}")]
@@ -241,20 +253,32 @@ class SparkWarehouse(Warehouse):
                 fix="Load into another name, and let a dbt model fill this table from there.",
             )
 
-    def _upload(self, file: Path, location: str) -> None:
+    def _upload(self, file: Path, staged: Relation) -> None:
+        location = f"{self._details(staged)['Location']}/{file.name}"
         with _explained():
             if not hasattr(self.session, "_jvm"):
-                self.session.copyFromLocalToFs(str(file), re.sub(r"^\w+:(//[^/]*)?", "", location))
+                self._send_through_connect(file, staged, location)
                 return
             hadoop_path = self.session._jvm.org.apache.hadoop.fs.Path
             configuration = self.session._jsparkSession.sessionState().newHadoopConf()
             storage = hadoop_path(location).getFileSystem(configuration)
             storage.copyFromLocalFile(hadoop_path(f"file://{file}"), hadoop_path(location))
 
-    def _combined(
-        self, relation: Relation, staged: Relation, new: list[Column], key: Sequence[str]
-    ) -> str:
-        """Return a SELECT of the table as it will be."""
+    def _send_through_connect(self, file: Path, staged: Relation, location: str) -> None:
+        """Spark Connect copies a file only to the default file system, and takes no bucket."""
+        scheme, _, path = re.split(r":(//[^/]*)?", location, maxsplit=1)
+        if scheme in _DEFAULT_FILE_SYSTEMS:
+            self.session.copyFromLocalToFs(str(file), path)
+            return
+        schema = self.session.table(self.render(staged)).schema
+        with pq.ParquetFile(file) as rows:
+            for batch in filter(len, parquet_batches(rows)):
+                frame = self.session.createDataFrame(pa.Table.from_batches([batch]), schema)
+                frame.write.insertInto(self.render(staged))
+
+    def _combined(self, change: Change) -> str:
+        """Return a SELECT of the table as it will be, or raise if a value would change."""
+        relation, staged, new, key = change.relation, change.staged, change.columns, change.key
         table, rows, old = self.render(relation), self.render(staged), self.columns(relation) or []
         changes = fitting.plan_changes(self, relation, old, new)
         for was, column in changes.retyped:
@@ -265,6 +289,11 @@ class SparkWarehouse(Warehouse):
             )
         types = {was.name: column.sql_type for was, column in changes.retyped}
         earlier = fitting.cast_rows(self, table, old, types)
+        if removed := change.removed:
+            names = [self.quote(column.name) for column in self.columns(removed) or []]
+            same = " and ".join(f"t.{name} = r.{name}" for name in names)
+            gone = f"left anti join {self.render(removed)} as r on {same}"
+            earlier = f"(select * from {earlier} as t {gone})"
         same_key = " and ".join(f"t.{self.quote(n)} = s.{self.quote(n)}" for n in key)
         kept, added = [], []
         for column in [*old, *changes.added]:
@@ -292,7 +321,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JError, ConnectionError) as error:
-        raise QueryError(f"Spark: {first_lines(error)}") from error
+        raise QueryError(f"Spark: {engine_message(first_lines(error))}") from error
 
 
 def first_lines(error: Exception) -> str:

@@ -4,7 +4,12 @@ from kenpin.engines.base import Capabilities, Column, Layout, Mode, Relation, Re
 from kenpin.engines.budget import OverBudgetError, ScanBudget, parse_size, size_text
 from kenpin.engines.catalog import all_engines, engine_for
 from kenpin.engines.description import Engine
-from kenpin.engines.errors import ConnectionLostError, QueryError, UnstorableError
+from kenpin.engines.errors import (
+    ConnectionLostError,
+    QueryError,
+    RefusedValueError,
+    UnstorableError,
+)
 from kenpin.engines.metadata import Partition, Partitioning, TableMetadata
 from kenpin.engines.opening import can_open_profile, open_profile, open_table
 
@@ -19,6 +24,7 @@ __all__ = [
     "Partition",
     "Partitioning",
     "QueryError",
+    "RefusedValueError",
     "Relation",
     "Removal",
     "ScanBudget",

@@ -43,6 +43,8 @@ class CastRules:
     skips_pm: bool
     # What sqlglot parses as a cast to TIMESTAMP gives an instant, and so keeps an offset's meaning.
     timestamp_is_instant: bool
+    # Text beside a number or a date, as in `code = 2`, is converted with no CAST.
+    converts_text_implicitly: bool
     # An INSERT rounds or cuts a value to fit its column. None is not known, and so `unchecked`.
     insert_converts: bool | None
 
@@ -131,6 +133,8 @@ class Engine:
     orders_text_by_locale: bool
     # How dbt's adapter sends statements, for a guard to see each one. None is not known.
     dbt_sends_through: Literal["cursor", "client"] | None
+    # Selects the names of the functions that users have made. None where each needs its schema.
+    stored_functions_query: str | None
     # Selects the names of the users' functions that may write. None if no function can.
     writing_functions_query: str | None
 

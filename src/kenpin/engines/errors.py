@@ -12,7 +12,7 @@ class ConnectionLostError(QueryError):
 
 
 class RefusedValueError(QueryError):
-    """The engine would not take a value: its type or a constraint forbids it."""
+    """The statement is sound, but a value is not: a cast, a type or a constraint forbids it."""
 
 
 class UnstorableError(KenpinError):

@@ -20,6 +20,7 @@ _CASTS = CastRules(
     reads_short_years=False,
     skips_pm=False,
     timestamp_is_instant=False,
+    converts_text_implicitly=True,
     insert_converts=None,
 )
 _SYNTAX = Syntax(
@@ -69,5 +70,6 @@ def unknown_engine(adapter: str) -> Engine:
         time_zone_query=None,
         orders_text_by_locale=False,
         dbt_sends_through=None,
+        stored_functions_query=None,
         writing_functions_query=None,
     )

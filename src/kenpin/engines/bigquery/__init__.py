@@ -25,6 +25,7 @@ ENGINE = Engine(
         reads_short_years=False,
         skips_pm=False,
         timestamp_is_instant=False,
+        converts_text_implicitly=False,
         insert_converts=False,
     ),
     syntax=Syntax(
@@ -56,5 +57,6 @@ ENGINE = Engine(
     time_zone_query=None,
     orders_text_by_locale=False,
     dbt_sends_through="client",
+    stored_functions_query=None,
     writing_functions_query=None,
 )

@@ -31,6 +31,7 @@ ENGINE = Engine(
         reads_short_years=True,
         skips_pm=True,
         timestamp_is_instant=False,
+        converts_text_implicitly=True,
         insert_converts=True,
     ),
     syntax=Syntax(
@@ -62,6 +63,7 @@ ENGINE = Engine(
     time_zone_query="select current_setting('TimeZone')",
     orders_text_by_locale=False,
     dbt_sends_through="cursor",
+    stored_functions_query="select function_name from duckdb_functions() where not internal",
     writing_functions_query=None,
 )
 

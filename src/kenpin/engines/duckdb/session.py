@@ -23,6 +23,8 @@ MEMORY = ":memory:"
 _BATCH_ROWS = 65_536
 # DuckDB hands these to Arrow changed (an offset dropped, a large number negative) or as raw bytes.
 _FETCHED_AS_TEXT = {"TIME WITH TIME ZONE", "UHUGEINT", "BIGNUM", "VARINT", "BIT", "VARIANT"}
+# By its text, since an error that arrives through Arrow has lost its class.
+_ABOUT_A_VALUE = re.compile(r"(Constraint|Conversion|Invalid Input|Out of Range) Error")
 ASCII_LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
 
 
@@ -138,8 +140,7 @@ class DuckDBSession(Warehouse):
             yield
         # A failure in the middle of a result arrives through Arrow.
         except (duckdb.Error, pa.ArrowException, OSError) as error:
-            is_about_value = isinstance(error, duckdb.DataError | duckdb.IntegrityError)
-            kind = RefusedValueError if is_about_value else QueryError
+            kind = RefusedValueError if _ABOUT_A_VALUE.match(str(error)) else QueryError
             raise kind(engine_message(str(error))) from error
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:

@@ -25,6 +25,7 @@ ENGINE = Engine(
         reads_short_years=False,
         skips_pm=False,
         timestamp_is_instant=False,
+        converts_text_implicitly=True,
         insert_converts=True,
     ),
     syntax=Syntax(
@@ -56,5 +57,6 @@ ENGINE = Engine(
     time_zone_query="select @@session.time_zone",
     orders_text_by_locale=True,
     dbt_sends_through=None,
+    stored_functions_query="select routine_name from information_schema.routines",
     writing_functions_query=None,
 )

@@ -2,12 +2,13 @@
 
 from kenpin.engines.description import CastRules, Driver, Engine, Syntax
 
-# Only a volatile function can write.
-_WRITING_FUNCTIONS = """
+_STORED_FUNCTIONS = """
 select distinct lower(proname) from pg_proc p join pg_namespace n on n.oid = pronamespace
-where provolatile = 'v' and nspname not in ('pg_catalog', 'information_schema')
+where nspname not in ('pg_catalog', 'information_schema')
     and not exists (select from pg_depend where objid = p.oid and deptype = 'e')
 """
+# Only a volatile function can write.
+_WRITING_FUNCTIONS = f"{_STORED_FUNCTIONS} and provolatile = 'v'"
 
 ENGINE = Engine(
     name="postgres",
@@ -32,6 +33,7 @@ ENGINE = Engine(
         reads_short_years=False,
         skips_pm=False,
         timestamp_is_instant=False,
+        converts_text_implicitly=False,
         insert_converts=True,
     ),
     syntax=Syntax(
@@ -63,5 +65,6 @@ ENGINE = Engine(
     time_zone_query="select current_setting('TimeZone')",
     orders_text_by_locale=True,
     dbt_sends_through="cursor",
+    stored_functions_query=_STORED_FUNCTIONS,
     writing_functions_query=_WRITING_FUNCTIONS,
 )

@@ -20,6 +20,7 @@ ENGINE = Engine(
         reads_short_years=False,
         skips_pm=False,
         timestamp_is_instant=False,
+        converts_text_implicitly=True,
         insert_converts=None,
     ),
     syntax=Syntax(
@@ -51,5 +52,6 @@ ENGINE = Engine(
     time_zone_query="select current_setting('timezone')",
     orders_text_by_locale=False,
     dbt_sends_through=None,
+    stored_functions_query=None,
     writing_functions_query=None,
 )

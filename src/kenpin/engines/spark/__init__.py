@@ -32,6 +32,7 @@ ENGINE = Engine(
         reads_short_years=False,
         skips_pm=False,
         timestamp_is_instant=True,
+        converts_text_implicitly=True,
         insert_converts=True,
     ),
     syntax=Syntax(
@@ -63,5 +64,6 @@ ENGINE = Engine(
     time_zone_query="select current_timezone()",
     orders_text_by_locale=False,
     dbt_sends_through="cursor",
+    stored_functions_query="show user functions",
     writing_functions_query=None,
 )

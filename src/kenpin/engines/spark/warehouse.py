@@ -20,6 +20,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from kenpin.engines import fitting, staging
 from kenpin.engines.arrow import empty_batch, is_list, unstorable, usual_type
 from kenpin.engines.base import Capabilities, Column, QueryError, Relation
+from kenpin.engines.errors import RefusedValueError
 from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.spark.types import arrow_type_of, sql_type_of
 from kenpin.engines.values import parquet_batches, write_stored
@@ -321,7 +322,9 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JError, ConnectionError) as error:
-        raise QueryError(f"Spark: {engine_message(first_lines(error))}") from error
+        # The class of SQLSTATE for a data exception.
+        kind = RefusedValueError if "SQLSTATE: 22" in str(error) else QueryError
+        raise kind(f"Spark: {engine_message(first_lines(error))}") from error
 
 
 def first_lines(error: Exception) -> str:

@@ -1,7 +1,6 @@
 """Spells a workbook's numbers as their formats mean them: as dates, times, codes or numbers."""
 
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from enum import Enum, auto
 from functools import lru_cache
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.load.excel.workbook import Integers
-from kenpin.load.values.family import every, matching, some
+from kenpin.load.values.family import every, matching, rewrite_where
 
 
 class Meaning(Enum):
@@ -85,7 +84,9 @@ def spell(stored: pa.Array, code: str | int, counts_from_1904: bool, decimal_mar
         return _spell_moments(stored, meaning, counts_from_1904)
     text = _shortest(stored)
     if meaning is Meaning.CODE:
-        text = _rewrite(text, matching(text, r"\d+"), lambda digits: _padded(digits, str(code)))
+        text = rewrite_where(
+            matching(text, r"\d+"), text, lambda digits: _padded(digits, str(code))
+        )
     return text if decimal_mark == "." else pc.replace_substring(text, ".", decimal_mark)
 
 
@@ -96,7 +97,7 @@ def _shortest(stored: pa.Array) -> pa.Array:
         return stored
     doubles = pc.add(stored.cast(pa.float64()), 0.0)
     text = pc.if_else(is_whole, stored, doubles.cast(pa.string()))
-    return _rewrite(text, pc.match_substring(text, "e"), _without_exponent)
+    return rewrite_where(pc.match_substring(text, "e"), text, _without_exponent)
 
 
 def _without_exponent(text: str) -> str:
@@ -116,14 +117,6 @@ def _padded(digits: str, code: str) -> str:
     return padded[:spare] + mask.replace("0", "{}").format(*padded[spare:])
 
 
-def _rewrite(text: pa.Array, chosen: pa.Array, rewrite: Callable[[str], str]) -> pa.Array:
-    if not some(chosen):
-        return text
-    encoded = text.filter(chosen).dictionary_encode()
-    rewritten = pa.array(map(rewrite, encoded.dictionary.to_pylist()), pa.string())
-    return pc.replace_with_mask(text, chosen, rewritten.take(encoded.indices))
-
-
 def _spell_moments(stored: pa.Array, meaning: Meaning, counts_from_1904: bool) -> pa.Array:
     days = np.nan_to_num(stored.cast(pa.float64()).to_numpy(), nan=1e9).clip(-1e9, 1e9)
     elapsed = np.round(days * _DAY).astype(np.int64)
@@ -135,7 +128,7 @@ def _spell_moments(stored: pa.Array, meaning: Meaning, counts_from_1904: bool) -
     text = _spell_instants(np.where(is_outside, 0, instants), meaning is Meaning.DATE)
     if not counts_from_1904:
         is_leap_day = pa.array(elapsed // _DAY == _LEAP_DAY)
-        text = _rewrite(text, is_leap_day, lambda day: day.replace("02-28", "02-29"))
+        text = rewrite_where(is_leap_day, text, lambda day: day.replace("02-28", "02-29"))
     # Under a time's format, a small number is hours past midnight and not a day of 1900.
     is_time = (elapsed >= 0) & (elapsed < (_LEAP_DAY * _DAY if meaning is Meaning.TIME else _DAY))
     if is_time.any():

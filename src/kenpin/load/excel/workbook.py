@@ -62,15 +62,16 @@ class Cells:
         )
 
     def address(self, index: int) -> str:
-        """
-        >>> Cells(np.array([7]), np.array([27]), pa.array(["x"])).address(0)
-        'AB7'
-        """
-        letters, number = "", int(self.columns[index]) + 1
-        while number:
-            number, letter = divmod(number - 1, 26)
-            letters = chr(ord("A") + letter) + letters
-        return f"{letters}{self.rows[index]}"
+        return f"{column_letters(int(self.columns[index]))}{self.rows[index]}"
+
+
+def column_letters(column: int) -> str:
+    """
+    >>> column_letters(0), column_letters(27)
+    ('A', 'AB')
+    """
+    earlier, last = divmod(column, 26)
+    return (column_letters(earlier - 1) if earlier else "") + chr(ord("A") + last)
 
 
 class StoredCells(NamedTuple):

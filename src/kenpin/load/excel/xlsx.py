@@ -24,7 +24,7 @@ from kenpin.load.excel.workbook import (
     StoredCells,
     UnreadableWorkbook,
 )
-from kenpin.load.values.family import null_where, some
+from kenpin.load.values.family import null_where, rewrite_where, some
 
 # All but the sheets is held in memory.
 _MAX_PART_BYTES = 512 << 20
@@ -150,11 +150,7 @@ def _number_formats(styles: ElementTree.Element) -> list[str | int]:
 
 
 def _unescape_all(text: pa.Array) -> pa.Array:
-    is_escaped = pc.match_substring_regex(text, _ESCAPES.pattern)
-    if not some(is_escaped):
-        return text
-    unescaped = pa.array(map(_unescaped, text.filter(is_escaped).to_pylist()), pa.string())
-    return pc.replace_with_mask(text, is_escaped, unescaped)
+    return rewrite_where(pc.match_substring_regex(text, _ESCAPES.pattern), text, _unescaped)
 
 
 def _unescaped(text: str) -> str:

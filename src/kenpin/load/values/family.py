@@ -150,3 +150,12 @@ def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
 
 def null_unless(mask: pa.Array, values: pa.Array) -> pa.Array:
     return null_where(pc.invert(mask), values)
+
+
+def rewrite_where(mask: pa.Array, text: pa.Array, rewrite: Callable[[str], str]) -> pa.Array:
+    """Apply a Python function to the few values that need it, once for each distinct one."""
+    if not some(mask):
+        return text
+    encoded = text.filter(mask).dictionary_encode()
+    rewritten = pa.array(map(rewrite, encoded.dictionary.to_pylist()), pa.string())
+    return pc.replace_with_mask(text, mask.fill_null(False), rewritten.take(encoded.indices))

@@ -19,6 +19,7 @@ from kenpin.load.values.family import (
     matching,
     null_unless,
     null_where,
+    rewrite_where,
     some,
     tidy,
 )
@@ -69,11 +70,12 @@ def _plain(text: pa.Array, mark: str, is_percent: pa.Array | None) -> pa.Array:
     text = pc.ascii_ltrim(pc.replace_substring(text, mark, ".") if mark == "," else text, "+")
     if is_percent is not None:
         text = pc.if_else(is_percent, pc.binary_join_element_wise(text, "e-2", ""), text)
-    is_scientific = pc.match_substring(pc.ascii_lower(text), "e").fill_null(False)
-    if some(is_scientific):
-        spelled_out = [f"{Decimal(each):f}" for each in text.filter(is_scientific).to_pylist()]
-        text = pc.replace_with_mask(text, is_scientific, pa.array(spelled_out, pa.string()))
-    return text
+    is_scientific = pc.match_substring(pc.ascii_lower(text), "e")
+    return rewrite_where(is_scientific, text, without_exponent)
+
+
+def without_exponent(number: str) -> str:
+    return f"{Decimal(number):f}"
 
 
 @dataclass

@@ -46,7 +46,7 @@ BAD_FILES = {
         r"line 20002, column 名前: the bytes \xff",
     ),
     "cut-off utf-8": (TEXT.encode() + "1,品".encode()[:-1], "line 20002, column 名前: the bytes"),
-    "damaged short utf-8": ("名前,都市\n山田,東京\n".encode() + b"\xe9,x\n", "Set `encoding`"),
+    "damaged short utf-8": ("名前,都市\n山田,東京\n".encode() + b"\xe9,x\n", "`encoding: utf-8`"),
     "bytes that read as text two ways": (
         "id,kana\n1,ﾔﾏﾀﾞ ﾀﾛｳ\n2,ｽｽﾞｷ ﾊﾅｺ\n3,ｶ)ﾐﾅﾄｼﾖｳｼﾞ\n".encode("cp932"),
         "cannot be told",

@@ -29,7 +29,10 @@ SAME_TABLE = {
     "footer in two cells": CLEAN + "注:,税込の価格である。,\n",
     "legend": CLEAN + "\nSpecial value:\n:,not available\n",
     "row count": CLEAN + "(2 rows)\n",
-    "end-of-file mark": CLEAN + "\x1a",
+    "footer with no line end": CLEAN + "※ 税込",
+    "notes under a heading": CLEAN + "About the prices\nThey include the tax\nand change in May\n",
+    "notes under a padded heading": CLEAN + "各年の注,,\n※ 税込,,\n",
+    "the header again": "id,name,price\n1,pen,1.5\n\nid,name,price\n2,ink,2.5\n",
     "delimiter after the header": "id,name,price,\n1,pen,1.5\n2,ink,2.5\n",
 }
 
@@ -61,7 +64,6 @@ def test_the_inferred_settings_read_the_file_the_same_way(load, text):
         (",qty\npen,unknown\nink,1\npad,2\n", ["c0", "qty"], 3),
         ("name,qty,price\npen,-,-\nink,1,2\n", ["name", "qty", "price"], 2),
         ("name,qty,price\npen,,\nink,1,2\npad,,\n", ["name", "qty", "price"], 3),
-        ("name,qty\npen,1\n合計,1\n", ["name", "qty"], 2),
         ("name,note\npen,x\nink,y\nthe big red pad,\n", ["name", "note"], 3),
         (
             ",Tokyo,Tokyo\ntime,rain,wind\n1:00,5,6\n2:00,7,8\n",
@@ -116,16 +118,14 @@ def test_two_columns_with_names_first_lose_their_title_and_footer(load, above, b
     ("text", "line"),
     [
         (CLEAN + "3\n", 4),
-        (CLEAN + "3,pa", 4),
+        (CLEAN + "3,pa\n", 4),
         (CLEAN + "3,nuts,bolts,\n", 4),
         ("name,qty\npen,1\nink,2\nbig red pad\n", 4),
-        ("day,qty\n2023-07-03,1\n2023-07-", 3),
         (CLEAN + "※ a note\n3,pad,3.5\n", 4),
         ("a,b,c\nw,x,y,z\n", 2),
         ("amount\n1,234\n5,678\n", 2),
         ("pen\nink,1\npad,2\n", 2),
-        ("a,b\n1,2\n3,4\n\nx,y,z\n1,2,3\n4,5,6\n7,8,9\n", 5),
-        ("name,qty\r\r\npen,1\r\r\nink,2\r\r\npa", 7),
+        ("name,qty\r\r\npen,1\r\r\nink,2\r\r\npa\r\r\n", 7),
     ],
 )
 def test_a_ragged_row_is_never_passed_off_as_a_title_or_footer(load, text, line):
@@ -169,3 +169,103 @@ def test_columns_by_position_refuse_a_reordered_header(load):
     assert load("番号,数\n1,2\n", **settings).table.to_pylist() == [{"id": 1, "qty": 2}]
     with pytest.raises(DataError, match="another order"):
         load("qty,id\n1,2\n", **settings)
+
+
+E_STAT_TITLES = '"統計名：","調査"\n"表番号：","1"\n"実施年月：","2018年","10月"\n"時点：","-"\n\n'
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ('"","/規模 コード","0","1"\n"地域","/規模","総数","小"\n', ["総数", "小"]),
+        (
+            '"","/男女 コード","0","1"\n"","/男女","男","女"\n"地域","/年","今年","今年"\n',
+            ["0_男_今年", "1_女_今年"],
+        ),
+    ],
+)
+def test_codes_above_the_names_are_no_rows(load, header, names):
+    loaded = load(f'{E_STAT_TITLES}{header}"全国","","53,616","80"\n"北海道","","501","25"\n')
+
+    assert loaded.table.column_names[2:] == names
+    assert loaded.rows == [["全国", "", "53616", "80"], ["北海道", "", "501", "25"]]
+
+
+@pytest.mark.parametrize(
+    "account", ["山田　太郎　様,4980-00**-****,VISA", "普通,1234567", "山田 様"]
+)
+def test_a_short_account_line_above_a_table_with_no_header_is_a_title(load, account):
+    rows = "2023/07/01,書店,1200,1,1200\n2023/07/02,薬局,300,1,300\n2023/07/05,駅,90,1,90\n"
+
+    loaded = load(f"{account}\n{rows}")
+
+    assert (loaded.table.num_columns, loaded.table["c2"].to_pylist()) == (5, [1200, 300, 90])
+    assert load(**loaded.result.files[0].inferred).rows == loaded.rows
+
+
+@pytest.mark.parametrize("end", ["\x1a", "\r\n\x1a", "\r\n\x1a\r\n", "\x1a\x1a"])
+def test_the_end_of_file_byte_of_dos_is_no_data(load, end):
+    assert load(f"id,name\r\n1,pen\r\n2,ink{end}").rows == [["1", "pen"], ["2", "ink"]]
+
+
+@pytest.mark.parametrize("repeats", [1, 200])
+def test_an_empty_line_in_one_column_is_null_unless_no_value_follows(load, small_blocks, repeats):
+    loaded = load("score\n" + "\n10\n\n\n30\n" * repeats + "\n" * 3 * repeats)
+
+    assert loaded.table["score"].to_pylist() == [None, 10, None, None, 30] * repeats
+    assert loaded.result.files[0].lines_set_aside == {"header": 1, "blank": 3 * repeats}
+
+
+def test_one_column_has_no_nulls_from_doubled_returns_or_under_embulk(load):
+    assert load("n\r\r\n1\r\r\n2\r\r\n").rows == [["1"], ["2"]]
+    assert load("n\n1\n\n2\n", like_embulk=True).rows == [["1"], ["2"]]
+
+
+@pytest.mark.parametrize("rows_around", [1, 300])
+@pytest.mark.parametrize(("opens", "closes"), [('"', '"'), ('"Big', '5"')])
+def test_lone_quotes_do_not_swallow_rows(load, small_blocks, rows_around, opens, closes):
+    around = "1\tAcme\t5\n" * rows_around
+    text = f"id\tmaker\tqty\n{around}2\t{opens}\t6\n3\tBolt\t7\n4\t{closes}\t8\n{around}"
+
+    with pytest.raises(DataError, match="each of these lines is a whole row") as raised:
+        load(text)
+
+    assert raised.value.line == rows_around + 2
+    assert load(quote="").table.num_rows == 2 * rows_around + 3
+    assert load(quote='"').table.num_rows == 2 * rows_around + 1
+
+
+def test_a_value_of_several_lines_may_hold_delimiters(load):
+    assert load('id,memo\n1,"Dear Sato,\nthanks, Ito"\n2,"a\nb,c"\n').table.num_rows == 2
+
+
+def test_stray_quotes_keep_the_double_quote(load):
+    loaded = load('id,shop,ref\n1,"a "b" c","x"\t\n2,"south",y\n', stray_quotes=True)
+
+    assert loaded.rows == [["1", 'a "b" c', "x"], ["2", "south", "y"]]
+
+
+FIRST = "shop,qty,yen\nnorth,2,300\nsouth,1,150\n"
+
+
+@pytest.mark.parametrize("more_rows", [0, 400])
+@pytest.mark.parametrize(
+    "second",
+    [
+        "item,stock,price\npen,4,50\nink,5,60\n",
+        "item,stock\npen,4\nink,5\n",
+        "July\nshop,qty,yen\neast,4,50\nwest,5,60\n",
+        "July,,\n,,\nitem,stock,price\npen,4,50\nink,5,60\n",
+        "item,a,b,c,d,e\npen,4,1,1,1,1\nink,5,1,1,1,1\n",
+    ],
+)
+def test_a_file_of_several_tables_says_so_and_each_can_be_read(load, more_rows, second):
+    text = FIRST + "east,1,10\n" * more_rows + "\n" + second
+
+    with pytest.raises(DataError, match=f"several tables, which start at lines 1, {5 + more_rows}"):
+        load(text)
+
+    assert load(table=1).table["yen"].to_pylist() == [300, 150] + [10] * more_rows
+    assert load(table=2).table[1].to_pylist() == [4, 5]
+    with pytest.raises(DataError, match="the file holds 2"):
+        load(table=3)

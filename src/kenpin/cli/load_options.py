@@ -27,7 +27,16 @@ SetOption = Annotated[
 ]
 
 # YAML would read these values as something else: - is a list, # a comment, | a block.
-_TEXT_SETTINGS = ("delimiter", "quote", "escape", "comment", "decimal_mark", "member", "sheet")
+_TEXT_SETTINGS = (
+    "delimiter",
+    "quote",
+    "escape",
+    "comment",
+    "decimal_mark",
+    "member",
+    "sheet",
+    "footer_text",
+)
 
 
 def load_settings(
@@ -62,7 +71,9 @@ def _pairs(items: list[str] | None, flag: str, form: str) -> list[tuple[str, str
 def _value(key: str, text: str) -> Any:
     import yaml
 
-    if key in _TEXT_SETTINGS or (key == "null_markers" and not text.startswith("[")):
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
+    is_text = key in _TEXT_SETTINGS or (key == "null_markers" and not text.startswith("["))
+    if is_text and not is_quoted:
         return text
     try:
         # Every scalar stays text, so that 0800 or `no` means what it says.

@@ -8,14 +8,22 @@ import pyarrow as pa
 
 from kenpin.errors import DataError
 from kenpin.load.habits import Habits
+from kenpin.load.records import Record
 from kenpin.results.load import FileAccount, SetAside
+from kenpin.samples import quotation as quotation
+from kenpin.samples import shown
 
 # What a JSON value was before it became text.
 Origin = Literal["string", "number", "boolean", "json"]
-SetAsideKind = Literal["title", "header", "blank", "comment", "footer", "skipped"]
+SetAsideKind = Literal[
+    "title", "header", "blank", "comment", "footer", "skipped", "total", "trailer"
+]
 
 _RUNS_KEPT = 20
-_LONGEST_QUOTATION = 200
+
+
+class EmptyFileError(DataError):
+    """The file has no header and no rows."""
 
 
 class RowSource(NamedTuple):
@@ -43,6 +51,8 @@ class RawBatch:
     origins: Mapping[str, set[Origin]] | None = None
     # The line that each row starts on, where a reader knows it without `sources`.
     known_lines: Sequence[int] | None = None
+    # Totals that are set aside already, being too short for rows or in a declared footer.
+    footer_totals: list[Record] = field(default_factory=list)
 
     def lines(self) -> pa.Array:
         """Return the line that each row of `table` starts on."""
@@ -74,17 +84,7 @@ class Tally:
         if last and kind == last.kind == "blank" and last.first_line + last.lines == line:
             last.lines += lines
         elif sum(run.kind == kind for run in runs) < _RUNS_KEPT:
-            runs.append(SetAside(kind, line, lines, "" if kind == "blank" else text))
+            runs.append(SetAside(kind, line, lines, "" if kind == "blank" else shown(text)))
 
 
 Batches = Iterator[RawBatch]
-
-
-def quotation(text: str) -> str:
-    """Return a value for a message, cut if it is long.
-
-    >>> quotation("47O10")
-    '"47O10"'
-    """
-    cut = "..." if len(text) > _LONGEST_QUOTATION else ""
-    return f'"{text[:_LONGEST_QUOTATION]}{cut}"'

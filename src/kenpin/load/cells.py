@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from kenpin.load.values.markers import COMMON_MARKERS
 
 _VALUE = re.compile(
-    r"(?P<number>[-+−－▲△¥￥$€£(<>≦≧≤≥]{0,2}\d[\d,.，．]*(?:e[-+]?\d+)?[%％)]?|[-+]?\.\d+"
+    r"(?P<number>[-+−－▲△¥￥\\$＄€£₩(<>≦≧≤≥]{0,3} ?\d[\d,.，．]*(?:e[-+]?\d+)?(?:[%％円]| ?€|-)?\)?"
+    r'|[-+]?\.\d+|="\d+"'
     r"|[-+]?inf(?:inity)?|[-+]nan)"
     r"|(?P<moment>\d+[-/.:／：]\d[\d/.:／：+ TZ-]*(?:[AP]M|UTC|JST)?"
     r"|(?:[明大昭平令][治正和成]?|[MTSHR])?(?:\d+|元)(?:年\d+月\d+日(?:[\s(（\d].*)?|[./]\d+[./]\d+)"

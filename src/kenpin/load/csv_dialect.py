@@ -30,6 +30,7 @@ def declared_dialect(spec: LoadSpec) -> Dialect:
         comment=spec.comment,
         trim=spec.trim,
         stray_quotes=spec.stray_quotes,
+        padding_after_quote=spec.stray_quotes and not spec.like_embulk,
         line_end=spec.line_end,
     )
 
@@ -93,4 +94,7 @@ def _is_single_quoted(as_double: list[Record], as_single: list[Record]) -> bool:
     was_ragged = len({len(record.fields) for record in as_double}) > 1
     is_even = len({len(record.fields) for record in as_single}) == 1
     is_whole_lines = all(record.lines == 1 for record in as_single)
-    return not has_double and (is_all_quoted or (was_ragged and is_even and is_whole_lines))
+    # With no apostrophe round a field, all that would change is that `"` is no longer a quote.
+    has_single = any(cell[0] == "'" for record in as_double for cell in record.filled)
+    is_mended = was_ragged and is_even and is_whole_lines and has_single
+    return not has_double and (is_all_quoted or is_mended)

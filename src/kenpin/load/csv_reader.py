@@ -2,30 +2,36 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kenpin.errors import DataError
 from kenpin.load.batches import Batches, RawBatch, RowSource, Tally
 from kenpin.load.csv_blocks import count_lines, find_cut, parse_block
 from kenpin.load.csv_dialect import declared_dialect, infer_dialect, sample_records
-from kenpin.load.csv_tokens import LINE_ENDS, tokenize
-from kenpin.load.decoding import UndecodableError, decode, in_blocks
+from kenpin.load.csv_tokens import LINE_ENDS, Dialect, tokenize
+from kenpin.load.cut_files import check_last_line_end, refuse_web_page
+from kenpin.load.decoding import UndecodableError, binary_file_error, decode, in_blocks
 from kenpin.load.layout import find_layout, refuse_reordered_header
 from kenpin.load.prefetch import prefetch
+from kenpin.load.record_reader import read_records
 from kenpin.load.records import Record
-from kenpin.load.rows import RowSorter, refuse_long_field
+from kenpin.load.row_faults import refuse_long_field
+from kenpin.load.rows import RowSorter
 from kenpin.load.spec import LoadSpec
 from kenpin.load.unpacking import Content
+from kenpin.load.values.family import matching
+from kenpin.samples import quotation
 
 BLOCK_BYTES = 6 << 20
 # The layout is read off this much of the start, and a footer is looked for in this much of the end.
 SAMPLE_BYTES = 128 << 10
 TAIL_BYTES = 32 << 10
 _LONGEST_ROW_BYTES = 64 << 20
+_END_OF_FILE_MARK = re.compile(rb"\x1a+(?:\r?\n)?\Z")
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
@@ -49,7 +55,11 @@ class _Reader:
 
     def batches(self) -> Batches:
         skipped = self._skip_lines()
-        sorter = self._read_layout(skipped)
+        sample = self._read_sample()
+        if self.spec.has_record_types or isinstance(self.spec.table, int):
+            yield from read_records(self._records(), self.spec, self.tally, self.dialect)
+            return
+        sorter = self._find_layout(sample, skipped)
         head_end = sorter.layout.last_line
         while True:
             if self.line <= head_end:
@@ -63,6 +73,17 @@ class _Reader:
             self._read_more()
         yield self._last_batch(sorter)
 
+    def _records(self) -> Iterator[Record]:
+        while not self.is_at_end:
+            yield from self._take_records()
+            self._refuse_endless_row(None)
+            self._read_more()
+        if self.undecodable:
+            raise self._located(self.undecodable, None)
+        yield from (
+            record for record, _ in tokenize(self.pending.decode(), self.dialect, self.line)
+        )
+
     def _before_tail(self) -> int:
         return max(0, len(self.pending) - self.tail_bytes)
 
@@ -73,6 +94,9 @@ class _Reader:
             block, self.undecodable = None, error
         self.is_at_end = block is None
         self.pending += block or b""
+        if self.is_at_end and not self.spec.like_embulk:
+            mark = _END_OF_FILE_MARK.search(self.pending, max(0, len(self.pending) - TAIL_BYTES))
+            self.pending = self.pending[: mark.start()] if mark else self.pending
 
     def _skip_lines(self) -> str:
         """Set aside the lines that the spec says to skip, and return the last of them."""
@@ -89,12 +113,17 @@ class _Reader:
                 break
             start, end = match.span() if match else (len(self.pending),) * 2
             text, position = self.pending[position:start].decode(), end
+            if self.line == 1:
+                refuse_web_page(
+                    text + self.pending[end : end + 4096].decode(errors="ignore"), self.file
+                )
             self.tally.set_aside("skipped", self.line, text=text)
             self.line += 1
         self.pending = self.pending[position:]
         return text
 
-    def _read_layout(self, skipped: str) -> RowSorter:
+    def _read_sample(self) -> list[Record]:
+        """Settle the dialect, and return the first records without taking them."""
         spec, size = self.spec, SAMPLE_BYTES
         while True:
             while len(self.pending) <= size + self.tail_bytes and not self.is_at_end:
@@ -105,6 +134,7 @@ class _Reader:
                 self.pending.decode() if is_whole else self.pending[:size].decode(errors="ignore")
             )
             self._refuse_binary(sample)
+            refuse_web_page(sample, self.file)
             if is_whole and not self.undecodable:
                 sample = self._split_off_footer(sample)[0]
             is_complete = is_whole and not self.undecodable
@@ -118,12 +148,15 @@ class _Reader:
             size *= 8
         if self.undecodable and not any(record.filled for record in records):
             raise self._located(self.undecodable, None)
-        layout = find_layout(records, spec, self.file)
-        if spec.match_columns == "position":
+        self._note_dialect(sample)
+        return records
+
+    def _find_layout(self, sample: list[Record], skipped: str) -> RowSorter:
+        layout = find_layout(sample, self.spec, self.file)
+        if self.spec.match_columns == "position":
             for header, _ in tokenize(skipped, self.dialect, self.line - 1):
                 refuse_reordered_header(header, layout.names, self.file)
-        self._note_dialect(sample)
-        return RowSorter(layout, spec, self.tally)
+        return RowSorter(layout, self.spec, self.tally, self.dialect)
 
     def _refuse_binary(self, sample: str) -> None:
         start = sample[:4096]
@@ -131,11 +164,7 @@ class _Reader:
         for text in (start, first_line):
             controls = [each for each in _BINARY.findall(text) if each != self.spec.delimiter]
             if len(controls) > 2 and len(controls) * 5 > len(text):
-                raise DataError(
-                    "this is a binary file, or UTF-16 with no byte order mark.",
-                    file=self.file,
-                    fix="Check the path. For UTF-16, set `encoding: utf-16-le`.",
-                )
+                raise binary_file_error(self.file)
 
     def _note_dialect(self, sample: str) -> None:
         inferred, declared = self.tally.account.inferred, declared_dialect(self.spec)
@@ -157,10 +186,14 @@ class _Reader:
         table, lines = parsed
         if len(data) > self.spec.max_field_size and _longest(table) > self.spec.max_field_size:
             return None
-        if all(column.null_count for column in table.columns):
+        if _needs_sorting(table, lines, sorter, dialect):
+            return None
+        if all(column.null_count for column in table.columns) and not sorter.keeps_empty_lines:
             is_blank = reduce(pc.and_, (pc.is_null(column) for column in table.columns))
             blanks = pc.indices_nonzero(is_blank.combine_chunks()).to_pylist()
             if blanks and (lines != table.num_rows or not self.spec.skip_empty_rows):
+                return None
+            if self.spec.expects_one_table and _may_start_table(table, is_blank):
                 return None
             for index in blanks:
                 self.tally.set_aside("blank", line + index)
@@ -179,6 +212,9 @@ class _Reader:
     def _tokenized(
         self, sorter: RowSorter, up_to: int = 0, last_line: int | None = None
     ) -> RawBatch:
+        return sorter.sort(self._take_records(up_to, last_line))
+
+    def _take_records(self, up_to: int = 0, last_line: int | None = None) -> list[Record]:
         """Take the whole records before `up_to`, or those down to `last_line`."""
         text = self.pending[: up_to or self._before_tail()].decode(errors="ignore")
         records: list[Record] = []
@@ -195,17 +231,27 @@ class _Reader:
             taken = end
         self.pending = self.pending[len(text[:taken].encode()) :]
         self.line += sum(record.lines for record in records)
-        return sorter.sort(records)
+        return records
 
     def _last_batch(self, sorter: RowSorter) -> RawBatch:
         if self.undecodable:
             raise self._located(self.undecodable, sorter)
         text, footer = self._split_off_footer(self.pending.decode())
         records = [record for record, _ in tokenize(text, self.dialect, self.line)]
-        batch = sorter.sort(records, is_last=True)
-        for line, note in enumerate(footer, self.line + sum(record.lines for record in records)):
-            self.tally.set_aside("footer", line, text=note)
+        first = self.line + sum(record.lines for record in records)
+        notes = [self._footer_record(note, line) for line, note in enumerate(footer, first)]
+        lines = [*records, *notes]
+        is_ended = self.pending.endswith((b"\n", b"\r"))
+        if notes:
+            notes[-1].is_ended = is_ended
+        batch = sorter.sort(records, is_last=True, footer=notes)
+        if lines and lines[-1].line > sorter.layout.last_line:
+            check_last_line_end(is_ended, lines[-1].line, self.spec, self.tally)
         return batch
+
+    def _footer_record(self, text: str, line: int) -> Record:
+        records = (record for record, _ in tokenize(text, self.dialect, line))
+        return replace(next(records, Record(line, [None], text)), is_ended=True)
 
     def _split_off_footer(self, text: str) -> tuple[str, list[str]]:
         if not self.spec.skip_footer_lines:
@@ -224,19 +270,44 @@ class _Reader:
             if longest > self.spec.max_field_size or (end is None and too_long):
                 index = [len(field or "") for field in record.fields].index(longest)
                 raise refuse_long_field(
-                    self.spec, self.file, record.line, sorter.name_at(index) if sorter else None
+                    self.spec,
+                    self.file,
+                    record.line,
+                    sorter.faults.name_at(index) if sorter else None,
                 )
 
     def _located(self, error: UndecodableError, sorter: RowSorter | None) -> UndecodableError:
         """Add the line and column at which the text stopped."""
         *_, (record, _) = tokenize(self.pending.decode() + "?", self.dialect, self.line)
         error.line = self.line + count_lines(self.pending)
-        error.column = sorter.name_at(len(record.fields) - 1) if sorter else None
+        error.column = sorter.faults.name_at(len(record.fields) - 1) if sorter else None
         before = (record.fields[-1] or "")[-41:-1]
-        error.problem += f' They follow "{before}".' if before else ""
+        error.problem += f" They follow {quotation(before)}." if before else ""
         error.problem += " This may be a binary file." if error.line == 1 else ""
         return error
 
 
 def _longest(table: pa.Table) -> int:
     return max(pc.max(pc.utf8_length(column)).as_py() or 0 for column in table.columns)
+
+
+def _needs_sorting(table: pa.Table, lines: int, sorter: RowSorter, dialect: Dialect) -> bool:
+    """Tell whether regular text may yet hold something other than rows."""
+    if sorter.keeps_empty_lines and (sorter.empty_lines or not table[0][-1].is_valid):
+        return True
+    for header in sorter.repeatable_headers:
+        index, name = next((i, name) for i, name in enumerate(header.fields) if name)
+        if index < table.num_columns and pc.any(pc.equal(table[index], name)).as_py():
+            return True
+    if lines == table.num_rows or not sorter.questions_quotes or table.num_columns == 1:
+        return False
+    # A value that has swallowed a row holds as many delimiters as one.
+    counts = (pc.max(pc.count_substring(each, dialect.delimiter)) for each in table.columns)
+    return any((count.as_py() or 0) >= table.num_columns - 1 for count in counts)
+
+
+def _may_start_table(table: pa.Table, is_blank: pa.ChunkedArray) -> bool:
+    """Tell whether a row below a blank line lacks a number, as a title or a header does."""
+    below = table[1:].filter(pc.and_(is_blank[:-1], pc.invert(is_blank[1:])))
+    numbers = (matching(each, r"\W*\d.*").fill_null(False) for each in below.columns)
+    return not pc.all(reduce(pc.or_, numbers), min_count=0).as_py()

@@ -20,6 +20,8 @@ class Dialect:
     comment: str | None = None
     trim: bool = False
     stray_quotes: bool = False
+    # Whether spaces and tabs may follow a quote that closes a field among stray ones.
+    padding_after_quote: bool = False
     line_end: str | None = None
 
     @cached_property
@@ -44,10 +46,12 @@ class Dialect:
         inside = [f"[^{quote}{escape}]++", f"{quote}{quote}"]
         if escape:
             inside.append(f"{escape}[{quote}{escape}]?")
+        before = after = " *" if self.trim and self.delimiter != " " else ""
+        if self.padding_after_quote:
+            after = rf"(?:(?!{delimiter})[ \t])*"
         if self.stray_quotes:
-            inside.append(rf"{quote}(?!{stop}|\Z)")
-        spaces = " *" if self.trim and self.delimiter != " " else ""
-        quoted = f"{spaces}{quote}(?P<quoted>(?:{'|'.join(inside)})*+)(?P<close>{quote}{spaces})?"
+            inside.append(rf"{quote}(?!{after if self.padding_after_quote else ''}(?:{stop}|\Z))")
+        quoted = f"{before}{quote}(?P<quoted>(?:{'|'.join(inside)})*+)(?P<close>{quote}{after})?"
         return re.compile(f"(?:{quoted})?{bare}{ending}")
 
     @cached_property
@@ -86,6 +90,7 @@ def tokenize(text: str, dialect: Dialect, line: int = 1) -> Iterator[tuple[Recor
             if dialect.trim:
                 fields = [field.strip(" ") for field in fields]
             record = Record(line, [field or None for field in fields], first_line)
+        record.is_ended = end is not None
         yield record, end
         position = end or len(text)
         line += record.lines

@@ -3,11 +3,14 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import AnyStr
+
+from chardetng_py import EncodingDetector
 
 from kenpin.errors import DataError, KenpinError
 from kenpin.load.batches import Tally
+from kenpin.samples import quotation
 
 # Python's shift_jis rejects ① and 髙 and changes ～, while every real such file is cp932.
 _CP932_NAMES = {"shiftjis", "sjis", "xsjis", "ms932", "windows31j", "cswindows31j", "windows932"}
@@ -19,18 +22,24 @@ _NOT_CP932 = {
     "\uf8f2": b"\xfe",
     "\uf8f3": b"\xff",
 }
-# Given all encodings to choose from, the detector takes EUC-JP for Chinese.
-_DETECTED = ["utf-8", "utf-8-sig", "utf-16", "cp932", "euc-jp", "iso-2022-jp", "cp1252"]
-_NAMES = {"utf-8-sig": "utf-8", "euc_jis_2004": "euc-jp", "iso2022_jp_2": "iso2022-jp"}
-# The detector is shown each word that is not ASCII once, or English and repeats outweigh the rest.
-# UTF-16 and ISO-2022-JP cannot be cut into words.
-_WORD = re.compile(
-    rb"(?s)\A[\xfe\xff].*|\x1b\$[^\n]+|[a-zA-Z]{0,8}(?:[\x80-\xff][\x40-\xff]?[a-z]*)+"
-)
-# A short sample leaves damage further on to the decoder, which can name its line.
-_SAMPLE_WORDS, _SAMPLE_BYTES = 2000, 512
-# Text that is read in the wrong encoding scores next to nothing.
-_LEAST_CONFIDENCE = 0.002
+# The detector's answers that can be trusted, and the codecs that hold all that Windows writes.
+_TRUSTED = {
+    "UTF-8": "utf-8",
+    "Shift_JIS": "cp932",
+    "EUC-JP": "euc-jp",
+    "ISO-2022-JP": "iso2022-jp",
+    "EUC-KR": "cp949",
+    "gb18030": "gb18030",
+    "Big5": "cp950",
+    "windows-1252": "cp1252",
+}
+# A word or two of Japanese passes for these, so they need this many different bytes as evidence.
+_LEAST_EVIDENCE = dict.fromkeys(("cp949", "gb18030", "cp950"), 12)
+_LIKELY = ("cp932", "euc-jp", "cp1252", "utf-8")
+# The detector is given this much text that is not ASCII, or else this much of the file.
+_EVIDENCE_BYTES, _SAMPLE_BYTES = 4096, 1 << 20
+_ASCII = bytes(range(128))
+_WORDS_SHOWN = 4
 
 
 class UndecodableError(DataError):
@@ -63,8 +72,7 @@ def decode(chunks: Iterator[bytes], encoding: str | None, tally: Tally) -> Itera
         tally.account.inferred["encoding"] = "utf-8"
         for chunk in chunks:
             if not chunk.isascii() or (b"\x1b" in chunk and b"\x1b$" in chunk):
-                # The first word may be cut by the chunk's end.
-                sample = chunk + next(chunks, b"")
+                sample = _sample(chain([chunk], chunks))
                 encoding = tally.account.inferred["encoding"] = _detect(sample, tally.account.path)
                 chunks = chain([sample], chunks)
                 break
@@ -92,25 +100,62 @@ def in_blocks(
     yield join(block)
 
 
-def _detect(data: bytes, file: str) -> str:
-    import chardet
+def _sample(chunks: Iterator[bytes]) -> bytes:
+    sample, evidence = bytearray(), 0
+    for chunk in chunks:
+        sample += chunk
+        evidence += len(chunk.translate(None, _ASCII))
+        if evidence >= _EVIDENCE_BYTES or len(sample) >= _SAMPLE_BYTES:
+            break
+    return bytes(sample)
 
-    words = dict.fromkeys(word[0] for word in islice(_WORD.finditer(data), _SAMPLE_WORDS))
-    found = chardet.detect(
-        b" ".join(words),
-        max_bytes=_SAMPLE_BYTES,
-        include_encodings=_DETECTED,
-        no_match_encoding="cp932",
-        compat_names=False,
+
+def _detect(sample: bytes, file: str) -> str:
+    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if sample.startswith(codecs.BOM_UTF8):
+        return "utf-8"
+    detector = EncodingDetector()
+    # The sample may end inside a character.
+    detector.feed(sample, last=False)
+    answer = detector.guess(tld=None, allow_utf8=True)
+    encoding = _TRUSTED.get(answer)
+    if encoding is None or _is_doubtful(encoding, sample):
+        raise _ask_for_encoding(sample, encoding or answer.lower().replace("windows-", "cp"), file)
+    return encoding
+
+
+def _is_doubtful(encoding: str, sample: bytes) -> bool:
+    evidence = sample.translate(None, _ASCII)
+    # One damaged byte rules out UTF-8 for the detector, which then names another encoding.
+    as_utf8 = sample.decode(errors="ignore").encode().translate(None, _ASCII)
+    is_damaged_utf8 = encoding != "utf-8" and len(as_utf8) * 4 > len(evidence) * 3
+    return is_damaged_utf8 or len(set(evidence)) < _LEAST_EVIDENCE.get(encoding, 0)
+
+
+def _ask_for_encoding(sample: bytes, answer: str, file: str) -> DataError:
+    if b"\0" in sample:
+        return binary_file_error(file)
+    readings = []
+    for encoding in dict.fromkeys((answer, *_LIKELY)):
+        text = sample.decode(encoding, "replace")
+        words = dict.fromkeys(w for w in re.split(r'[\0-\x1f,;|"]', text) if not w.isascii())
+        first = ", ".join(list(words)[:_WORDS_SHOWN])
+        if first.count("\ufffd") * 4 < len(first.encode().translate(None, _ASCII)) / 3:
+            readings.append(f"\n  `encoding: {encoding}`  {quotation(first)}")
+    return DataError(
+        f"its encoding cannot be told for certain. Its first words read as:{''.join(readings)}",
+        file=file,
+        fix="Copy the line that reads correctly into the settings, or give its name to --encoding.",
     )
-    if found["encoding"] is None or found["confidence"] < _LEAST_CONFIDENCE:
-        raise DataError(
-            "its encoding cannot be told. It has too few words to go by, is damaged, is a binary"
-            " file, or is not in UTF-8, Shift JIS, EUC-JP, UTF-16 or Windows-1252.",
-            file=file,
-            fix="Set `encoding` (cp932 for Shift JIS). Any bad bytes are then located.",
-        )
-    return _NAMES.get(found["encoding"], found["encoding"])
+
+
+def binary_file_error(file: str) -> DataError:
+    return DataError(
+        "this is a binary file, or UTF-16 with no byte order mark.",
+        file=file,
+        fix="Check the path. For UTF-16, set `encoding: utf-16-le`.",
+    )
 
 
 def _decode_strictly(chunks: Iterator[bytes], codec: str, file: str) -> Iterator[str]:

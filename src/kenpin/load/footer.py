@@ -7,19 +7,27 @@ from functools import cached_property
 
 from kenpin.load.cells import is_word, kind_of, looks_like_value
 from kenpin.load.records import Record
+from kenpin.load.total_labels import read_label
 
 # Only a note starts like this.
 _NOTE_MARK = re.compile(
     r"[※©](?!\d*$)|[(（]?(?:注|備考|出典|出所|資料|単位)\s*\d*\s*[)）:：]|[-_=]{4,}$"
     r"|(?:notes?|sources?|copyright|generated|exported|printed|quelle|stand)\s*(?::|\(c\)|©)"
-    r"|\(\d+ rows?( affected)?\)$|(?:EOF|end of (?:file|report|data)|\x1a)$",
+    r"|\(\d+ rows?( affected)?\)$|(?:EOF|end of (?:file|report|data)|以上|\x1a)$",
     re.IGNORECASE,
 )
 # A note often starts or is punctuated like this, and so is the odd value.
 _NOTE_HINT = re.compile(
     r"[*＊#](?!\S{0,8}$)|[*＊#]\s|\d{1,2}[)）]\s|(?:注|備考|出典|出所|資料|単位)\s*\d*\s"
-    r"|(?:generated|exported|printed) (?:by|on|at) |(?:以上|[-_=]{3})$|.*(?:。|：|: |:$)",
+    r"|(?:generated|exported|printed) (?:by|on|at) |[-_=]{3}$|.*(?:。|：|: |:$)",
     re.IGNORECASE,
+)
+_NOTES_HEADING = re.compile(
+    r".*(?:注|注[記釈意]|備考|凡例|出典|出所|notes?|remarks|legend)\W*", re.IGNORECASE
+)
+# Labels of lines that sum a table up, beside those of totals.
+_SUMMARY = re.compile(
+    r".*(?:件数|平均)\W*|(?:sum|average|mean|count|end|trailer)\W*", re.IGNORECASE
 )
 _SENTENCE_WORDS = 4
 # Japanese has no spaces to count.
@@ -54,9 +62,66 @@ class Body:
             if record.fault or not self._could_be_note(record):
                 break
             follows_gap = index > 0 and not records[index - 1].filled and not self.is_spaced
-            if self._cannot_be_row(record, follows_gap):
+            if index == len(records) - 1 and not follows_gap and self._may_be_cut(record):
+                # With a note above it, it does not stand directly under the rows.
+                if not index or not records[index - 1].filled:
+                    break
+                if not self._could_be_note(records[index - 1]):
+                    break
+            below = [each for each in records[index + 1 : index + 3] if each.filled]
+            is_heading = below and (start <= index + 2 or self._is_stub(below[0]))
+            if self._cannot_be_row(record, follows_gap) or (is_heading and self._heads(record)):
                 start = index
         return start
+
+    def _is_stub(self, record: Record) -> bool:
+        return len(record.filled) == 1 and len(record.fields) < self.width
+
+    def _heads(self, record: Record) -> bool:
+        """Tell whether a line above notes is their heading."""
+        is_lone = len(record.filled) == 1 and bool(record.cell(0))
+        is_named = 0 in self.typed or bool(_NOTES_HEADING.fullmatch(record.filled[0]))
+        return self._is_stub(record) or (is_lone and is_named)
+
+    def fits(self, record: Record) -> bool:
+        """Tell whether a record has no word where the rows have values."""
+        return not any(self._misfits(record, index) for index in self.typed)
+
+    def _misfits(self, record: Record, index: int) -> bool:
+        cell = record.cell(index)
+        return index in self.typed and is_word(cell.strip('"')) and not kind_of(cell)
+
+    def _starts_like_note(self, record: Record, pattern: re.Pattern[str]) -> bool:
+        firsts = (row.filled[0] for row in self._sure_rows)
+        return bool(pattern.match(record.filled[0])) and not any(map(pattern.match, firsts))
+
+    def _may_be_cut(self, record: Record) -> bool:
+        """Tell whether a last line could be the beginning of a row."""
+        last = len(record.fields) - 1
+        if record.is_ended or last + 1 >= self.width or self._starts_like_note(record, _NOTE_MARK):
+            return False
+        if any(self._misfits(record, index) for index in range(last)):
+            return False
+        start = record.cell(last)[:1]
+        is_usual = start.isdigit() or any(row.cell(last).startswith(start) for row in self.rows)
+        return last not in self.typed or is_usual
+
+    def is_like_row(self, record: Record) -> bool:
+        """Tell whether a line that is declared to be a footer is more likely a row."""
+        if not record.filled or record.is_comment or _SUMMARY.fullmatch(record.filled[0]):
+            return False
+        is_total = any(label and label.word for label in map(read_label, record.filled))
+        if is_total or self._starts_like_note(record, _NOTE_MARK):
+            return False
+        values = sum(bool(kind_of(record.cell(index))) for index in self.typed)
+        if not values and self._starts_like_note(record, _NOTE_HINT):
+            return False
+        if len(record.fields) < self.width:
+            return self._may_be_cut(record)
+        if not self.typed:
+            return len(record.filled) >= min(2, self.width)
+        words = sum(self._misfits(record, index) for index in self.typed)
+        return not self._misfits(record, 0) and values >= max(1, words)
 
     @cached_property
     def _sure_rows(self) -> Sequence[Record]:

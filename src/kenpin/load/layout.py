@@ -7,14 +7,17 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
+from itertools import pairwise, takewhile
 
 from kenpin.errors import DataError
-from kenpin.load.batches import quotation
+from kenpin.load.batches import EmptyFileError
 from kenpin.load.cells import column_kind, is_word, kind_of, looks_like_value
 from kenpin.load.footer import Body
 from kenpin.load.records import Record
 from kenpin.load.spec import MAX_COLUMNS, LoadSpec, column_key
+from kenpin.load.tables import Tables, refuse_several_tables
+from kenpin.samples import quotation
 
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d?){0,2}|\d\d?[./]\d\d?[./]\d\d(?:\d\d)?")
 # From this many on, 1, 2, 3... across a row are months, hours or ages.
@@ -30,8 +33,11 @@ class Layout:
     body: Body
     # A row that is loaded as data but may be more header.
     doubtful_row: Record | None = None
+    # The line from which the records agree in width, if those above it are not set aside.
+    likely_start: int | None = None
+    first_line: int = 1
 
-    @property
+    @cached_property
     def last_line(self) -> int:
         """The last line above the data, or 0."""
         return max((each.line + each.lines - 1 for each in self.titles + self.headers), default=0)
@@ -42,7 +48,7 @@ def find_layout(sample: Sequence[Record], spec: LoadSpec, file: str) -> Layout:
     records = [each for each in sample if each.filled and not each.is_comment]
     by_position = spec.match_columns == "position"
     if not records and not by_position:
-        raise DataError(
+        raise EmptyFileError(
             "the file is empty: it has no header and no rows.",
             file=file,
             fix="Check the export that made it.",
@@ -54,22 +60,31 @@ def find_layout(sample: Sequence[Record], spec: LoadSpec, file: str) -> Layout:
             file=file,
             fix="Check `delimiter` and the line ends.",
         )
+    first_line = records[0].line if records else 1
+    if spec.expects_one_table:
+        refuse_several_tables(sample, Tables(), first_line, file)
     table = _Sample(records, width, {each.line for each in sample if not each.filled}, spec)
     start = table.count_titles() if spec.skip_lines is None else 0
     header_rows = table.count_header_rows(start) if spec.header is None else spec.header
     if spec.skip_lines is None and not header_rows:
-        start = 0
+        start = 0 if spec.allow_missing_fields else table.count_account_lines()
     headers = records[start : start + header_rows]
     names = list(spec.columns) if by_position else _column_names(headers, records, width)
     following = records[start + header_rows : start + header_rows + 1]
     is_doubtful = spec.header is None and headers and following and table.is_label_row(following[0])
     doubtful_row = following[0] if is_doubtful else None
-    return Layout(names, records[:start], headers, table.body, doubtful_row)
+    is_in_doubt = not headers or len(names) != width
+    likely_start = table.first_regular_line(start) if is_in_doubt else None
+    return Layout(
+        names, records[:start], headers, table.body, doubtful_row, likely_start, first_line
+    )
 
 
 def _table_width(records: Sequence[Record]) -> int:
     """Return the width that holds most of the sample's cells."""
-    rows = Counter(len(record.fields) for record in records)
+    # Lines such as "表番号：,1-1" may outnumber the rows of a small table.
+    unkeyed = [record for record in records if not record.cell(0).endswith((":", "："))]
+    rows = Counter(len(record.fields) for record in (unkeyed if len(unkeyed) > 2 else records))
     repeated = [width for width in rows if rows[width] > 1 and width > 1] or list(rows)
     return max(repeated, key=lambda width: rows[width] * width)
 
@@ -95,9 +110,46 @@ class _Sample:
         """Count the leading records that stand above a header and are no part of a table."""
         for index, record in enumerate(self.records):
             if self._names_declared_columns(record) or not self._may_be_title(record):
+                if last := self._end_of_coded_header(index):
+                    is_whole = self._is_whole_header(self.records[last])
+                    return (last if is_whole else index) if self._titles_are_certain(last) else 0
                 start = self._header_below_preamble(index) or index
                 return start if self._titles_are_certain(start) else 0
         return 0
+
+    def _end_of_coded_header(self, start: int) -> int | None:
+        """Find the row of names below rows that give each column's code and leave the first blank.
+
+        e-Stat's database writes its headers so.
+        """
+        lines = self.records[start : start + _LONGEST_PREAMBLE]
+        upper = list(takewhile(lambda line: not line.cell(0), lines))
+        if not 0 < len(upper) < len(lines) or not all(row.cell(0) for row in self.body.rows[-3:]):
+            return None
+        is_coded = any(self._has_fitting_value(r) and not self._names_values(r) for r in upper)
+        names = lines[len(upper)]
+        has_only_names = all(self._is_name(names, index) for index in self.typed)
+        return start + len(upper) if is_coded and has_only_names else None
+
+    def count_account_lines(self) -> int:
+        """Count the short lines, such as a card holder's name, above a table with no header."""
+        short = list(takewhile(lambda record: len(record.fields) < self.width, self.records))
+        is_table = self.width > 2 and self.typed and len(self.rows) > len(short)
+        return len(short) if is_table and all(map(self._is_account_line, short)) else 0
+
+    def _is_account_line(self, record: Record) -> bool:
+        if record.fault or (0 in self.typed and kind_of(record.cell(0))):
+            return False
+        is_misplaced = not self.body.fits(record) or not self._has_fitting_value(record)
+        # Names for all columns but one or two are a header that has lost some.
+        is_far_short = len(record.fields) * 2 <= self.width
+        return is_misplaced and (is_far_short or bool(re.search(r"\d{3}", record.text)))
+
+    def first_regular_line(self, start: int) -> int | None:
+        lines = self.records[start:_LONGEST_PREAMBLE]
+        odd = [index for index, line in enumerate(lines) if len(line.fields) != self.width]
+        is_above = odd and odd[-1] + 1 < len(lines) and len(odd) * 2 > odd[-1]
+        return lines[odd[-1] + 1].line if is_above else None
 
     def _may_be_title(self, record: Record) -> bool:
         if self.width == 1 or self._could_be_row(record):
@@ -199,6 +251,8 @@ class _Sample:
         first, *rest = self.records[start:]
         if self._names_declared_columns(first):
             return 1
+        if last := self._end_of_coded_header(start):
+            return last - start + 1
         # A data frame's index is the one column of values, and has no name.
         is_indexed = set(self.typed) == {0} and not first.cell(0) and self.width > 1
         if not self.typed or (is_indexed and len(first.filled) == self.width - 1):
@@ -207,7 +261,9 @@ class _Sample:
                 values, first, 0
             )
             return int(not is_values and not self._recurs(first, rest))
-        if not self._names_values(first):
+        if not self._names_values(first) or (
+            len(first.fields) <= self.used[-1] and self.count_account_lines()
+        ):
             return 0
         headers = [first]
         # Only a header with gaps or repeats needs more rows to tell its columns apart.

@@ -13,8 +13,10 @@ class Record:
     text: str
     lines: int = 1
     is_comment: bool = False
-    # What is wrong with its quotes.
+    # What is wrong with its quotes or its length.
     fault: str | None = None
+    # False for a file's last line if it has no line end.
+    is_ended: bool = True
 
     @cached_property
     def filled(self) -> list[str]:

@@ -1,49 +1,54 @@
-"""Sorts records into rows, faults and lines set aside. Delimited text and sheets share it."""
+"""Sorts records into rows, faults and lines set aside. All readers of text and sheets share it."""
 
-import re
 from collections.abc import Sequence
 
 import pyarrow as pa
 
 from kenpin.errors import DataError
-from kenpin.load.batches import BadRow, RawBatch, RowSource, SetAsideKind, Tally, quotation
-from kenpin.load.csv_tokens import UNCLOSED_QUOTE
+from kenpin.load.batches import BadRow, RawBatch, RowSource, SetAsideKind, Tally
+from kenpin.load.csv_tokens import UNCLOSED_QUOTE, Dialect
+from kenpin.load.cut_files import cut_row_error, missing_footer_error
 from kenpin.load.layout import Layout, refuse_reordered_header
 from kenpin.load.records import Record
+from kenpin.load.row_faults import RowFaults, refuse_long_field
 from kenpin.load.spec import LoadSpec
+from kenpin.load.tables import Tables, refuse_several_tables
+from kenpin.load.total_labels import read_label
 
-_TOTAL = re.compile(r"(?:総?合?計|総計|(?:grand )?total|summe|gesamt)\s*:?", re.IGNORECASE)
-
-
-def refuse_long_field(spec: LoadSpec, file: str, line: int, column: str | None) -> DataError:
-    return DataError(
-        f"a field is longer than the limit of {spec.max_field_size:,} characters.",
-        file=file,
-        line=line,
-        column=column,
-        fix="Look for a quote that does not close. If the field is real, raise `max_field_size`.",
-    )
+_LONGEST_ENDING = 100
 
 
 class RowSorter:
-    def __init__(self, layout: Layout, spec: LoadSpec, tally: Tally) -> None:
+    def __init__(
+        self, layout: Layout, spec: LoadSpec, tally: Tally, dialect: Dialect | None = None
+    ) -> None:
         self.layout, self.spec, self.tally = layout, spec, tally
         self.names = layout.names
         self._file = tally.account.path
+        self.faults = RowFaults(layout, self._file, dialect)
         self._padded = self._cut = 0
         self._above: dict[int, SetAsideKind] = {record.line: "title" for record in layout.titles}
         self._above.update((record.line, "header") for record in layout.headers)
+        # CR CR LF puts an empty line after every row.
+        is_spaced = layout.body.is_spaced and tally.account.newline == "CR"
+        self.keeps_empty_lines = len(self.names) == 1 and not spec.like_embulk and not is_spaced
+        # They are NULL rows if a value follows.
+        self.empty_lines: list[Record] = []
+        # Headers that come again, as on each page of a report. Among words, one could be a row.
+        self.repeatable_headers = layout.headers if layout.body.typed else []
+        self.questions_quotes = spec.quote is None and not spec.like_embulk
         self._note_layout()
 
     def _note_layout(self) -> None:
         layout, spec, inferred = self.layout, self.spec, self.tally.account.inferred
         if spec.skip_lines is None and layout.titles:
-            inferred["skip_lines"] = layout.headers[0].line - 1
+            first_line = layout.headers[0].line if layout.headers else layout.last_line + 1
+            inferred["skip_lines"] = first_line - 1
         if spec.header is None:
             inferred["header"] = len(layout.headers)
         for header in layout.headers:
             if header.fault:
-                raise self._quoting_error(header)
+                raise self.faults.unsplit(header)
         if spec.match_columns == "position" and layout.headers:
             refuse_reordered_header(layout.headers[-1], self.names, self._file)
         if row := layout.doubtful_row:
@@ -52,25 +57,49 @@ class RowSorter:
                 f" set `header: {len(layout.headers) + 1}`."
             )
 
-    def sort(self, records: Sequence[Record], is_last: bool = False) -> RawBatch:
+    def sort(
+        self, records: Sequence[Record], is_last: bool = False, footer: Sequence[Record] = ()
+    ) -> RawBatch:
+        """`footer` is the lines that `skip_footer_lines` took off the end."""
+        self._refuse_several_tables(records)
         footer_start = self._footer_start(records) if is_last else len(records)
+        ending = self._ragged_ending(records) if is_last and not footer else []
         rows: list[Record] = []
         bad_rows: list[BadRow] = []
+        totals: list[Record] = []
         for index, record in enumerate(records):
-            if kind := self._set_aside_as(record, is_footer=index >= footer_start):
+            if self._is_empty_value(record):
+                self.empty_lines.append(record)
+            elif kind := self._set_aside_as(record, is_footer=index >= footer_start):
                 self.tally.set_aside(kind, record.line, record.lines, record.text)
-            elif error := self._fault_in(record):
+            elif ending and record.line >= ending[0].line and self._is_total(record):
+                self.tally.set_aside("total", record.line, record.lines, record.text)
+                totals.append(record)
+            elif error := self._fault_in(record, ending):
                 bad_rows.append(BadRow(error, record.text))
             else:
+                if self.empty_lines:
+                    rows += self.empty_lines
+                    self.empty_lines = []
                 rows.append(record)
         if is_last:
-            self._note_ending(rows)
+            self._finish(footer)
         columns = (
             zip(*(row.fields for row in rows), strict=True) if rows else [()] * len(self.names)
         )
         table = pa.table([pa.array(cells, pa.string()) for cells in columns], names=self.names)
         sources = [RowSource(row.line, row.text) for row in rows]
-        return RawBatch(table, lambda: sources, bad_rows)
+        totals += filter(self._is_total, footer)
+        return RawBatch(table, lambda: sources, bad_rows, footer_totals=totals)
+
+    def _refuse_several_tables(self, records: Sequence[Record]) -> None:
+        if self.spec.expects_one_table and not all(record.filled for record in records):
+            layout, last_line = self.layout, self.layout.last_line
+            body = [record for record in records if record.line > last_line]
+            tables = Tables(layout.headers[-1] if layout.headers else None, has_rows=True)
+            while body and body[0].line <= last_line + 1 and not body[0].filled:
+                last_line = body.pop(0).line
+            refuse_several_tables(body, tables, layout.first_line, self._file)
 
     def _footer_start(self, records: Sequence[Record]) -> int:
         if self.spec.skip_footer_lines is not None or not records:
@@ -83,33 +112,59 @@ class RowSorter:
             self.tally.account.inferred["skip_footer_lines"] = end - records[start].line
         return start
 
+    def _ragged_ending(self, records: Sequence[Record]) -> Sequence[Record]:
+        """Return the lines below the last one that has the table's width."""
+        for index in reversed(range(len(records))[-_LONGEST_ENDING:]):
+            if records[index].filled and len(records[index].fields) == len(self.names):
+                return records[index + 1 :]
+        return []
+
+    def _is_total(self, record: Record) -> bool:
+        if not self.spec.checks_totals or record.fault or len(record.filled) < 2:
+            return False
+        labels = (read_label(cell, self.spec.total_labels) for cell in record.filled[:-1])
+        return any(label and label.word for label in labels)
+
+    def _is_empty_value(self, record: Record) -> bool:
+        is_empty = self.keeps_empty_lines and record.fields == [None]
+        return is_empty and record.line > self.layout.last_line
+
     def _set_aside_as(self, record: Record, is_footer: bool) -> SetAsideKind | None:
         if record.line in self._above:
             return self._above[record.line]
         if record.is_comment:
             return "comment"
-        if self.is_blank(record) or (record.line < self.layout.last_line and not record.filled):
+        if self.is_blank(record) or (not record.filled and record.line < self.layout.last_line):
             return "blank"
+        if any(record.fields == header.fields for header in self.repeatable_headers):
+            return "header"
         return "footer" if is_footer else None
 
     def is_blank(self, record: Record) -> bool:
         if len(record.fields) == 1 and len(self.names) > 1:
             return not record.text.strip()
         is_empty_row = all(field is None for field in record.fields)
-        return is_empty_row and (self.spec.skip_empty_rows or len(record.fields) == 1)
+        is_skipped = is_empty_row and (self.spec.skip_empty_rows or len(record.fields) == 1)
+        return is_skipped and not self._is_empty_value(record)
 
-    def _fault_in(self, record: Record) -> DataError | None:
+    def _fault_in(self, record: Record, ending: Sequence[Record]) -> DataError | None:
         """Return what keeps a record from being a row, after padding or cutting it if allowed."""
         if len(record.text) > self.spec.max_field_size:
             for index, field in enumerate(record.fields):
                 if field and len(field) > self.spec.max_field_size:
-                    raise refuse_long_field(self.spec, self._file, record.line, self.name_at(index))
+                    name = self.faults.name_at(index)
+                    raise refuse_long_field(self.spec, self._file, record.line, name)
         if record.fault:
             if record.lines > 1 or record.fault == UNCLOSED_QUOTE:
                 # Where the next row starts is unknown, so this cannot be one rejected row.
-                raise self._quoting_error(record)
-            return self._quoting_error(record)
+                raise self.faults.unsplit(record)
+            return self.faults.unsplit(record)
+        is_questioned = record.lines > 1 and self.questions_quotes
+        if is_questioned and (error := self.faults.swallowed_rows(record)):
+            raise error
         missing = len(self.names) - len(record.fields)
+        if missing > 0 and not record.is_ended:
+            self._suspect_cut(record)
         if missing > 0 and self.spec.allow_missing_fields:
             self._padded += 1
             record.fields += [None] * missing
@@ -117,55 +172,45 @@ class RowSorter:
             self._cut += any(record.fields[missing:])
             del record.fields[missing:]
         elif missing:
-            return self._width_error(record, missing)
+            is_in_ending = bool(ending) and record.line >= ending[0].line
+            return self.faults.ragged(record, ending if is_in_ending else [])
         return None
 
-    def name_at(self, index: int) -> str | None:
-        return self.names[index] if index < len(self.names) else None
-
-    def _quoting_error(self, record: Record) -> DataError:
-        is_unclosed = record.fault == UNCLOSED_QUOTE
-        problem = UNCLOSED_QUOTE if record.lines > 1 and not is_unclosed else record.fault
-        return DataError(
-            f"{problem} The row is {quotation(record.text)}",
-            file=self._file,
-            line=record.line,
-            column=self.name_at(len(record.fields) - 1) if is_unclosed else None,
-            value=record.text[:1000],
-            fix="Close the quote, and double any quote inside a quoted field. Or set `escape`"
-            ' or `stray_quotes` to match the file, or `quote: ""` if it quotes nothing.',
-        )
-
-    def _width_error(self, record: Record, missing: int) -> DataError:
-        if missing < 0:
-            fix = (
-                "Quote the value that holds the delimiter."
-                if self.tally.delimiter
-                else "Give the column a name, or set `allow_extra_fields: true` to drop such cells."
+    def _suspect_cut(self, record: Record) -> None:
+        """A cut file has lost an unknown number of rows, so this is never one rejected row."""
+        if self.spec.like_embulk or not record.filled:
+            return
+        if not self.spec.allow_missing_fields:
+            raise cut_row_error(record, self._file)
+        if not self._padded and self.spec.last_line_end is None:
+            self.tally.warnings.append(
+                f"the last line, {record.line}, is the only short row and has no line end, so the"
+                " file may be cut short. If that is normal, set `last_line_end: ignore`."
             )
-        else:
-            fix = (
-                "Complete the row. If it is a title or a footer, set `skip_lines` or"
-                " `skip_footer_lines`; if rows may end early, `allow_missing_fields: true`."
-            )
-        return DataError(
-            f"the row has {len(record.fields)} fields where {len(self.names)} are expected:"
-            f" {quotation(record.text)}",
-            file=self._file,
-            line=record.line,
-            column=self.name_at(min(len(record.fields), len(self.names) - 1)),
-            value=record.text[:1000],
-            fix=fix,
-        )
 
-    def _note_ending(self, rows: Sequence[Record]) -> None:
-        notes = self.tally.notes
+    def _finish(self, footer: Sequence[Record]) -> None:
+        self._check_footer(footer)
+        for record in self.empty_lines:
+            self.tally.set_aside("blank", record.line)
+        for record in footer:
+            self.tally.set_aside("footer", record.line, text=record.text)
         if self._padded:
-            notes.append(f"{self._padded:,} short rows were filled up with NULL.")
+            self.tally.notes.append(f"{self._padded:,} short rows were filled up with NULL.")
         if self._cut:
-            notes.append(f"{self._cut:,} long rows lost values that have no column.")
-        if rows and rows[-1].filled and _TOTAL.fullmatch(rows[-1].filled[0]):
-            notes.append(
-                f"line {rows[-1].line} is loaded as data. If it is a total that you do not want,"
-                " set `skip_footer_lines`."
-            )
+            self.tally.notes.append(f"{self._cut:,} long rows lost values that have no column.")
+
+    def _check_footer(self, footer: Sequence[Record]) -> None:
+        if (expected := self.spec.footer_text) is not None:
+            if not any(expected in record.text for record in footer):
+                raise DataError(
+                    f'the file does not end in a footer that holds "{expected}", so it may be cut'
+                    " short.",
+                    file=self._file,
+                    line=footer[-1].line if footer else None,
+                    fix="Get the whole file again, or check `footer_text`.",
+                )
+            # The lines from the one that holds it are the footer; those above still may be rows.
+            footer = footer[: next(i for i, each in enumerate(footer) if expected in each.text)]
+        for record in footer:
+            if self.layout.body.is_like_row(record) and not self._is_total(record):
+                raise missing_footer_error(record, self._file)

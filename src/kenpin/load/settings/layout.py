@@ -4,18 +4,19 @@ from typing import Literal, Self
 
 from pydantic import (
     Field,
+    PositiveInt,
     field_validator,
     model_validator,
 )
 
-from kenpin.load.settings.base import Settings
+from kenpin.load.settings.checks import CheckSettings
 
 DEFAULT_MAX_FIELD_SIZE = 16 * 1024 * 1024
 
-Format = Literal["csv", "json", "excel", "parquet"]
+Format = Literal["csv", "fixed", "json", "excel", "parquet"]
 
 
-class LayoutSettings(Settings):
+class LayoutSettings(CheckSettings):
     format: Format | None = None
     encoding: str | None = None
     # Keep the meaning of Embulk's parsers, which infer nothing and check no totals.
@@ -27,10 +28,15 @@ class LayoutSettings(Settings):
     # How many rows name the columns; false and true are 0 and 1.
     header: int | None = Field(default=None, ge=0)
     skip_footer_lines: int | None = Field(default=None, ge=0)
+    # Which of a file's several tables to read; `all` reads them as one.
+    table: PositiveInt | Literal["all"] | None = None
     # Off, a row of bare delimiters is a row of NULLs, as under Embulk.
     skip_empty_rows: bool = True
     allow_missing_fields: bool = False
     allow_extra_fields: bool = False
+
+    # Fixed-width records: each field's bytes.
+    widths: list[PositiveInt] | None = Field(default=None, min_length=1)
 
     # Delimited text
     delimiter: str | None = Field(default=None, min_length=1)
@@ -47,6 +53,14 @@ class LayoutSettings(Settings):
     line_end: Literal["CRLF", "LF", "CR"] | None = None
     max_field_size: int = Field(default=DEFAULT_MAX_FIELD_SIZE, gt=0)
 
+    @property
+    def checks_totals(self) -> bool:
+        return self.totals != "keep" and not self.like_embulk
+
+    @property
+    def expects_one_table(self) -> bool:
+        return self.table is None and not self.like_embulk
+
     @field_validator("delimiter")
     @classmethod
     def _read_spelled_out_tab(cls, delimiter: str | None) -> str | None:
@@ -56,4 +70,14 @@ class LayoutSettings(Settings):
     def _check_delimiter(self) -> Self:
         if self.delimiter and {"\r", "\n", self.quote or '"'} & set(self.delimiter):
             raise ValueError("`delimiter` cannot hold a line end or the quote.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if (self.format == "fixed") != bool(self.widths):
+            raise ValueError("`format: fixed` and `widths` need each other.")
+        if self.footer_text and not self.skip_footer_lines:
+            raise ValueError("`footer_text` needs `skip_footer_lines`.")
+        if self.has_record_types and self.skip_footer_lines:
+            raise ValueError("`skip_footer_lines` cannot be used with types of records.")
         return self

@@ -1,0 +1,78 @@
+"""Signs that a transfer broke off, or delivered an error page in the file's place."""
+
+import json
+import re
+from dataclasses import replace
+
+from kenpin.errors import DataError
+from kenpin.load.batches import Tally
+from kenpin.load.records import Record
+from kenpin.load.spec import LoadSpec
+from kenpin.samples import quotation, shown
+
+# A header such as <TITLE>,<DATE> is no markup.
+_MARKUP = re.compile(
+    r"\s*<(?:\?xml\s|!doctype\s|!--|(?:html|head|body|title|meta|script|div|h1|pre|br|error)"
+    r"(?:\s[^<>]*)?/?>(?![,;|\t]))",
+    re.IGNORECASE,
+)
+_TITLE = re.compile(r"<(?:title|h1|message)[^<>]*>\s*([^<]+)", re.IGNORECASE)
+_FOOTER_TEXT_CHARACTERS = 8
+
+
+def refuse_web_page(start: str, file: str) -> None:
+    if _MARKUP.match(start):
+        title = _TITLE.search(start)
+        said = title[1].strip() if title else start.strip().splitlines()[0]
+        raise DataError(
+            f"this is an HTML or XML page and not a table. It says {quotation(said)}.",
+            file=file,
+            fix="The download may have met an error or a login page. Download the file again.",
+        )
+
+
+def check_last_line_end(is_ended: bool, line: int, spec: LoadSpec, tally: Tally) -> None:
+    """A file that is cut inside its last value shows it in no other way."""
+    if is_ended:
+        tally.habits = replace(tally.habits, ends_last_line=True)
+    elif spec.last_line_end == "require":
+        raise DataError(
+            "the last line has no line end, so the file may be cut short.",
+            file=tally.account.path,
+            line=line,
+            fix="Get the whole file again.",
+        )
+    elif spec.last_line_end is None and tally.habits.ends_last_line:
+        tally.warnings.append(
+            f"the last line, {line}, has no line end, though the source's earlier files had one,"
+            " so the file may be cut short. If that is normal, set `last_line_end: ignore`."
+        )
+
+
+def cut_row_error(record: Record, file: str) -> DataError:
+    return DataError(
+        "the file seems cut short: its last line is an incomplete row with no line end:"
+        f" {quotation(record.text)}",
+        file=file,
+        line=record.line,
+        value=record.text[:1000],
+        fix="Get the whole file again. If this line is a footer, set `skip_footer_lines: 1`"
+        f" and `footer_text: {_footer_text(record)}`.",
+    )
+
+
+def missing_footer_error(record: Record, file: str) -> DataError:
+    return DataError(
+        f"`skip_footer_lines` would drop a line that looks like a row: {quotation(record.text)}."
+        " The file may be cut short, and its footer missing.",
+        file=file,
+        line=record.line,
+        value=record.text[:1000],
+        fix="Get the whole file again. If this line is the footer, say what it always holds, as in"
+        f" `footer_text: {_footer_text(record)}`.",
+    )
+
+
+def _footer_text(record: Record) -> str:
+    text = record.filled[0].partition('"')[0][:_FOOTER_TEXT_CHARACTERS]
+    return json.dumps(shown(text), ensure_ascii=False)

@@ -74,7 +74,10 @@ def test_footer_text_has_to_be_there(load):
         load(SALES + "Confidential\n", **settings)
 
 
-@pytest.mark.parametrize("settings", [{}, {"skip_lines": 1}, {"format": "fixed", "widths": [9]}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"format": "csv"}, {"format": "csv", "skip_lines": 1}, {"format": "fixed", "widths": [9]}],
+)
 @pytest.mark.parametrize(
     "page",
     [

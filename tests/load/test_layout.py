@@ -269,3 +269,10 @@ def test_a_file_of_several_tables_says_so_and_each_can_be_read(load, more_rows, 
     assert load(table=2).table[1].to_pylist() == [4, 5]
     with pytest.raises(DataError, match="the file holds 2"):
         load(table=3)
+
+
+def test_a_name_over_several_columns_is_given_to_each(load):
+    loaded = load(",新宿,,渋谷,,\n月,予算,実績,予算,実績,客数\n4月,1,2,3,4,5\n5月,6,7,8,9,1\n")
+
+    names = ["月", "新宿_予算", "新宿_実績", "渋谷_予算", "渋谷_実績", "客数"]
+    assert loaded.table.column_names == names

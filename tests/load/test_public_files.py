@@ -49,3 +49,24 @@ def test_a_reported_fault_does_not_happen(shared, kenpin, tmp_path, case):
         assert duckdb_rows("select columns(*)::varchar from 'out.parquet'") == list(
             map(tuple, rows)
         )
+
+
+@pytest.mark.parametrize("case", listed("cases/business.json", "id", within="cases"))
+def test_a_business_file_gives_its_rows(shared, kenpin, tmp_path, case):
+    path = shared / "cases" / case["path"] if "path" in case else tmp_path / "in.csv"
+    if "text" in case:
+        path.write_bytes(case["text"].encode(case["encoding"]))
+    command = ["run", path, "--to", "out.parquet", *case.get("run", [])]
+
+    run = kenpin(*command)
+
+    if run.code and "or_asks" in case:
+        setting = case["or_asks"]
+        answer = {"encoding": case["encoding"], "quote": '""'}[setting]
+        assert f"`{setting}: {answer}`" in run.stdout
+        run = kenpin(*command, "--set", f"{setting}={answer}")
+    assert run.code == 0, run.output
+    names = pq.read_schema("out.parquet").names
+    assert names == case.get("columns", names)
+    rows = duckdb_rows("select columns(*)::varchar from 'out.parquet'")
+    assert rows == list(map(tuple, case["rows"]))

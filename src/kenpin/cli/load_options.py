@@ -12,7 +12,10 @@ EncodingOption = Annotated[
 TimezoneOption = Annotated[
     str | None, typer.Option(help="The zone of times that name none, such as Asia/Tokyo.")
 ]
-SheetOption = Annotated[str | None, typer.Option(help="The Excel sheet to read.")]
+SheetOption = Annotated[
+    str | None,
+    typer.Option(help="The Excel sheet to read, or a glob such as '*' for several of one layout."),
+]
 ColumnOption = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="NAME=TYPE", help="Declare a column's type. Repeatable."),
@@ -34,9 +37,9 @@ _TEXT_SETTINGS = (
     "comment",
     "decimal_mark",
     "member",
-    "sheet",
     "footer_text",
 )
+_LIST_SETTINGS = ("null_markers", "sheet", "total_labels")
 
 
 def load_settings(
@@ -72,7 +75,7 @@ def _value(key: str, text: str) -> Any:
     import yaml
 
     is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
-    is_text = key in _TEXT_SETTINGS or (key == "null_markers" and not text.startswith("["))
+    is_text = key in _TEXT_SETTINGS or (key in _LIST_SETTINGS and not text.startswith("["))
     if is_text and not is_quoted:
         return text
     try:

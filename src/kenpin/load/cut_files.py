@@ -12,7 +12,7 @@ from kenpin.samples import quotation, shown
 
 # A header such as <TITLE>,<DATE> is no markup.
 _MARKUP = re.compile(
-    r"\s*<(?:\?xml\s|!doctype\s|!--|(?:html|head|body|title|meta|script|div|h1|pre|br|error)"
+    r"\s*<(?:\?xml\s|!doctype\s|!--|(?:html|head|body|table|title|meta|script|div|h1|pre|br|error)"
     r"(?:\s[^<>]*)?/?>(?![,;|\t]))",
     re.IGNORECASE,
 )
@@ -27,7 +27,8 @@ def refuse_web_page(start: str, file: str) -> None:
         raise DataError(
             f"this is an HTML or XML page and not a table. It says {quotation(said)}.",
             file=file,
-            fix="The download may have met an error or a login page. Download the file again.",
+            fix="If an error or login page came in place of the data, download the data again."
+            " If Excel opens it, save it from there as .xlsx.",
         )
 
 

@@ -1,7 +1,7 @@
 """Hands each of a load's files to the reader of its format."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from kenpin.load.batches import Batches, Tally
@@ -33,39 +33,45 @@ def open_files(
         yield Tally(FileAccount(job.spec.path)), read_typed(job.source())
     for file in files:
         for content in unpack(file.name, file.local_path(scratch), job.spec):
-            tally = Tally(FileAccount(content.name), habits=habits)
             content.advance = advance
-            yield tally, _read(content, job.spec, tally, scratch)
-            habits = tally.habits
+            file_format = job.spec.format or content.infer_format()
+            for read in _readers(file_format, content, job.spec, scratch):
+                tally = Tally(_account(content, file_format, job.spec), habits=habits)
+                batches = read(tally)
+                if job.spec.checks_totals and file_format not in ("json", "parquet"):
+                    again = partial(_read_again, read, content)
+                    batches = without_totals(batches, again, job.spec, tally)
+                yield tally, batches
+                habits = tally.habits
 
 
-def _read(content: Content, spec: LoadSpec, tally: Tally, scratch: Path) -> Batches:
-    inferred = tally.account.inferred
-    file_format = spec.format or content.infer_format()
+def _account(content: Content, file_format: Format, spec: LoadSpec) -> FileAccount:
+    account = FileAccount(content.name)
     if spec.format is None:
-        inferred["format"] = file_format
+        account.inferred["format"] = file_format
     if spec.compression is None and content.compression != "none":
-        inferred["compression"] = content.compression
-    if file_format == "parquet":
-        return read_parquet(content.seekable(scratch), content.name)
-    if file_format == "json":
-        return read_json(content, spec, tally)
-    batches = _read_table(file_format, content, spec, tally, scratch)
-    if not spec.checks_totals:
-        return batches
-
-    def read_again() -> Batches:
-        unwatched = replace(content, advance=lambda amount: None)
-        return _read_table(file_format, unwatched, spec, Tally(FileAccount(content.name)), scratch)
-
-    return without_totals(batches, read_again, spec, tally)
+        account.inferred["compression"] = content.compression
+    return account
 
 
-def _read_table(
-    file_format: Format, content: Content, spec: LoadSpec, tally: Tally, scratch: Path
-) -> Batches:
+def _readers(
+    file_format: Format, content: Content, spec: LoadSpec, scratch: Path
+) -> Iterable[Callable[[Tally], Batches]]:
+    """Return a function that reads the file, or one for each of a workbook's sheets."""
     if file_format == "excel":
-        from kenpin.load.excel_reader import read_excel
+        from kenpin.load.excel_reader import sheet_readers
 
-        return read_excel(content.seekable(scratch), spec, tally)
-    return (read_fixed if file_format == "fixed" else read_csv)(content, spec, tally)
+        return sheet_readers(content.seekable(scratch), spec, content.name)
+    if file_format == "parquet":
+        return [lambda tally: read_parquet(content.seekable(scratch), content.name)]
+    read = {"json": read_json, "fixed": read_fixed, "csv": read_csv}[file_format]
+    return [partial(read, content, spec)]
+
+
+def _read_again(read: Callable[[Tally], Batches], content: Content) -> Batches:
+    """Read a file while its first reading waits, and report no progress."""
+    advance, content.advance = content.advance, lambda amount: None
+    try:
+        yield from read(Tally(FileAccount(content.name)))
+    finally:
+        content.advance = advance

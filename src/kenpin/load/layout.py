@@ -315,10 +315,8 @@ def _column_names(headers: list[Record], records: list[Record], width: int) -> l
         # A delimiter that ends only the header, or every row, leaves no value without a name.
         if not rows or any(each.cell(index) for each in headers + rows for index in spare):
             width = named
-    names = [
-        "_".join(dict.fromkeys(filter(None, (header.cell(index) for header in headers))))
-        for index in range(width)
-    ]
+    cells = [[header.cell(index) for header in headers] for index in range(width)]
+    names = ["_".join(dict.fromkeys(filter(None, parts))) for parts in _spread_groups(cells)]
     given = set(map(column_key, names))
     seen: Counter[str] = Counter()
     for index, name in enumerate(names):
@@ -329,6 +327,20 @@ def _column_names(headers: list[Record], records: list[Record], width: int) -> l
         seen[column_key(unique)] += 1
         names[index] = unique
     return names
+
+
+def _spread_groups(columns: list[list[str]]) -> list[list[str]]:
+    """Give a name that stands over several columns to each, where their own names recur.
+
+    >>> _spread_groups([["east", "plan"], ["", "sold"], ["west", "sold"], ["", "note"]])
+    [['east', 'plan'], ['east', 'sold'], ['west', 'sold'], ['', 'note']]
+    """
+    lowest = Counter(parts[-1] for parts in columns if parts)
+    for left, parts in pairwise(columns):
+        if parts and parts[-1] and lowest[parts[-1]] > 1:
+            blank = len(list(takewhile(lambda part: not part, parts)))
+            parts[:blank] = left[:blank]
+    return columns
 
 
 def refuse_reordered_header(header: Record, names: Sequence[str], file: str) -> None:

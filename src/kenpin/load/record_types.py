@@ -57,8 +57,7 @@ class RecordTypes:
         named, is_closed, last = 0, False, None
         for record in records:
             if not record.filled or record.is_comment:
-                kind = "comment" if record.is_comment else "blank"
-                self.tally.set_aside(kind, record.line, text=record.text)
+                self.tally.set_aside("comment" if record.is_comment else "blank", record.line)
                 continue
             last = record
             if named < (spec.header or 0):

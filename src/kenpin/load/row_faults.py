@@ -59,12 +59,14 @@ class RowFaults:
         if dialect is None or not dialect.quote or dialect.quote not in record.text:
             return None
         choices = {
+            'If a backslash is ordinary text, set `escape: ""`.': replace(dialect, escape=""),
             'If a backslash escapes quotes, set `escape: "\\\\"`.': replace(dialect, escape="\\"),
             "If quotes inside quoted fields are not doubled, set `stray_quotes: true`.": replace(
                 dialect, stray_quotes=True, padding_after_quote=True
             ),
             'If the file quotes nothing, set `quote: ""`.': replace(dialect, quote=""),
         }
+        choices = {advice: each for advice, each in choices.items() if each != dialect}
         line = dialect.line_end_pattern.split(record.text, maxsplit=1)[0]
         return next((advice for advice, each in choices.items() if self._row(line, each)), None)
 
@@ -85,8 +87,9 @@ class RowFaults:
             if row is None or not self.layout.body.fits(row):
                 return None
             rows.append(row)
-        has_values = all(any(kind_of(row.cell(index)) for index in typed) for row in rows)
-        if not (has_values or self.dialect.quote in rows[0].filled or len(self.layout.names) > 3):
+        values = min(sum(bool(kind_of(row.cell(index))) for index in typed) for row in rows)
+        is_ditto = self.dialect.quote in rows[0].filled and self.dialect.quote in rows[-1].filled
+        if not (is_ditto or values * 2 > len(typed) or (not typed and len(self.layout.names) > 3)):
             return None
         return self._error(
             record,

@@ -16,6 +16,7 @@ JAFFLE = "PATH/TO/jaffle_shop_duckdb"
 # Each script's heading, and the arguments of each of its runs.
 SCRIPTS = {
     "load.py": ("Loading", [["--ten-times"]]),
+    "formats.py": ("Workbooks and nested JSON", [[]]),
     "build.py": ("Building with the audit", [[], ["--staging", "view"]]),
     "unit.py": ("Logic tests", [[JAFFLE]]),
     "diff.py": ("Diff", [["--peers", "--large"]]),

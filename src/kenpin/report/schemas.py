@@ -21,9 +21,8 @@ def config_schema() -> dict[str, Any]:
         "anyOf": [column["type"], load["columns"]["additionalProperties"]]
     }
     load["header"] = {"type": ["integer", "boolean"], "minimum": 0}
-    load["sheet"] = _TEXT
     load["config"] = {"type": "string", "description": "An Embulk config, in place of `path`."}
-    load["key"] = load["null_markers"] = column["null_markers"] = {
+    load["sheet"] = load["key"] = load["null_markers"] = column["null_markers"] = {
         "anyOf": [_TEXT, {"type": "array", "items": _TEXT}]
     }
     # A source's own block may hold only what its tables share.

@@ -3,6 +3,7 @@
 import pytest
 
 from kenpin.errors import DataError, KenpinError
+from tests.fixtures.command import duckdb_rows
 
 FIXED = {"format": "fixed", "widths": [4, 10, 6], "encoding": "cp932"}
 RECORDS = ["0001おにぎり  000300", "0002ｵﾁｬ       001500", "0003　        000000"]
@@ -100,3 +101,18 @@ def test_a_trailers_row_count_can_be_required_of_a_plain_table(load, trailer, fi
     for text in (sales, f"{sales}east,1,1\n{trailer}", trailer):
         with pytest.raises(DataError, match="the trailer's count"):
             load(text, **settings)
+
+
+def test_the_zengin_example_builds_and_a_lost_transfer_stops_it(kenpin, example):
+    project = example("zengin").root
+    file = project / "data/transfers.txt"
+
+    built = kenpin("build", "--project-dir", project)
+    file.write_bytes(file.read_bytes()[:120] + file.read_bytes()[240:])
+    stopped = kenpin("build", "--project-dir", project)
+
+    assert (built.code, stopped.code) == (0, 1), built.output + stopped.output
+    assert 'count is "000004", but 3 rows' in stopped.stdout
+    assert duckdb_rows("from stg_transfers order by 金額 limit 1", project / "zengin.duckdb") == [
+        ("0725", "9901", "001", "0034567", "ｽｽﾞｷ ﾊﾅｺ", 8800)
+    ]

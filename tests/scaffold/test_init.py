@@ -1,3 +1,4 @@
+import pytest
 import yaml
 
 from tests.fixtures.command import duckdb_rows
@@ -73,3 +74,19 @@ def test_a_projects_broken_yaml_is_named_or_passed_over(kenpin, tmp_path):
 
     (tmp_path / "shop/models/old.yml").write_text("sources: [oops, {tables: [{config: 1}]}]")
     assert kenpin("init", "shop", "a.csv").code == 0
+
+
+@pytest.mark.parametrize(
+    ("other", "encoding"), [("id,店舗\n2,渋谷店\n".encode(), None), (b"id\n2\n", "cp932")]
+)
+def test_a_source_gets_provenance_and_the_encoding_of_its_files(kenpin, tmp_path, other, encoding):
+    (tmp_path / "in1.csv").write_bytes("id,店舗\n1,新宿店\n".encode("cp932"))
+    (tmp_path / "in2.csv").write_bytes(other)
+
+    run = kenpin("init", "shop", "in*.csv", "--set", "allow_missing_fields=true")
+
+    (source,) = yaml.safe_load((tmp_path / "shop/models/staging/stg_in.yml").read_text())["sources"]
+    declared = source["tables"][0]["config"]["meta"]["kenpin"]
+    assert (declared.get("encoding"), declared["provenance"]) == (encoding, True)
+    assert ("differ in encoding" in run.stdout) == (encoding is None)
+    assert "_kenpin" not in (tmp_path / "shop/models/staging/stg_in.sql").read_text()

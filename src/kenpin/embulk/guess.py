@@ -190,6 +190,8 @@ class _Guesser:
                 self._read_config(parser | {"columns": columns})
                 return
         yield auto_parser(findings, with_types=True)
+        if encoding := findings.shared("encoding"):
+            yield auto_parser(findings, with_types=False) | {"encoding": encoding}
         yield auto_parser(findings, with_types=False)
 
     def _reads_alike(self, parser: dict[str, Any], findings: Findings) -> bool:

@@ -13,14 +13,16 @@ from kenpin.results.load import LoadedColumn, LoadResult
 
 _JAVA_CHARSETS = {
     "cp932": "MS932",
+    "cp949": "x-windows-949",
+    "cp950": "x-windows-950",
     "cp1252": "windows-1252",
     "euc_jp": "EUC-JP",
     "iso2022_jp": "ISO-2022-JP",
     "utf-16-le": "UTF-16LE",
     "utf-16-be": "UTF-16BE",
 }
-# These describe a file's kind. Titles, headers and footers are left to be found in each file.
-_STEADY = ("format", "encoding", "sheet", "delimiter", "quote", "escape", "trim", "decimal_mark")
+# These describe a file's kind. Sheets, titles, headers and footers are found in each file.
+_STEADY = ("format", "encoding", "delimiter", "quote", "escape", "trim", "decimal_mark")
 # Settings that leave no mark on these rows but must reach the config, and Embulk's keys for them.
 _CARRIED = {
     "comment": "comment_line_marker",

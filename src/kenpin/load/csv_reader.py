@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from kenpin.load.batches import Batches, RawBatch, RowSource, Tally
 from kenpin.load.csv_blocks import count_lines, find_cut, parse_block
 from kenpin.load.csv_dialect import declared_dialect, infer_dialect, sample_records
-from kenpin.load.csv_tokens import LINE_ENDS, Dialect, tokenize
+from kenpin.load.csv_tokens import LINE_ENDS, tokenize
 from kenpin.load.cut_files import check_last_line_end, refuse_web_page
 from kenpin.load.decoding import UndecodableError, binary_file_error, decode, in_blocks
 from kenpin.load.layout import find_layout, refuse_reordered_header
@@ -23,7 +23,6 @@ from kenpin.load.row_faults import refuse_long_field
 from kenpin.load.rows import RowSorter
 from kenpin.load.spec import LoadSpec
 from kenpin.load.unpacking import Content
-from kenpin.load.values.family import matching
 from kenpin.samples import quotation
 
 BLOCK_BYTES = 6 << 20
@@ -186,18 +185,21 @@ class _Reader:
         table, lines = parsed
         if len(data) > self.spec.max_field_size and _longest(table) > self.spec.max_field_size:
             return None
-        if _needs_sorting(table, lines, sorter, dialect):
+        is_questioned = lines != table.num_rows and sorter.questions_quotes
+        if is_questioned and _may_swallow_rows(table, dialect.delimiter):
             return None
+        blanks, below_gap = [], None
         if all(column.null_count for column in table.columns) and not sorter.keeps_empty_lines:
-            is_blank = reduce(pc.and_, (pc.is_null(column) for column in table.columns))
-            blanks = pc.indices_nonzero(is_blank.combine_chunks()).to_pylist()
+            is_blank = reduce(pc.and_, (each.is_null() for each in table.columns)).combine_chunks()
+            blanks = pc.indices_nonzero(is_blank).to_pylist()
             if blanks and (lines != table.num_rows or not self.spec.skip_empty_rows):
                 return None
-            if self.spec.expects_one_table and _may_start_table(table, is_blank):
-                return None
-            for index in blanks:
-                self.tally.set_aside("blank", line + index)
-            table = table.filter(pc.invert(is_blank))
+            below_gap = pa.concat_arrays([pa.array([False]), is_blank[:-1]])
+            table, below_gap = (each.filter(pc.invert(is_blank)) for each in (table, below_gap))
+        if not sorter.is_plain(table, below_gap):
+            return None
+        for index in blanks:
+            self.tally.set_aside("blank", line + index)
         self.pending, self.line = self.pending[cut:], line + lines
 
         def sources() -> list[RowSource]:
@@ -291,23 +293,7 @@ def _longest(table: pa.Table) -> int:
     return max(pc.max(pc.utf8_length(column)).as_py() or 0 for column in table.columns)
 
 
-def _needs_sorting(table: pa.Table, lines: int, sorter: RowSorter, dialect: Dialect) -> bool:
-    """Tell whether regular text may yet hold something other than rows."""
-    if sorter.keeps_empty_lines and (sorter.empty_lines or not table[0][-1].is_valid):
-        return True
-    for header in sorter.repeatable_headers:
-        index, name = next((i, name) for i, name in enumerate(header.fields) if name)
-        if index < table.num_columns and pc.any(pc.equal(table[index], name)).as_py():
-            return True
-    if lines == table.num_rows or not sorter.questions_quotes or table.num_columns == 1:
-        return False
-    # A value that has swallowed a row holds as many delimiters as one.
-    counts = (pc.max(pc.count_substring(each, dialect.delimiter)) for each in table.columns)
-    return any((count.as_py() or 0) >= table.num_columns - 1 for count in counts)
-
-
-def _may_start_table(table: pa.Table, is_blank: pa.ChunkedArray) -> bool:
-    """Tell whether a row below a blank line lacks a number, as a title or a header does."""
-    below = table[1:].filter(pc.and_(is_blank[:-1], pc.invert(is_blank[1:])))
-    numbers = (matching(each, r"\W*\d.*").fill_null(False) for each in below.columns)
-    return not pc.all(reduce(pc.or_, numbers), min_count=0).as_py()
+def _may_swallow_rows(table: pa.Table, delimiter: str) -> bool:
+    """A value that has swallowed a row holds as many delimiters as one."""
+    counts = (pc.max(pc.count_substring(each, delimiter)).as_py() for each in table.columns)
+    return any((count or 0) >= table.num_columns - 1 > 0 for count in counts)

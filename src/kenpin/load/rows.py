@@ -1,8 +1,10 @@
 """Sorts records into rows, faults and lines set aside. All readers of text and sheets share it."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kenpin.errors import DataError
 from kenpin.load.batches import BadRow, RawBatch, RowSource, SetAsideKind, Tally
@@ -14,6 +16,7 @@ from kenpin.load.row_faults import RowFaults, refuse_long_field
 from kenpin.load.spec import LoadSpec
 from kenpin.load.tables import Tables, refuse_several_tables
 from kenpin.load.total_labels import read_label
+from kenpin.load.values.family import matching
 
 _LONGEST_ENDING = 100
 
@@ -35,7 +38,7 @@ class RowSorter:
         # They are NULL rows if a value follows.
         self.empty_lines: list[Record] = []
         # Headers that come again, as on each page of a report. Among words, one could be a row.
-        self.repeatable_headers = layout.headers if layout.body.typed else []
+        self._repeatable_headers = layout.headers if layout.body.typed else []
         self.questions_quotes = spec.quote is None and not spec.like_embulk
         self._note_layout()
 
@@ -92,6 +95,21 @@ class RowSorter:
         totals += filter(self._is_total, footer)
         return RawBatch(table, lambda: sources, bad_rows, footer_totals=totals)
 
+    def is_plain(self, rows: pa.Table, below_gap: pa.Array | None) -> bool:
+        """Tell whether `sort` would take all these as rows. Some may stand below a blank line."""
+        if self.keeps_empty_lines and (self.empty_lines or rows[0][-1:].null_count):
+            return False
+        for header in self._repeatable_headers:
+            index, name = next((i, name) for i, name in enumerate(header.fields) if name)
+            if index < rows.num_columns and pc.any(pc.equal(rows[index], name)).as_py():
+                return False
+        if below_gap is None or not self.spec.expects_one_table:
+            return True
+        # Another table's title or header has no number.
+        columns = rows.filter(below_gap).columns
+        numbers = (matching(each, r"\W*\d.*").fill_null(False) for each in columns)
+        return bool(pc.all(reduce(pc.or_, numbers), min_count=0).as_py())
+
     def _refuse_several_tables(self, records: Sequence[Record]) -> None:
         if self.spec.expects_one_table and not all(record.filled for record in records):
             layout, last_line = self.layout, self.layout.last_line
@@ -136,7 +154,7 @@ class RowSorter:
             return "comment"
         if self.is_blank(record) or (not record.filled and record.line < self.layout.last_line):
             return "blank"
-        if any(record.fields == header.fields for header in self.repeatable_headers):
+        if any(record.fields == header.fields for header in self._repeatable_headers):
             return "header"
         return "footer" if is_footer else None
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from kenpin.engines import engine_for
+from kenpin.engines.duckdb import DIALECT
 from kenpin.errors import KenpinError
 from kenpin.load.job import LoadJob
 from kenpin.load.spec import parse_spec
@@ -17,7 +19,6 @@ from kenpin.redact import redact_addresses
 from kenpin.results import Outcome
 from kenpin.scaffold import texts
 from kenpin.scaffold.survey import survey
-from kenpin.sql.parse import dialect_of
 from kenpin.storage import explain_storage_errors, protocol_of, write_text
 
 
@@ -26,7 +27,7 @@ class _Project:
     """What a folder already has."""
 
     root: Path
-    dialect: str | None = "duckdb"
+    dialect: str | None = DIALECT
     model_folders: Sequence[str] = ("models",)
     # Each table name that is in use, as a staging model or in the source.
     tables: set[str] = field(default_factory=set)
@@ -54,7 +55,8 @@ def init(
             outcome.notes.append(f"{path} is a source already.")
             continue
         job = LoadJob(path, parse_spec({**declared, "path": path}, "kenpin init"))
-        result, columns = survey(job, progress)
+        result, columns, found = survey(job, progress)
+        declared |= {name: value for name, value in found.items() if name not in declared}
         outcome.loads.append(result)
         table = texts.plain_name(_stem(path), project.tables, "data")
         project.tables.add(table)
@@ -106,7 +108,7 @@ def _stem(path: str) -> str:
 def _existing_project(root: Path) -> _Project:
     target = resolve_profile(ProjectOptions(project_dir=root).resolved()).target
     folders = _read_yaml(root / PROJECT_FILE).get("model-paths") or ["models"]
-    project = _Project(root, dialect_of(target["type"]), folders)
+    project = _Project(root, engine_for(target["type"]).dialect, folders)
     _look_at_models(project)
     return project
 

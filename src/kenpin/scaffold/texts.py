@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 from sqlglot import exp
 
+from kenpin.engines import all_engines
+from kenpin.engines.duckdb import ENGINE as LOCAL_ENGINE
 from kenpin.scaffold.survey import SurveyedColumn
 
 SOURCE = "files"
@@ -34,7 +36,7 @@ def plain_name(text: str, taken: Collection[str], fallback: str) -> str:
 
 def project_files(name: str) -> dict[str, str]:
     target = {
-        "type": "duckdb",
+        "type": LOCAL_ENGINE.name,
         # DuckDB cannot tell a database from a schema of the same name.
         "path": "warehouse.duckdb",
         "config_options": {"autoinstall_known_extensions": False},
@@ -85,8 +87,7 @@ def model_yaml(table: str, settings: Mapping[str, Any], columns: Sequence[Survey
 
 
 def _needs_quotes(name: str) -> bool:
-    # sqlglot's list of BigQuery's reserved words, with DuckDB's, covers the other engines too.
-    spellings = (exp.to_identifier(name).sql(dialect) for dialect in ("bigquery", "duckdb"))
+    spellings = (exp.to_identifier(name).sql(engine.dialect) for engine in all_engines())
     return name == "user" or any(spelling != name for spelling in spellings)
 
 

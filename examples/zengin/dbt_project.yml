@@ -1,0 +1,2 @@
+name: zengin
+profile: zengin

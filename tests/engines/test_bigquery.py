@@ -298,3 +298,19 @@ def test_a_profiles_credentials_are_used_except_over_plain_http(bigquery):
         open_profile(
             secure | {"method": "service-account", "keyfile": "missing.json"}, bigquery.folder
         )
+
+
+@pytest.mark.usefixtures("bigquery_port")
+@pytest.mark.parametrize(
+    ("value", "is_about_a_value"),
+    [(f"cast(v as {kind})", True) for kind in ("int64", "float64", "numeric", "bool")]
+    + [(f"cast(v as {kind})", True) for kind in ("date", "datetime", "time", "timestamp")]
+    + [("parse_date('%Y', v)", True), ("no_such_column", False), ("cast([1] as date)", False)],
+)
+def test_a_refused_value_is_known_by_real_googlesqls_words(zetasql, value, is_about_a_value):
+    from kenpin.engines.bigquery.jobs import _ABOUT_A_VALUE
+
+    with pytest.raises(Exception, match=r"\w") as failure:
+        zetasql(f"select {value} from (select 'x' as v)")
+
+    assert bool(_ABOUT_A_VALUE.search(str(failure.value))) == is_about_a_value

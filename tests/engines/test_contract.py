@@ -9,7 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from kenpin.engines import QueryError, Relation, Removal, UnstorableError
+from kenpin.engines import QueryError, RefusedValueError, Relation, Removal, UnstorableError
 from kenpin.errors import DataError, KenpinError
 
 MORE_ENGINES = ("pgbouncer",)
@@ -157,7 +157,7 @@ def test_names_stay_as_they_are(engine):
 
 
 def test_two_names_never_become_one(engine):
-    if engine.warehouse.capabilities.case_sensitive_columns:
+    if engine.warehouse.engine.case_sensitive_columns:
         assert engine.rows(engine.load("t", {"a": [1], "A": [2]})) == [(1, 2)]
     else:
         with pytest.raises(UnstorableError, match=r"column A: .* and `a` for one"):
@@ -386,3 +386,25 @@ def test_a_receipt_can_be_replaced_alone(engine):
     for receipt in ("short", "again"):
         engine.warehouse.store_receipt(relation, receipt)
         assert (engine.warehouse.receipt(relation), engine.rows("t")) == (receipt, [(1,)])
+
+
+@pytest.mark.engines("duckdb", "postgres", "spark")
+def test_a_refused_value_is_told_from_a_faulty_statement(engine):
+    warehouse = engine.warehouse
+    table = warehouse.render(engine.load("t", {"v": ["1"] * 200_000 + ["x"]}))
+    value = "to_number(v, '9')" if engine.name == "spark" else "cast(v as int)"
+
+    with pytest.raises(RefusedValueError):
+        warehouse.query(f"select {value} from {table}")
+    with pytest.raises(QueryError) as fault:
+        warehouse.query(f"select no_such_column from {table}")
+
+    assert not isinstance(fault.value, RefusedValueError)
+
+
+@pytest.mark.engines("duckdb", "postgres", "mysql", "spark")
+def test_the_queries_of_a_description_run(engine):
+    known = engine.warehouse.engine
+    queries = (known.time_zone_query, known.stored_functions_query, known.writing_functions_query)
+
+    assert {engine.warehouse.query(sql).num_columns for sql in filter(None, queries)} == {1}

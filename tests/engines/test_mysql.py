@@ -1,9 +1,12 @@
+from dataclasses import replace
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
 
 from kenpin.engines import Layout, Relation
 from kenpin.errors import DataError
+from tests.servers import servers
 
 
 def laid_out(engine, **layout):
@@ -99,3 +102,20 @@ def test_a_merge_rule_folds_no_row_into_one_with_another_key(mysql, k, u):
         mysql.load(relation, {"k": [k], "u": [u], "n": [5]}, "merge", ["k"])
 
     assert mysql.rows(relation) == [("a", 7, 1)]
+
+
+def test_a_server_that_requires_primary_keys_takes_every_kind_of_load(mysql):
+    with servers.mysql("innodb-force-primary-key") as port:
+        target = mysql.target | {"port": port, "database": None}
+        strict = replace(mysql, target=target, _warehouse=None)
+        shaped = Relation("s", mysql.schema, layout=Layout(column_types={"v": "varchar(3)"}))
+        keyed = Relation("k", mysql.schema, layout=Layout(create_constraint="PRIMARY KEY (id)"))
+
+        for relation in (mysql.relation("t"), shaped, keyed):
+            strict.load(relation, {"id": [9], "v": ["x"]})
+            strict.load(relation, {"id": [1], "v": ["a"], "n": [1]})
+            strict.load(relation, {"id": [2], "v": ["b"], "n": [Decimal("1.5")]}, "append")
+            strict.load(relation, {"id": [1, 3], "v": ["A", "c"]}, "merge", ["id"])
+            assert strict.rows(relation) == [(1, "A", 1), (2, "b", Decimal("1.5")), (3, "c", None)]
+            assert strict.warehouse.primary_key(relation) == ["id"] * (relation == keyed)
+        strict.close()

@@ -1,6 +1,7 @@
 """Addresses, and `kenpin run FILE --to URL`."""
 
 import sys
+import uuid
 from datetime import date
 from decimal import Decimal
 from urllib.parse import quote
@@ -31,7 +32,10 @@ def test_a_url_is_read_as_it_was_meant(address, expected):
     assert url.relation == Relation("t")
 
 
-@pytest.mark.parametrize("address", ["a.parquet", "s3://b/a.csv", "C:/a.duckdb.csv", "a:b"])
+@pytest.mark.parametrize(
+    "address",
+    ["a.parquet", "s3://b/a.csv", "C:/a.duckdb.csv", "a:b", "mysql/a@b.csv", "spark:1.csv"],
+)
 def test_a_file_is_no_table(address):
     assert open_table(address) is None
 
@@ -115,3 +119,30 @@ def test_no_failure_shows_a_password(engine, kenpin, tmp_path, password):
     for address in addresses:
         for done in kenpin("run", "a.csv", "--to", address), kenpin("diff", "a.csv", address):
             assert (done.code, password in done.output) == (2, False), done.output
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql:/ann:{password}@{server}/d?table=t",
+        "postgresql:/ann:{password}@{server}/d",
+        "postgresql//ann:{password}@{server}/d",
+        "postgressql:ann:{password}@{server}/d",
+        "postgresql+psycopg2://ann:{password}@{server}/d",
+        "jdbc:postgresql://{server}/d?user=ann&pwd={password}",
+        "jdbc:mysql://{server}/d;password={password}",
+        "ann:{password}@{server}/d?table=t",
+        " mysql://ann:{password}@{server}/d?table=t",
+        "mysql://ann:{password}/d?table=t",
+        "mysql://{server}/d?table=t?password={password}",
+        "oracle://ann:{password}@{server}/d",
+        "oracle://ann/{password}@{server}/d?table=t",
+    ],
+)
+def test_a_mistyped_url_is_refused_without_being_shown(kenpin, tmp_path, address):
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    password = uuid.uuid4().hex
+    address = address.format(password=password, server=f"{HOST}:{free_port()}")
+
+    for done in kenpin("run", "a.csv", "--to", address), kenpin("diff", "a.csv", address):
+        assert (done.code, password in done.output) == (2, False), done.output

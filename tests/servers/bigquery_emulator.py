@@ -1,8 +1,14 @@
 """Starts bqemulator without its downloads, and closer to BigQuery. Runs in its own environment."""
 
 import asyncio
+import re
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
+
+_TABLE = r"([\w-]+)\.(\w+)\.(\w+)"
+_COPY = re.compile(
+    rf"\s*create\s+or\s+replace\s+table\s+{_TABLE}\s+(?:copy|clone)\s+{_TABLE}[\s;]*", re.IGNORECASE
+)
 
 
 def skip_downloads():
@@ -48,6 +54,32 @@ def let_a_copy_job_replace_columns():
         await copy(**job)
 
     executor._copy_table_into_destination = overwriting
+
+
+def understand_copy_and_clone():
+    """Run CREATE OR REPLACE TABLE ... COPY or CLONE as the copy job that it amounts to."""
+    from bqemulator.api.routes import jobs
+    from bqemulator.jobs import executor
+
+    run = jobs.execute_query_job
+
+    async def copying(project_id, job_id, bq_sql, query_params, ctx, **options):
+        if match := _COPY.fullmatch(re.sub(r"(?s)/\*.*?\*/|`", "", bq_sql)):
+            target, source = match.groups()[:3], match.groups()[3:]
+            if ctx.catalog.get_table(*source) and ctx.catalog.get_table(*target):
+                ctx.engine.execute(f"drop table {_stored(*target)}")
+                ctx.catalog.delete_table(*target)
+            names = [f"{s}_{part}" for s in ("dst", "src") for part in ("proj", "ds", "table_id")]
+            await executor._copy_table_into_destination(
+                **dict(zip(names, match.groups(), strict=True)),
+                write_disposition="WRITE_TRUNCATE",
+                create_if_needed=True,
+                ctx=ctx,
+            )
+            bq_sql = "select 1 as done"
+        return await run(project_id, job_id, bq_sql, query_params, ctx, **options)
+
+    jobs.execute_query_job = copying
 
 
 def keep_metadata_current():
@@ -110,5 +142,6 @@ if __name__ == "__main__":
     skip_downloads()
     serve_one_request_at_a_time()
     let_a_copy_job_replace_columns()
+    understand_copy_and_clone()
     keep_metadata_current()
     main()

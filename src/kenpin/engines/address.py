@@ -44,12 +44,9 @@ def parse_url(address: str, example: str) -> DatabaseUrl:
     DatabaseUrl(relation=Relation(name='t', ...), host='db', port=5433, user='ann', path='sales')
     """
     match = _URL.fullmatch(address)
-    if not match:
-        if password := re.search(r"://[^:/]*:(.*)@", address, re.DOTALL):
-            remember_secret(password[1])
-        raise KenpinError(
-            "the database URL is malformed, or names no table.", fix=f"Write it as {example}"
-        )
+    # An option after a second `?` would become part of the table's name, and be shown with it.
+    if not match or re.search(r"(^|&)table=[^&]*[?;]\w+=", match["query"]):
+        raise malformed(address, f"Write it as {example}")
     parts = {name: unquote(text) if text else None for name, text in match.groupdict().items()}
     pairs = (pair.partition("=") for pair in match["query"].split("&") if pair)
     options = {unquote(name): unquote(value) for name, _, value in pairs}
@@ -66,6 +63,13 @@ def parse_url(address: str, example: str) -> DatabaseUrl:
         path=parts["path"],
         options=options,
     )
+
+
+def malformed(address: str, fix: str) -> KenpinError:
+    """Return an error that shows none of a URL: where the password lies in it is not known."""
+    if password := re.search(r":/*[^:/]*:(.*)@", address, re.DOTALL):
+        remember_secret(password[1])
+    return KenpinError("the database URL is malformed, or names no table.", fix=fix)
 
 
 def parse_table(text: str) -> Relation:

@@ -1,16 +1,18 @@
 """From what a user writes, a dbt target or a table's address, to a connection."""
 
 import re
+from collections.abc import Collection
+from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from kenpin.engines.address import parse_url
+from kenpin.engines.address import malformed, parse_url
 from kenpin.engines.base import Relation, Warehouse
 from kenpin.engines.catalog import all_engines, engine_for
 from kenpin.engines.description import Engine, Target
 from kenpin.engines.duckdb.connect import open_file
-from kenpin.errors import KenpinError, MissingExtraError, suggest
+from kenpin.errors import KenpinError, MissingExtraError
 from kenpin.redact import remember_secrets_in
 
 
@@ -44,9 +46,22 @@ def open_table(address: str, read_only: bool = False) -> tuple[Warehouse, Relati
         url = parse_url(address, example)
         opened: tuple[Warehouse, Relation] = _connect_module(engine).open_url(url, read_only)
         return opened
-    if is_url and not scheme.startswith("http") and re.search(r"[?&]table=", address):
-        raise KenpinError(f"kenpin knows no {scheme}:// database.", fix=suggest(scheme, schemes))
+    if _is_mistyped_url(address, schemes):
+        word = re.split(r"\W", address.strip().removeprefix("jdbc:"))[0].lower()
+        meant = get_close_matches(word, schemes, n=1)
+        examples = dict.fromkeys(schemes[name][1] for name in meant or schemes)
+        raise malformed(address, f"Write it as {' or '.join(examples)}")
     return open_file(address, read_only)
+
+
+def _is_mistyped_url(address: str, schemes: Collection[str]) -> bool:
+    """Taken for a file's path, such an address would be shown, with its password."""
+    if address.lower().startswith("http"):
+        return False
+    if re.search(r"[?&]table=", address) or address.startswith("jdbc:"):
+        return True
+    start = re.match(r"\s*(\w+)(?:\+\w+)?(?::|//).*[@=]", address, re.DOTALL)
+    return bool(start and get_close_matches(start[1].lower(), schemes, cutoff=0.8))
 
 
 def _connect_module(engine: Engine) -> ModuleType:

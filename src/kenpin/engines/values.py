@@ -1,6 +1,7 @@
 """Arrow rows on their way to an engine: narrowed to its types exactly, or refused."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,6 +10,8 @@ import pyarrow.parquet as pq
 
 from kenpin.engines.arrow import storage_of
 from kenpin.engines.fitting import changed_value
+from kenpin.sql.exact_cast import exact_cast
+from kenpin.sql.exact_cast import first_misfit as first_misfit
 
 _BATCH_ROWS = 65_536
 _BATCH_BYTES = 8 * 1024 * 1024
@@ -27,18 +30,6 @@ def parquet_batches(
     if not file.metadata.num_rows:
         empty = pa.RecordBatch.from_pylist([], file.schema_arrow)
         yield empty.select(columns) if columns else empty
-
-
-def first_misfit(values: pa.Array, fit: Callable[[pa.Array], bool]) -> pa.Array:
-    """Halve values that do not all fit until the first that does not is left.
-
-    >>> first_misfit(pa.array([1, 20, 30]), lambda part: max(part.to_pylist()) < 10).to_pylist()
-    [20]
-    """
-    while len(values) > 1:
-        half = len(values) // 2
-        values = values[half:] if fit(values[:half]) else values[:half]
-    return values
 
 
 def stored_batches(
@@ -68,21 +59,12 @@ def write_stored(parquet: Path, into: Path, schema: pa.Schema, engine: str, unfi
 
 
 def _narrowed(array: pa.Array, field: pa.Field, engine: str) -> pa.Array:
-    if array.type == field.type:
-        return array
-    if isinstance(array.type, pa.UuidType):
-        return pa.array([value and str(value) for value in array.to_pylist()], field.type)
-
-    def cast(part: pa.Array) -> pa.Array | None:
-        try:
-            return storage_of(part).cast(field.type)
-        except pa.ArrowInvalid:
-            return None
-
+    cast = partial(exact_cast, target=field.type, any_kind=True)
     if (narrowed := cast(array)) is not None:
         return narrowed
-    value = first_misfit(array, lambda part: cast(part) is not None)[0]
-    raise changed_value(field.name, value, engine)
+    raise changed_value(
+        field.name, first_misfit(array, lambda part: cast(part) is not None)[0], engine
+    )
 
 
 def outside_calendar(array: pa.Array) -> pa.Array | None:

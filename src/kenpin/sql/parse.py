@@ -1,11 +1,14 @@
 """Text to a tree and back, in the dialect of a dbt adapter."""
 
 import logging
+import re
+from functools import cache
+from typing import Any
 
-import sqlglot
-from sqlglot import exp
+from sqlglot import Dialect, TokenType, exp
 from sqlglot.dialects import DIALECT_MODULE_NAMES
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
+from sqlglot.parser import Parser
 
 from kenpin.errors import KenpinError
 
@@ -22,6 +25,14 @@ _ADAPTER_DIALECTS = {
     "synapse": "tsql",
     "tidb": "mysql",
     "timescaledb": "postgres",
+}
+# Where `->` also reads JSON, the functions in whose arguments it makes a lambda.
+_NO_FUNCTION = "(?!)"
+_TAKES_LAMBDAS = {
+    "duckdb": r"(list|array)_\w+|apply|filter|reduce|columns",
+    "mysql": _NO_FUNCTION,
+    "postgres": _NO_FUNCTION,
+    "redshift": _NO_FUNCTION,
 }
 
 
@@ -46,7 +57,8 @@ def parse_query(sql: str, dialect: str, file: str | None = None) -> exp.Query:
     '1'
     """
     try:
-        parsed = sqlglot.parse(sql, dialect=dialect)
+        reader = Dialect.get_or_raise(dialect)
+        parsed = _parser_class(dialect)(dialect=reader).parse(reader.tokenize(sql), sql)
     except ParseError as error:
         raise SqlError(_describe(error, dialect), file=file) from error
     except SqlglotError as error:
@@ -70,6 +82,37 @@ def to_sql(tree: exp.Expr, dialect: str) -> str:
         raise SqlError(f"The SQL cannot be written as {dialect}: {error}") from error
     except RecursionError:
         raise SqlError("The SQL is nested too deeply to be written.") from None
+
+
+@cache
+def _parser_class(dialect: str) -> type[Parser]:
+    """sqlglot takes `doc -> 'a'` in any call for a lambda, which hides the column `doc`.
+
+    >>> query = parse_query("select coalesce(doc -> 'a', list_filter(l, x -> x))", "duckdb")
+    >>> sorted(column.name for column in query.find_all(exp.Column))
+    ['doc', 'l']
+    """
+    base = Dialect.get_or_raise(dialect).parser_class
+    if dialect not in _TAKES_LAMBDAS:
+        return base
+
+    def lambdas(parser: Any) -> Any:
+        is_arrow = parser._next and parser._next.token_type == TokenType.ARROW
+        if is_arrow and not re.fullmatch(_TAKES_LAMBDAS[dialect], _enclosing_call(parser)):
+            return {}
+        return base.LAMBDAS
+
+    return type("ArrowParser", (base,), {"LAMBDAS": property(lambdas)})
+
+
+def _enclosing_call(parser: Any) -> str:
+    depth = 0
+    for index in range(parser._index - 1, 0, -1):
+        kind = parser._tokens[index].token_type
+        depth += (kind == TokenType.R_PAREN) - (kind == TokenType.L_PAREN)
+        if depth < 0:
+            return str(parser._tokens[index - 1].text).lower()
+    return ""
 
 
 def _alias(name: str) -> exp.TableAlias:

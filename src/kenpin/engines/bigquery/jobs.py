@@ -1,5 +1,6 @@
 """Runs BigQuery jobs: priced first, capped, labelled, and never started twice."""
 
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from google.resumable_media import DataCorruption, InvalidResponse
 from kenpin.engines.base import ConnectionLostError, QueryError
 from kenpin.engines.bigquery.layout import key_of
 from kenpin.engines.budget import ScanBudget, size_text
+from kenpin.engines.errors import RefusedValueError
 from kenpin.errors import KenpinError
 from kenpin.samples import engine_message
 
@@ -38,6 +40,11 @@ _PASSING_REASONS = {
     "jobRateLimitExceeded",
     "rateLimitExceeded",
 }
+# BigQuery gives these the same reason as a syntax error.
+_ABOUT_A_VALUE = re.compile(
+    r"Bad \w+ value|Invalid (date|time|datetime|timestamp|(BIG)?NUMERIC value)( string)?[: ]"
+    r"|Failed to parse input string|Required field .* cannot be null"
+)
 _FIXES = {
     "accessDenied": "Have the account granted that right. A load needs the roles BigQuery Job "
     "User on the project and BigQuery Data Editor on the dataset; a column with a policy tag "
@@ -104,6 +111,8 @@ def explained() -> Iterator[None]:
 
 def _refusal(kind: type[QueryError], errors: Sequence[Mapping[str, str]]) -> QueryError:
     said = dict.fromkeys(each["message"] for each in errors if "message" in each)
+    if kind is QueryError and any(map(_ABOUT_A_VALUE.search, said)):
+        kind = RefusedValueError
     return kind(
         f"BigQuery: {engine_message(' '.join(said))}", fix=_FIXES.get(errors[0].get("reason", ""))
     )

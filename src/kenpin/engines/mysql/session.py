@@ -134,7 +134,7 @@ class MySQLSession(ServerSession):
             "select column_name from information_schema.statistics "
             f"where {self.is_named(relation)} and index_name = 'PRIMARY' order by seq_in_index"
         )
-        return [name for (name,) in found]
+        return [name for (name,) in found if not name.startswith(OWN_PREFIX)]
 
     def kind(self, relation: Relation) -> str | None:
         entry = self.entry(relation)

@@ -17,7 +17,7 @@ WIDEN = "Nothing was written. Correct the value, or give the column a type that 
 ALL_BUT_KEY_COLONS = r'"(?:\\.|[^"\\])*"|[^:"]+'
 _TEXTS = (pa.string(), pa.json_())
 _CONSTRAINT = re.compile(
-    r"\s+(?:not\s+null|null|primary|default|unique|check|references|constraint|collate|comment)\b",
+    r"\s+(?:not\s+null|null|primary|default|unique|check|references|constraint|collate|comment|auto_increment)\b",
     re.IGNORECASE,
 )
 
@@ -40,6 +40,14 @@ def refusals_as_data_errors(relation: Relation) -> Iterator[None]:
         raise DataError(problem, fix=error.fix or WIDEN) from error
 
 
+def without_constraints(definition: str) -> str:
+    """
+    >>> without_constraints("numeric(9, 2) NOT NULL")
+    'numeric(9, 2)'
+    """
+    return _CONSTRAINT.split(definition, maxsplit=1)[0]
+
+
 def declared_types(relation: Relation, names: Sequence[str]) -> dict[str, str]:
     """Return the layout's column types, less their constraints, for rows with these columns."""
     for name in relation.layout.column_types:
@@ -47,7 +55,7 @@ def declared_types(relation: Relation, names: Sequence[str]) -> dict[str, str]:
             problem = f"a type is set for `{name}`, but the rows for {relation} lack that column."
             raise KenpinError(problem, fix=suggest(name, names))
     types = relation.layout.column_types
-    return {name: _CONSTRAINT.split(text, maxsplit=1)[0] for name, text in types.items()}
+    return {name: without_constraints(text) for name, text in types.items()}
 
 
 def create_statement(warehouse: Warehouse, relation: Relation, columns: Sequence[Column]) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 
 from kenpin.errors import DataError
-from kenpin.load.batches import BadRow, Batches, Origin, RawBatch, RowSource, Tally, quotation
+from kenpin.load.batches import BadRow, Batches, Origin, RawBatch, RowSource, Tally
 from kenpin.load.decoding import decode, in_blocks
 from kenpin.load.json_blocks import MAX_CELLS
-from kenpin.load.json_scanner import Scanner
+from kenpin.load.json_scanner import Scanner, json_columns
 from kenpin.load.json_values import (
     MISSING,
     Number,
@@ -19,8 +19,8 @@ from kenpin.load.json_values import (
     to_text,
 )
 from kenpin.load.spec import MAX_COLUMNS, LoadSpec
-from kenpin.load.types import Kind
 from kenpin.load.unpacking import Content
+from kenpin.samples import quotation
 
 _BATCH_CHARACTERS = 2 << 20
 _ORIGINS: dict[type, Origin] = {
@@ -42,8 +42,7 @@ def read_json(content: Content, spec: LoadSpec, tally: Tally) -> Batches:
         if isinstance(item, RawBatch):
             if table.characters:
                 yield table.take()
-            table.records += item.table.num_rows
-            table.note_names(item.table.column_names, line=None)
+            table.count_batch(item)
             yield item
         else:
             table.add(*item)
@@ -59,10 +58,7 @@ class _Table:
     def __init__(self, spec: LoadSpec, tally: Tally) -> None:
         self.spec, self.tally, self.file = spec, tally, tally.account.path
         self.pointers = {n: c.element_at for n, c in spec.columns.items() if c.element_at}
-        self.json_columns = {
-            n for n, c in spec.columns.items() if c.type and c.type.kind is Kind.JSON
-        }
-        self.json_columns |= {spec.record_column} if spec.record_column else set()
+        self.json_columns = json_columns(spec)
         self.is_closed = spec.match_columns == "position"
         self.listed_keys = {
             *spec.columns,
@@ -71,6 +67,7 @@ class _Table:
         self.names_found: set[str] = set()
         self.unlisted_keys: dict[str, None] = {}
         self.records = 0
+        self._first_row: dict[str, str | None] = {}
         self._start_batch()
 
     def _start_batch(self) -> None:
@@ -84,7 +81,7 @@ class _Table:
 
     @property
     def takes_keys_as_they_are(self) -> bool:
-        return not (self.spec.root or self.pointers or self.json_columns or self.is_closed)
+        return not (self.spec.root or self.pointers or self.spec.record_column or self.is_closed)
 
     @property
     def is_full(self) -> bool:
@@ -107,6 +104,8 @@ class _Table:
             problem = "a string holds half of a surrogate pair, which is no character."
             self.add(DataError(problem, fix="Correct the \\u escape."), source)
             return
+        if self.records == 1:
+            self._first_row = {name: text for name, text, _ in row}
         rows = len(self.sources)
         for name, text, origin in row:
             cells = self.cells.get(name)
@@ -118,6 +117,13 @@ class _Table:
                 self.origins[name].add(origin)
         self.sources.append(source)
         self.note_names((name for name, _, _ in row), source.line)
+
+    def count_batch(self, batch: RawBatch) -> None:
+        """Take note of records that were parsed elsewhere."""
+        if not self.records:
+            self._first_row = batch.table.slice(0, 1).to_pylist()[0]
+        self.records += batch.table.num_rows
+        self.note_names(batch.table.column_names, line=None)
 
     def note_names(self, names: Iterable[str], line: int | None) -> None:
         self.names_found.update(names)
@@ -194,11 +200,7 @@ class _Table:
             )
         if self.unlisted_keys:
             self.tally.notes.append(f"keys dropped: {', '.join(list(self.unlisted_keys)[:20])}.")
-        lists = [
-            name
-            for name, cells in self.cells.items()
-            if cells and (cells[0] or "").startswith("[{")
-        ]
+        lists = [name for name, value in self._first_row.items() if (value or "").startswith("[{")]
         if self.records == 1 and lists and not self.spec.root:
             self.tally.notes.append(
                 f"the file is one record. To load the items of `{lists[0]}` as rows,"

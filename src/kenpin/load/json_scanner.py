@@ -6,16 +6,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from kenpin.errors import DataError
-from kenpin.load.batches import RawBatch, RowSource, quotation
+from kenpin.load.batches import RawBatch, RowSource
 from kenpin.load.decoding import UndecodableError
-from kenpin.load.json_blocks import parse_flat_records
+from kenpin.load.json_blocks import parse_records
 from kenpin.load.json_values import MAX_DEPTH, MISSING, JsonFault, decoder, follow_pointer, to_text
 from kenpin.load.spec import LoadSpec
+from kenpin.load.types import Kind
+from kenpin.samples import quotation
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 # A record and its place, or the reason that there is none.
 _Item = tuple[Any, RowSource]
+
+
+def json_columns(spec: LoadSpec) -> set[str]:
+    """Name the columns that hold each value as JSON, a string with its quotes."""
+    declared = {name for name, c in spec.columns.items() if c.type and c.type.kind is Kind.JSON}
+    return declared | ({spec.record_column} if spec.record_column else set())
 
 
 class Scanner:
@@ -26,7 +34,7 @@ class Scanner:
         self.is_tried = False
 
     def records(self) -> Iterator[_Item | RawBatch]:
-        """Yield each record, or with `may_batch`, a run of flat ones as a finished batch."""
+        """Yield each record, or with `may_batch`, a run of them as a finished batch."""
         if not self._peek():
             raise DataError(
                 "the file is empty.", file=self.file, fix="Check the export that made it."
@@ -34,7 +42,7 @@ class Scanner:
         while start := self._peek():
             if start == "[" and self.spec.flatten_arrays and not self.spec.root:
                 yield from self._elements()
-            elif batch := self._flat_records(separator=""):
+            elif batch := self._batch(separator=""):
                 yield batch
             else:
                 yield from self._under_root(*self._value(may_skip_line=True))
@@ -57,7 +65,7 @@ class Scanner:
         separator = "," if self._peek() != "]" else ""
         while separator == ",":
             self._peek()
-            yield self._flat_records(separator=",") or self._value(may_skip_line=False)
+            yield self._batch(separator=",") or self._value(may_skip_line=False)
             separator = self._peek()
             if separator == ",":
                 self._advance(self.position + 1)
@@ -65,16 +73,16 @@ class Scanner:
             raise self._error("the array does not go on with a comma or close with ]", self.line)
         self._advance(self.position + 1)
 
-    def _flat_records(self, separator: str) -> RawBatch | None:
+    def _batch(self, separator: str) -> RawBatch | None:
         if self.is_tried or not self.may_batch:
             return None
         self.is_tried = True
-        end = self.text.rfind("}", self.position) + 1
-        text = self.text[self.position : end]
-        batch = parse_flat_records(text, separator, self.line, self.spec.max_field_size)
-        if batch:
-            self._advance(end)
-        return batch
+        text, spec = self.text[self.position :], self.spec
+        parsed = parse_records(text, separator, self.line, spec.max_field_size, json_columns(spec))
+        if parsed is None:
+            return None
+        self._advance(self.position + parsed.characters)
+        return parsed.batch
 
     def _value(self, may_skip_line: bool) -> _Item:
         while True:

@@ -77,7 +77,8 @@ class Observed:
 class Columns:
     def __init__(self, spec: LoadSpec, text_columns: Collection[str], may_differ: bool) -> None:
         self._spec = spec
-        self._declared = {column_key(name): column for name, column in spec.columns.items()}
+        self._renamed = {name for name, column in spec.columns.items() if column.rename}
+        self._declared = {self._key(name): column for name, column in spec.columns.items()}
         self._text_keys = set(map(column_key, text_columns))
         self._may_differ = may_differ or spec.allow_missing_fields
         self._columns: dict[str, TextColumn | TypedColumn] = {}
@@ -91,13 +92,13 @@ class Columns:
 
     def observe(self, batch: RawBatch, file: str, delimiter: str | None) -> Observed:
         self._delimiters.add(delimiter)
-        self._match_names(batch, file)
+        names = self._match_names(batch, file)
         observed = Observed()
-        for name, chunks in zip(batch.table.column_names, batch.table.columns, strict=True):
+        for (key, name), chunks in zip(names.items(), batch.table.columns, strict=True):
             values = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
             if pa.types.is_dictionary(values.type):
                 values = values.dictionary_decode()
-            column = self._column(name, values.type if batch.is_typed else None)
+            column = self._column(key, name, values.type if batch.is_typed else None)
             if isinstance(column, TypedColumn):
                 observed.finishes[column.name] = column.observe(values, file)
                 continue
@@ -110,28 +111,37 @@ class Columns:
             observed.finishes[column.name] = column.observe(text, origins, bool(delimiter))
         return observed
 
-    def _match_names(self, batch: RawBatch, file: str) -> None:
-        names: dict[str, str] = {}
-        for name in batch.table.column_names:
-            if column_key(name) in names:
-                twin = names[column_key(name)]
+    def _key(self, name: str) -> str:
+        """Spellings of one name share a key, unless `rename` sets one of them apart."""
+        return f" {name}" if name in self._renamed else column_key(name)
+
+    def _match_names(self, batch: RawBatch, file: str) -> dict[str, str]:
+        """Return the batch's column names by their keys."""
+        spelled, names = batch.table.column_names, dict[str, str]()
+        # A JSON key's twin may come in any later record, so there only its own spelling is renamed.
+        respelled = set() if batch.origins is not None else self._renamed.difference(spelled)
+        declared_as = {column_key(name): name for name in respelled}
+        for name in spelled:
+            key = self._key(
+                name if name in self._renamed else declared_as.get(column_key(name), name)
+            )
+            if key in names:
                 raise DataError(
-                    f"`{twin}` and `{name}` would be one column.",
+                    f"`{names[key]}` and `{name}` would be one column.",
                     file=file,
-                    fix="Rename one. For JSON, `record_column` loads each record whole.",
+                    fix=f"Give one a `rename` under `columns`, or --rename '{name}={name}_2'.",
                 )
-            names[column_key(name)] = name
-        if batch.origins is not None:
-            return
-        if self._first_file is None:
+            names[key] = name
+        if batch.origins is None and self._first_file is None:
             self._first_file = file
             self.refuse_absent(names, file)
-        elif names.keys() != self._columns.keys():
+        elif batch.origins is None and names.keys() != self._columns.keys():
             self._differing(names, file)
+        return names
 
     def refuse_absent(self, names: dict[str, str], file: str) -> None:
         for name in self._spec.columns:
-            if column_key(name) not in names:
+            if self._key(name) not in names:
                 raise DataError(
                     f"the declared column `{name}` is not in the file.",
                     file=file,
@@ -139,23 +149,22 @@ class Columns:
                 )
 
     def _differing(self, names: dict[str, str], file: str) -> None:
-        lacks = [column.name for key, column in self._columns.items() if key not in names]
-        adds = [name for key, name in names.items() if key not in self._columns]
-        changes = [
-            f"{verb} {', '.join(which)}"
-            for verb, which in (("lacks", lacks), ("adds", adds))
-            if which
-        ]
+        lacks = ", ".join(column.name for key, column in self._columns.items() if key not in names)
+        adds = ", ".join(name for key, name in names.items() if key not in self._columns)
         if not self._may_differ:
-            raise DataError(
-                f"beside {self._first_file}, this file {' and '.join(changes)}.",
-                file=file,
-                fix="If that is right, set `allow_missing_fields: true`: absent columns are NULL.",
-            )
+            if lacks and adds:
+                problem = f"beside {self._first_file}, this file lacks {lacks} and adds {adds}."
+            elif lacks:
+                problem = f"beside {self._first_file}, this file lacks {lacks}."
+            else:
+                problem = f"beside {self._first_file}, this file adds {adds}."
+            fix = "If that is right, set `allow_missing_fields: true`: absent columns are NULL."
+            raise DataError(problem, file=file, fix=fix)
         self.notes["the files' columns differ; a column is NULL where a file lacks it."] = None
 
-    def _column(self, name: str, own_type: pa.DataType | None) -> TextColumn | TypedColumn:
-        key = column_key(name)
+    def _column(
+        self, key: str, name: str, own_type: pa.DataType | None
+    ) -> TextColumn | TypedColumn:
         if key not in self._columns:
             declared = self._declared.get(key, ColumnSpec())
             name = declared.rename or name or f"c{len(self._columns)}"

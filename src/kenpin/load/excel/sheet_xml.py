@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.load.excel.workbook import Cells, Flags, Integers, Merge, UnreadableWorkbook
-from kenpin.load.values.family import some
+from kenpin.load.values.family import some, spans
 
 # The first block holds what comes before the rows, so Expat has to parse it.
 _FIRST_BYTES = 32 << 10
@@ -255,10 +255,7 @@ class _Tags:
         return numbers, lengths
 
     def slices(self, starts: Integers, ends: Integers) -> pa.Array:
-        offsets = np.append(np.column_stack([starts, ends]), len(self._block)).astype(np.int32)
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self._block)]
-        pieces = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
-        return pieces.take(np.arange(0, len(pieces), 2)).cast(pa.string())
+        return spans(self._block, starts, ends).cast(pa.string())
 
 
 def _values(tags: _Tags, cell_tags: Integers) -> pa.Array:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError, KenpinError
-from kenpin.load.batches import Origin, quotation
+from kenpin.load.batches import Origin
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.spec import LoadSpec
 from kenpin.load.types import ColumnType, Kind, type_name
@@ -30,6 +30,7 @@ from kenpin.load.values.simple import Booleans, JsonTexts
 from kenpin.load.values.times import Times
 from kenpin.load.values.zones import find_zone
 from kenpin.results.load import LoadedColumn
+from kenpin.samples import quotation, shown
 
 TEXT = Reading(pa.string())
 # The values that pick a column's family. All later ones then have to agree.
@@ -72,7 +73,7 @@ class TextColumn:
         if kind is Kind.BOOLEAN:
             return Booleans(is_declared=True)
         if kind is Kind.JSON:
-            return JsonTexts(is_checked=False)
+            return JsonTexts()
         try:
             default = date.fromisoformat(column.default_date) if column.default_date else EPOCH
         except ValueError:
@@ -106,11 +107,13 @@ class TextColumn:
         if origins == {"number"} and self._spec.decimal_mark == "," and self._is_declared_number:
             text = pc.replace_substring(text, ".", ",")
         self._origins |= origins
-        if len(self._origins) > 1 and self._is_inferred and not self._is_text:
+        if len(self._origins) > 1 and self._is_inferred:
             kinds = ", ".join(sorted(self._origins))
             self._become_text(Doubt(f"it mixes JSON values of several kinds: {kinds}."))
         elif origins == {"json"} and self.family is None and not self._is_text:
-            self.family = JsonTexts(is_checked=True)
+            self.family = JsonTexts()
+        if isinstance(self.family, JsonTexts):
+            self.family.is_checked = origins == {"json"}
         if self._is_text:
             return lambda reading: Converted(text)
         values, convert = text, self.family.observe_plain(text) if self.family else None
@@ -243,7 +246,7 @@ class TextColumn:
         verdict = self.family and self.family.reading(hints)
         doubt = verdict if isinstance(verdict, Doubt) else self._reason_for_text
         if isinstance(verdict, Reading) and self._markers_seen:
-            column.proposed_null_markers = list(self._markers_seen)
+            column.proposed_null_markers = list(map(shown, self._markers_seen))
             column.proposed_type = type_name(verdict.type)
             markers = ", ".join(map(quotation, self._markers_seen))
             doubt = Doubt(
@@ -253,7 +256,9 @@ class TextColumn:
             )
         remarks = self.family.remarks() if self.family and not doubt else []
         if self._formula_example:
-            remarks.append(f"values such as {self._formula_example} were read as what is quoted.")
+            remarks.append(
+                f"values such as {shown(self._formula_example)} were read as what is quoted."
+            )
         notes = [f"column {self.name}: {remark}" for remark in remarks]
         if doubt:
             notes.append(f"column {self.name} stays text: {doubt.reason} {doubt.fix}".strip())

@@ -135,6 +135,18 @@ def bytes_of(text: pa.Array) -> NDArray[np.uint8]:
     return np.frombuffer(data, np.uint8)[ends[text.offset] : ends[-1]]
 
 
+def spans(data: bytes, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> pa.Array:
+    """Return pieces of `data`, which must be in order and not overlap, as a binary array.
+
+    >>> spans(b"abcde", np.array([0, 3]), np.array([2, 4])).to_pylist()
+    [b'ab', b'd']
+    """
+    offsets = np.append(np.column_stack([starts, ends]), len(data)).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    with_gaps = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+    return with_gaps.take(np.arange(0, len(with_gaps), 2))
+
+
 def every(mask: pa.Array) -> bool:
     """Tell whether a mask is true wherever it is not NULL."""
     return bool(mask.false_count == 0)

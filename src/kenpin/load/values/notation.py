@@ -108,8 +108,6 @@ class Notation:
             f"amounts in {self.unit} were read as numbers.": self.unit not in (NO_UNIT, PERCENT),
             "percentages were read as fractions: 5% is 0.05.": self.unit == PERCENT,
             "△ and ▲ were read as minus.": self.has_triangles,
-            f'values such as "{self.accounting_minus}" were read as negative.': (
-                self.accounting_minus is not None
-            ),
+            "numbers such as (100) or 100- were read as negative.": self.accounting_minus,
         }
         return [remark for remark, applies in said.items() if applies]

@@ -6,7 +6,6 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kenpin.load.batches import quotation
 from kenpin.load.types import MAX_DECIMAL_DIGITS, ColumnType, Kind
 from kenpin.load.values.family import (
     Convert,
@@ -24,6 +23,7 @@ from kenpin.load.values.family import (
     tidy,
 )
 from kenpin.load.values.notation import EURO, NO_UNIT, PERCENT, Notation, Stripped, strip_notation
+from kenpin.samples import quotation
 
 # Engines compute up to 18 digits in one machine word.
 _WORD_DIGITS = 18
@@ -246,7 +246,7 @@ class Numbers(Family):
         if notation.unit == PERCENT:
             return Doubt("it holds percentages.", "Declare it `decimal` to load 5% as 0.05.")
         if notation.accounting_minus:
-            reason = f'"{notation.accounting_minus}" may or may not be a negative number.'
+            reason = f"{quotation(notation.accounting_minus)} may or may not be a negative number."
             return Doubt(reason, f"If it is, declare the column `{declare}`.")
         if self._cut_example and not extent.scale:
             return _cut_by_excel(self._cut_example)
@@ -263,12 +263,16 @@ class Numbers(Family):
             return marks[0]
         may_be_list = hints.commas_may_separate and not self._notation.unit
         if marks == [","] and may_be_list and hints.decimal_mark != ",":
-            return Doubt(f'"{example}" may be a list or a number with a decimal comma.', fix)
+            return Doubt(
+                f"{quotation(example)} may be a list or a number with a decimal comma.", fix
+            )
         if len(marks) == 1:
             return marks[0]
         # Euros are written with either mark, whatever the delimiter.
         if hints.decimal_mark is None or (self._notation.unit == EURO and not hints.is_mark_shown):
-            return Doubt(f'"{example}" reads two ways, with a decimal point or comma.', fix)
+            return Doubt(
+                f"{quotation(example)} reads two ways, with a decimal point or comma.", fix
+            )
         return hints.decimal_mark
 
     def explain(self, value: str) -> Doubt | None:

@@ -5,7 +5,6 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kenpin.load.batches import quotation
 from kenpin.load.values.family import (
     Convert,
     Doubt,
@@ -15,6 +14,7 @@ from kenpin.load.values.family import (
     every,
     null_unless,
 )
+from kenpin.samples import quotation
 
 _TRUE = ["true", "t", "yes", "y", "on", "1"]
 _FALSE = ["false", "f", "no", "n", "off", "0"]
@@ -45,8 +45,8 @@ class Booleans(Family):
 class JsonTexts(Family):
     """JSON keeps its text, so its batches are taken untidied."""
 
-    def __init__(self, is_checked: bool) -> None:
-        self._is_checked = is_checked
+    # Whether the next batch comes from a JSON parser, and so needs no check.
+    is_checked = False
 
     def matches(self, text: pa.Array) -> pa.Array:
         encoded = text.dictionary_encode()
@@ -54,7 +54,7 @@ class JsonTexts(Family):
         return verdicts.take(encoded.indices)
 
     def observe_plain(self, text: pa.Array) -> Convert:
-        valid = text if self._is_checked else null_unless(self.matches(text), text)
+        valid = text if self.is_checked else null_unless(self.matches(text), text)
         return lambda reading: pa.ExtensionArray.from_storage(pa.json_(), valid)
 
     observe = observe_plain

@@ -6,7 +6,6 @@ from datetime import date, tzinfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kenpin.load.batches import quotation
 from kenpin.load.types import ColumnType, Kind
 from kenpin.load.values.family import (
     Convert,
@@ -24,6 +23,7 @@ from kenpin.load.values.family import (
 from kenpin.load.values.moments import EPOCH, ERAS, Moments, read_moments
 from kenpin.load.values.strptime import MONTH_NAME, format_pattern
 from kenpin.load.values.zones import DAY, offsets_in
+from kenpin.samples import quotation
 
 _YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
 _ERA = rf"(?P<era>{'|'.join(ERAS)}) ?(?P<era_year>\d\d?|元)"
@@ -201,7 +201,7 @@ class Times(Family):
             day_first = self.format or "%d/%m/%Y"
             month_first = day_first.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
             return Doubt(
-                f'"{self._orderless_example}" may have the day or the month first.',
+                f"{quotation(self._orderless_example)} may have the day or the month first.",
                 f'Give the column a `type` and a `format`: "{day_first}" or "{month_first}".',
             )
         order = next(iter(self._patterns)) if self._orderless_example else ""

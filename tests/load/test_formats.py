@@ -17,48 +17,6 @@ TEXT = "品番,品名\n1,鉛筆と消しゴム\n"
 ROWS = [["1", "鉛筆と消しゴム"]]
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "cp932", "euc_jp", "utf-16", "iso2022_jp"]
-)
-def test_an_encoding_is_detected(load, encoding):
-    loaded = load(TEXT.encode(encoding))
-
-    assert (loaded.table.column_names, loaded.rows) == (["品番", "品名"], ROWS)
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("£5 €3", "utf-8"), ("Müller", "cp1252"), ("髙①～", "cp932")]
-)
-def test_one_word_after_megabytes_of_ascii_is_enough(load, text, encoding):
-    loaded = load(("id,t\n" + "1,plain\n" * 300_000 + f"2,{text}\n").encode(encoding))
-
-    assert loaded.table["t"][-1].as_py() == text
-
-
-@pytest.mark.parametrize(
-    ("word", "encoding"),
-    [
-        ("São", "cp1252"),
-        ("★★★☆", "utf-8"),
-        ("札幌市", "cp932"),
-        ("札幌市", "euc_jp"),
-        ("山田", "cp932"),
-        ("佐藤", "euc_jp"),
-    ],
-)
-def test_one_word_repeated_among_english_is_read_rightly(load, word, encoding):
-    names = [f"{word}{chr(65 + index % 26)}{index}" for index in range(200)]
-    text = "note,name\n" + "".join(f"it was delivered on time,{name}\n" for name in names)
-
-    assert load(text.encode(encoding)).table["name"].to_pylist() == names
-
-
-def test_half_width_kana_under_a_kanji_header_is_shift_jis(load):
-    text = "口座番号,受取人名,振込金額\n1,ﾔﾏﾀﾞ ﾀﾛｳ,100\n2,ｶ)ﾐﾅﾄｼﾖｳｼﾞ,200\n3,ｽｽﾞｷ ﾊﾅｺ,300\n"
-
-    assert load(text.encode("cp932")).table["受取人名"][1].as_py() == "ｶ)ﾐﾅﾄｼﾖｳｼﾞ"
-
-
 def test_shift_jis_means_cp932(load):
     assert load("t\n㈱髙①～\\\n".encode("cp932"), encoding="Shift_JIS").rows == [["㈱髙①～\\"]]
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from kenpin.errors import DataError
-from kenpin.load import json_scanner
+from kenpin.load import json_blocks, json_scanner
 from kenpin.load.json_blocks import parse_records
 from kenpin.load.json_values import decoder, to_text
 
@@ -63,16 +63,18 @@ def random_records(rng):
 
 def outcome_of(load, text, **settings):
     try:
-        loaded = load(text, path="in.json", allow_rejects=True, **settings)
+        loaded = load(text, path="in.json", allow_rejects=True, provenance=True, **settings)
     except DataError as error:
         return str(error)
-    return loaded.table.to_pydict(), loaded.types, loaded.notes, loaded.result.first_rejects
+    rows = loaded.table.drop_columns("_kenpin_loaded_at").to_pydict()
+    return rows, loaded.types, loaded.notes, loaded.result.first_rejects
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("seed", range(25))
 def test_both_parsers_agree(load, small_blocks, monkeypatch, layout, seed):
     monkeypatch.setattr("kenpin.load.json_reader._BATCH_CHARACTERS", 400)
+    monkeypatch.setattr(json_blocks, "_RECORDS_WORTH_SPLITTING", 3)
     text = LAYOUTS[layout](list(random_records(random.Random(seed))))
     settings = {"columns": {"id": "json"}} if seed % 3 == 0 else {}
     fast = outcome_of(load, text, **settings)
@@ -84,7 +86,7 @@ def test_both_parsers_agree(load, small_blocks, monkeypatch, layout, seed):
 
 @pytest.mark.parametrize("value", VALUES)
 def test_every_scalar_is_taken(value):
-    batch, _ = parse_records(f'{{"v": {value}}}', "", 1, 100)
+    [batch], _ = parse_records(f'{{"v": {value}}}', "", 1, 100)
 
     expected = json.loads(value) if value[0] in '"n' else value
     assert batch.table.to_pydict() == {"v": [expected]}
@@ -97,7 +99,7 @@ def test_a_misfit_is_named_by_its_line(load):
 
 @pytest.mark.parametrize("value", NESTED)
 def test_a_nested_value_is_taken_in_its_compact_spelling(value):
-    batch, _ = parse_records(f'{{"v": {value}}}', "", 1, 100)
+    [batch], _ = parse_records(f'{{"v": {value}}}', "", 1, 100)
 
     assert batch.table.to_pydict() == {"v": [to_text(decoder.decode(value))]}
 
@@ -111,7 +113,7 @@ def test_no_fault_is_taken(fault, separator):
 
     if parsed:
         taken = json.loads("[" + text[: parsed.characters].replace("}\n{", "},{") + "]")
-        assert len(taken) == parsed.batch.table.num_rows
+        assert len(taken) == parsed.batches[0].table.num_rows
         assert parsed.characters < len(text)
 
 

@@ -8,8 +8,7 @@ import xlsxwriter
 import xlwt
 
 from kenpin.errors import DataError, KenpinError
-from kenpin.load import excel_reader
-from kenpin.load.excel import sheet_xml
+from kenpin.load.excel import sheet_table, sheet_xml
 from tests.fixtures.workbooks import workbook
 
 
@@ -250,7 +249,7 @@ REWRITES = {
 @pytest.fixture
 def small_sheet_blocks(monkeypatch):
     monkeypatch.setattr(sheet_xml, "BLOCK_BYTES", 3000)
-    monkeypatch.setattr(excel_reader, "_BATCH_CELLS", 1000)
+    monkeypatch.setattr(sheet_table, "_BATCH_CELLS", 1000)
 
 
 @pytest.mark.parametrize("constant_memory", [False, True], ids=["shared", "inline"])
@@ -335,3 +334,48 @@ def test_a_damaged_sheet_is_refused(load, tmp_path, damage):
 def test_what_only_has_the_name_of_a_workbook_is_refused(load, content, message):
     with pytest.raises(DataError, match=message):
         load(content, path="in.xls")
+
+
+def test_sheets_of_one_layout_are_one_table_when_asked_for(load, tmp_path):
+    sheets = {
+        "4月": [["店", "売上"], ["新宿", 10]],
+        "5月": [["5月の売上"], [], ["売上", "店"], [20, "渋谷"]],
+        "6月": [],
+        "7月": [["店", "売上"], ["old", 99]],
+    }
+    book = workbook(tmp_path / "in.xlsx", **sheets)
+    book["7月"].sheet_state = "hidden"
+    book.save(tmp_path / "in.xlsx")
+    with pytest.raises(KenpinError, match=r'`sheet: "\*"`'):
+        load(path="in.xlsx")
+
+    loaded = load(path="in.xlsx", sheet="*", provenance=True)
+
+    assert loaded.table.select(["店", "売上", "_kenpin_sheet", "_kenpin_line"]).to_pydict() == {
+        "店": ["新宿", "渋谷"],
+        "売上": [10, 20],
+        "_kenpin_sheet": ["4月", "5月"],
+        "_kenpin_line": [2, 4],
+    }
+    assert "not read (see `sheet`): 7月" in loaded.notes
+    assert load(path="in.xlsx", sheet=["7月", "4月"]).table["売上"].to_pylist() == [10, 99]
+
+
+def test_a_sheet_of_another_layout_stops_them(load, tmp_path):
+    workbook(tmp_path / "in.xlsx", a=[["x", "y"], [1, 2]], b=[["x", "z"], [3, 4]])
+
+    with pytest.raises(DataError, match="lacks y and adds z"):
+        load(path="in.xlsx", sheet="*")
+
+
+def test_each_of_a_sheets_tables_has_its_own_columns(sheet):
+    first = [["店", "予算", "実績"], *[["新宿", n, n] for n in range(3)]]
+    second = [[None, "品", "数", "単価", "額"], *[[None, "筆", n, 2, n] for n in range(3)]]
+    rows = [*first, [], *second]
+    with pytest.raises(DataError, match="several tables"):
+        sheet(rows)
+
+    assert sheet(rows, table=1).table.column_names == first[0]
+    loaded = sheet(rows, table=2)
+    assert (loaded.table.column_names, loaded.table.num_rows) == (second[0][1:], 3)
+    assert loaded.result.files[0].lines_set_aside == {"skipped": 5, "header": 1}

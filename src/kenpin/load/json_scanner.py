@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kenpin.errors import DataError
-from kenpin.load.batches import RawBatch, RowSource
+from kenpin.load.batches import EmptyFileError, RawBatch, RowSource
 from kenpin.load.decoding import UndecodableError
 from kenpin.load.json_blocks import parse_records
 from kenpin.load.json_values import MAX_DEPTH, MISSING, JsonFault, decoder, follow_pointer, to_text
@@ -36,14 +36,14 @@ class Scanner:
     def records(self) -> Iterator[_Item | RawBatch]:
         """Yield each record, or with `may_batch`, a run of them as a finished batch."""
         if not self._peek():
-            raise DataError(
+            raise EmptyFileError(
                 "the file is empty.", file=self.file, fix="Check the export that made it."
             )
         while start := self._peek():
             if start == "[" and self.spec.flatten_arrays and not self.spec.root:
                 yield from self._elements()
-            elif batch := self._batch(separator=""):
-                yield batch
+            elif batches := self._batches(separator=""):
+                yield from batches
             else:
                 yield from self._under_root(*self._value(may_skip_line=True))
 
@@ -65,7 +65,10 @@ class Scanner:
         separator = "," if self._peek() != "]" else ""
         while separator == ",":
             self._peek()
-            yield self._batch(separator=",") or self._value(may_skip_line=False)
+            if batches := self._batches(separator=","):
+                yield from batches
+            else:
+                yield self._value(may_skip_line=False)
             separator = self._peek()
             if separator == ",":
                 self._advance(self.position + 1)
@@ -73,16 +76,16 @@ class Scanner:
             raise self._error("the array does not go on with a comma or close with ]", self.line)
         self._advance(self.position + 1)
 
-    def _batch(self, separator: str) -> RawBatch | None:
+    def _batches(self, separator: str) -> list[RawBatch]:
         if self.is_tried or not self.may_batch:
-            return None
+            return []
         self.is_tried = True
         text, spec = self.text[self.position :], self.spec
         parsed = parse_records(text, separator, self.line, spec.max_field_size, json_columns(spec))
         if parsed is None:
-            return None
+            return []
         self._advance(self.position + parsed.characters)
-        return parsed.batch
+        return parsed.batches
 
     def _value(self, may_skip_line: bool) -> _Item:
         while True:

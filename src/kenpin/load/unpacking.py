@@ -41,10 +41,6 @@ _TEXT_FORMATS: dict[str, Format] = {
     ".ndjson": "json",
 }
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\r\n]*"\s*:')
-# Web systems export both under the name .xls.
-_MARKUP_START = re.compile(
-    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml\s|!doctype html|(html|table|meta)[\s>])"
-)
 XLS_START = b"\xd0\xcf\x11\xe0"
 _IS_ENCRYPTED = 0x1
 _DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowInvalid)
@@ -90,13 +86,6 @@ class Content:
             return "parquet"
         if start.startswith((b"PK\x03\x04", XLS_START)):
             return "excel"
-        if _MARKUP_START.match(start):
-            raise DataError(
-                "this file is HTML or XML, which kenpin does not read.",
-                file=self.name,
-                fix="If Excel opens it, save it from there as .xlsx. If it is a web page that"
-                " came in place of the data, download the data again.",
-            )
         if _JSON_START.match(start):
             return "json"
         suffixes = reversed(PurePosixPath(self.name.split("?")[0].lower()).suffixes)

@@ -18,13 +18,15 @@ class DownFiller:
 
     def __init__(self, merges: Iterable[Merge], spec: LoadSpec) -> None:
         tall = (merge for merge in merges if merge.bottom > merge.top)
-        self._waiting = [] if spec.fill_merged == "none" else sorted(tall, reverse=True)
+        self._merges = [] if spec.fill_merged == "none" else sorted(tall, reverse=True)
+        self._waiting: list[Merge] = []
         self._fills_amounts = spec.fill_merged == "all"
         # The labels that reach into rows yet to come, by the last column that each covers.
         self._labels: dict[int, tuple[Merge, str]] = {}
         self.amount_address: str | None = None
 
     def fill(self, blocks: Iterable[Cells]) -> Iterator[Cells]:
+        self._waiting, self._labels = list(self._merges), {}
         for cells in blocks:
             rows, columns, text = [], [], []
             for merge, label in self._labels_over(cells):
@@ -92,6 +94,7 @@ def find_merged_layout(
     given = spec.model_copy(update={"skip_lines": 0, "header": len(headers)})
     return replace(
         find_layout(headers + below, given, file),
+        first_line=layout.first_line,
         titles=[title for title in layout.titles if title.line < first],
         doubtful_row=layout.doubtful_row if last == layout.headers[-1].line else None,
     )

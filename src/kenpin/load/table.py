@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from kenpin.errors import DataError, KenpinError, suggest
 from kenpin.load.batches import RawBatch
-from kenpin.load.casts import common_type, exact_cast, is_number
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.spec import LoadSpec, column_key
 from kenpin.load.types import ColumnType, Kind, is_text, type_name
@@ -17,6 +16,7 @@ from kenpin.load.values.family import NumberHints, Reading
 from kenpin.load.values.markers import without_markers
 from kenpin.load.values.numbers import Numbers
 from kenpin.results.load import LoadedColumn
+from kenpin.sql.exact_cast import common_type, exact_cast, is_number
 
 # How each column is read, by name; None where a declared column is still in doubt.
 Plan = dict[str, Reading | None]

@@ -297,6 +297,30 @@ def test_the_warehouse_runs_in_its_own_time_zone(kenpin, shop, postgres, monkeyp
     assert kenpin("test", shop.flag, "--on-warehouse").code == 0
 
 
+def test_a_data_type_that_is_not_the_warehouses_own_name(kenpin, shop, postgres):
+    def model(name, data_type, **config):
+        return {"name": name, "config": config, "columns": [{"name": name, "data_type": data_type}]}
+
+    given = {"ref('code')": {"rows": [{"code": "01"}]}, "ref('size')": {"rows": [{"size": 2}]}}
+    shop.target(**postgres.target).write(
+        {
+            "models/code.sql": "select 'a' as code",
+            "models/size.sql": "select 1 as size",
+            "models/both.sql": "select * from {{ ref('code') }}, {{ ref('size') }}",
+            "models/tests.yml": {
+                "models": [
+                    model("code", "string", contract={"enforced": True}),
+                    model("size", "number"),
+                ],
+                "unit_tests": [
+                    unit_test("t", "both", given, {"rows": [{"code": "01", "size": 2}]})
+                ],
+            },
+        }
+    )
+    assert kenpin("test", shop.flag, "--on-warehouse").code == 0
+
+
 def test_inputs_in_several_databases_with_names_in_japanese(kenpin, shop):
     table = {"name": "売上", "columns": [{"name": "金 額", "data_type": "map(text, int)"}]}
     source = {"name": "raw", "database": "lake", "quoting": {"identifier": True}, "tables": [table]}

@@ -12,6 +12,9 @@ STAGING = {
     f"cast(paid_at as {{{{ 'timestamptz' if target.type == 'postgres' else 'timestamp' }}}}) "
     f"as paid_at from {RAW}",
     "renamed": "with t as (select * from {{ ref('typed') }}) select price as cost from t",
+    "copied": f"select labels as tags2 from {RAW}",
+    "listed": "select 1 as one {% for c in adapter.get_columns_in_relation(ref('copied')) %}"
+    ", {{ c.name }} {% endfor %} from {{ ref('copied') }}",
     "starred": f"select * from {RAW}",
 }
 SOURCE, TYPED = "source('raw', 'orders')", "ref('typed')"
@@ -50,7 +53,33 @@ MIXED = {
         *(TYPED, {"id": 1}, True, "pass"),
     ),
 }
+ON_POSTGRES = {
+    "json_by_its_use": ("select doc #>> '{a,0}' as x", SOURCE, {"doc": '{"a": [7]}'}, "7", "pass"),
+    "json_renamed": (
+        "select (select body -> 'a' ->> 'b' from (select raw_body as body) as t) as x",
+        *(SOURCE, {"raw_body": {"a": {"b": "c"}}}, "c", "pass"),
+    ),
+    "json_behind_a_model": (
+        "select tags2 ->> 0 as x",
+        "ref('copied')",
+        {"tags2": "[1]"},
+        "1",
+        "pass",
+    ),
+    "the_yaml_to_add": (
+        "select coalesce(one, one) ->> 'a' as x",
+        *(SOURCE, {"one": "{}"}, None, "- {name: one, data_type: text}"),
+    ),
+}
 ON_BIGQUERY = {
+    "structs_as_sql": (
+        "select (select max(concat(id, name)) from unnest(lines)) as x",
+        *(SOURCE, {"lines": ['struct(1 as id, "a" as name)']}, "1a", "pass"),
+    ),
+    "a_column_that_a_macro_hides": (
+        "select coalesce(nickname, name) as x",
+        *("ref('listed')", {"name": "a"}, "a", "pass"),
+    ),
     "an_instant_with_a_date": (
         "select paid_at < current_date as x",
         *(TYPED, {"paid_at": "2024-01-02"}, True, "mixes DATE with TIMESTAMP"),
@@ -75,7 +104,11 @@ def said(shop, cases, adapter):
 
 @pytest.mark.parametrize(
     ("adapter", "cases"),
-    [("duckdb", EVERYWHERE), ("postgres", EVERYWHERE | MIXED), ("bigquery", MIXED | ON_BIGQUERY)],
+    [
+        ("duckdb", EVERYWHERE),
+        ("postgres", EVERYWHERE | MIXED | ON_POSTGRES),
+        ("bigquery", MIXED | ON_BIGQUERY),
+    ],
     ids=["duckdb", "postgres", "bigquery"],
 )
 def test_each_case_says_what_it_should(shop, adapter, cases):

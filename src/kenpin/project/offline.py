@@ -190,6 +190,12 @@ class OfflineProject:
             self._seeds[node.id] = types, list(map(tuple, table.rows))
         return self._seeds[node.id]
 
+    def adapter_type(self, declared: str) -> str:
+        """Return a `data_type` as dbt sends it: `string` is `text` on most engines."""
+        from dbt.adapters.factory import get_adapter
+
+        return str(get_adapter(self.config).Column.translate_type(declared))
+
     def variable(self, name: str) -> str | None:
         """Return one of --vars, or of the top level of `vars:`."""
         value = {**self.config.vars.to_dict(), **self.config.cli_vars}.get(name)

@@ -8,6 +8,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -26,6 +27,7 @@ _MOMENT = re.compile(
     r" ?(?P<zone>[+-]\d\d?(:?\d\d)?|[A-Za-z][\w/+-]*)?",
     re.ASCII,
 )
+_CONSTRUCTOR = re.compile(r"\s*(\[\s*)?(struct|named_struct|array)\s*[(\[<]", re.IGNORECASE)
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -230,6 +232,22 @@ def _nested(value: object, braces_are_arrays: bool = False) -> Any:
         return _with_nulls(yaml.load(text, yaml.BaseLoader))
     except yaml.YAMLError:
         raise ValueError from None
+
+
+def spelled_out(value: Any) -> Any:
+    """Return a value with each struct or array that is written as SQL read as its parts.
+
+    >>> spelled_out(['struct(1 as id, "a" as name)', "struct(ure)"])
+    [{'id': 1, 'name': 'a'}, 'struct(ure)']
+    """
+    if isinstance(value, list):
+        return list(map(spelled_out, value))
+    if isinstance(value, dict):
+        return {name: spelled_out(item) for name, item in value.items()}
+    if isinstance(value, str) and _CONSTRUCTOR.match(value):
+        with suppress(ValueError):
+            return _nested(value)
+    return value
 
 
 def _with_nulls(value: Any) -> Any:

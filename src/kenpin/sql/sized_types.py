@@ -43,6 +43,6 @@ def _reduce(parsed: exp.DataType, sql: str, dialect: str) -> SqlType:
         parts = tuple((name, _reduce(of, of.sql(dialect), dialect)) for name, of in inner)
         return SqlType(sql, kind if parts else "other", parts=parts)
     # Only the engine can read these from text: Python has no nanoseconds and no currency.
-    if kind == "timetz" or parsed.is_type("timestamp_ns", "money"):
+    if kind in ("timetz", "binary") or parsed.is_type("timestamp_ns", "money"):
         return SqlType(sql, "other")
     return SqlType(sql, kind, limit_of(parsed))

@@ -10,13 +10,13 @@ from sqlglot import exp
 from kenpin.errors import KenpinError, suggest
 from kenpin.results.tests import RowDiff
 from kenpin.sql.exact_values import fit, shown
+from kenpin.sql.sized_types import SqlType
+from kenpin.sql.types import MOMENTS
 from kenpin.unit.cases import Case, Query
 from kenpin.unit.compare import Misfit, compare
 from kenpin.unit.inputs import Inputs, Tools, blaming
 from kenpin.unit.mock_sql import rows_sql
 from kenpin.unit.runner import Table, TypedColumn
-
-_DATED = ("date", "datetime", "instant")
 
 
 class CaseRun:
@@ -29,7 +29,8 @@ class CaseRun:
         try:
             return self._run()
         except KenpinError as error:
-            if not any(kind and kind.kind in _DATED for kind in self.inputs.guessed.values()):
+            guessed = (column for each in self.inputs.guessed.values() for column in each)
+            if not any(column.type and _is_dated(column.type) for column in guessed):
                 raise
             # What looked like dates may be text, which the model itself reads.
             self.inputs = Inputs(self._tools, self.case, dates=False)
@@ -100,6 +101,10 @@ class CaseRun:
                 select = f"select {', '.join(cells)} from kenpin_{side}"
                 tables.append(self._runner.query(self._runner.translate(select)))
         return tables[0].columns, tables[0].rows, self._fitted(tables[1].rows, tables[0].columns)
+
+
+def _is_dated(kind: SqlType) -> bool:
+    return kind.kind in MOMENTS or any(_is_dated(part) for _, part in kind.parts)
 
 
 def _place_of(name: str, columns: Sequence[TypedColumn]) -> int:

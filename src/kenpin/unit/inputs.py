@@ -11,10 +11,17 @@ from kenpin.project import Node
 from kenpin.project.nodes import ancestors
 from kenpin.project.offline import OfflineProject
 from kenpin.project.rendering import Overrides, Renderer
-from kenpin.sql.sized_types import SqlType
 from kenpin.unit.cases import Case, Mock, Query, SeedRows
 from kenpin.unit.misspelling import names_read, refuse_slips
-from kenpin.unit.mock_sql import call_for, padded_sql, records_sql, rows_sql, stub, typed_columns
+from kenpin.unit.mock_sql import (
+    call_for,
+    declaration,
+    padded_sql,
+    records_sql,
+    rows_sql,
+    stub,
+    typed_columns,
+)
 from kenpin.unit.runner import Runner, TypedColumn
 from kenpin.unit.table_columns import ColumnFinder, runs_as_sql
 
@@ -53,8 +60,8 @@ class Inputs:
         # By relation: the columns whose types may not be the warehouse's, in lower case.
         self._unsure: dict[str, frozenset[str]] = {}
         self.touched: set[str] = {case.model.id}
-        # By `node.column`: the types that only the test's values told.
-        self.guessed: dict[str, SqlType | None] = {}
+        # The columns whose types only the test's values told.
+        self.guessed: dict[Node, list[TypedColumn]] = {}
         # By `node.column`, for those that no YAML declares: whether a mock names it.
         self.undeclared: dict[str, bool] = {}
 
@@ -74,6 +81,11 @@ class Inputs:
         calls = " or ".join(map(call_for, nodes))
         stubs = self._stubs(nodes)
         return f"There is no mock for {calls}, so its input is empty. To give it rows:\n{stubs}"
+
+    def type_advice(self) -> str:
+        """Give the YAML for the types that were guessed, one of which may be an error's cause."""
+        listed = "".join(declaration(node, columns) for node, columns in self.guessed.items())
+        return f"The test's values set these types. If one is wrong, declare it:\n{listed}"
 
     # A macro's questions to the warehouse are answered from this test's own tables.
     def columns(self, node: Node) -> list[tuple[str, str]]:
@@ -171,7 +183,8 @@ class Inputs:
             if table.complete and name.lower() not in known:
                 raise KenpinError(f"It has no column `{name}`.", fix=suggest(name, known.values()))
         columns, guessed = typed_columns(self._runner, mock, table.columns, self._dates)
-        self.guessed |= {f"{node.label}.{column.name}": column.type for column in guessed}
+        if guessed:
+            self.guessed[node] = guessed
         self._doubt(node, columns)
         if mock.rows:
             self._given[node] = set(map(str.lower, mock.names))

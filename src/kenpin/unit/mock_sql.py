@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
+import yaml
 from sqlglot import exp
 
 from kenpin.errors import KenpinError
 from kenpin.project import Node
-from kenpin.sql.exact_values import as_text, fit, shown
+from kenpin.sql.exact_values import as_text, fit, shown, spelled_out
 from kenpin.sql.sized_types import SqlType
 from kenpin.unit.cases import Records
 from kenpin.unit.runner import Runner, TypedColumn, enclosed
@@ -34,6 +36,7 @@ _TYPES = {
     bool: exp.DType.BOOLEAN,
     int: exp.DType.BIGINT,
     float: exp.DType.DOUBLE,
+    Decimal: exp.DType.DOUBLE,
     str: exp.DType.TEXT,
 }
 
@@ -126,6 +129,20 @@ def stub(node: Node | None, columns: Sequence[TypedColumn], native: bool) -> str
     return f"{{% call dbt_unit_testing.mock_{call} %}}\n  select {cells}\n{{% endcall %}}"
 
 
+def declaration(node: Node, columns: Sequence[TypedColumn]) -> str:
+    """Return the YAML that gives a node's columns these types."""
+    entries = [
+        {"name": column.name, "data_type": (column.type.declared or column.type.sql).lower()}
+        for column in columns
+        if column.type
+    ]
+    table = {"name": node.name, "columns": entries}
+    whole: dict[str, Any] = {f"{node.kind}s": [table]}
+    if node.kind == "source":
+        whole = {"sources": [{"name": node.entry["source_name"], "tables": [table]}]}
+    return yaml.safe_dump(whole, allow_unicode=True, default_flow_style=None, sort_keys=False)
+
+
 def _holds(runner: Runner, column: TypedColumn, cells: list[Any]) -> bool:
     if column.type:
         with suppress(KenpinError):
@@ -142,7 +159,7 @@ def _fitted(runner: Runner, column: TypedColumn, cells: list[Any]) -> Iterable[A
 
 
 def _guess(runner: Runner, values: list[Any], looks: Looks) -> SqlType | None:
-    kind = _type_of(values, looks)
+    kind = _type_of(spelled_out(values), looks)
     is_short = all(_SHORT_DECIMAL.fullmatch(str(value)) for value in values)
     if kind.is_type("double") and is_short and runner.project_engine.syntax.fraction_is_decimal:
         places = max(len(str(value).partition(".")[2]) for value in values)
@@ -156,19 +173,29 @@ def _type_of(values: list[Any], looks: Looks = ()) -> exp.DataType:
     for kind, look in looks if kinds == {str} else ():
         if all(map(look.fullmatch, values)):
             return exp.DataType(this=kind)
+    # Inside an array or a struct, text is not a CSV cell.
+    looks = tuple(look for look in looks if look in _DATE_LOOKS)
     if kinds == {list}:
-        element = _type_of([item for value in values for item in value])
+        element = _type_of([item for value in values for item in value], looks)
         return exp.DataType(this=exp.DType.ARRAY, expressions=[element], nested=True)
     if kinds == {dict}:
         fields = [
             exp.ColumnDef(
                 this=exp.to_identifier(name, quoted=True),
-                kind=_type_of([value.get(name) for value in values]),
+                kind=_type_of([value.get(name) for value in values], looks),
             )
             for name in dict.fromkeys(name for value in values for name in value)
         ]
         return exp.DataType(this=exp.DType.STRUCT, expressions=fields, nested=True)
-    widest = float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else str
+    if kinds & {list, dict}:
+        return exp.DataType(this=exp.DType.JSON)
+    widest = (
+        float
+        if kinds in ({int, float}, {int, Decimal})
+        else kinds.pop()
+        if len(kinds) == 1
+        else str
+    )
     return exp.DataType(this=_TYPES.get(widest, exp.DType.TEXT))
 
 

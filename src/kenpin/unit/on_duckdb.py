@@ -14,6 +14,7 @@ from kenpin.errors import KenpinError
 from kenpin.project import Node
 from kenpin.sql.exact_values import read_zone
 from kenpin.sql.sized_types import SqlType, sql_type
+from kenpin.sql.translate.library import TypeMismatchError
 from kenpin.sql.translate.quoting import literal, quoted
 from kenpin.unit.runner import MOST_ROWS, Runner, Table, TypedColumn, enclosed, too_many_rows
 
@@ -163,6 +164,8 @@ class DuckDBRunner(Runner):
         elif message.startswith("Catalog Error: Table"):
             fix = "A test can only reach tables through ref() and source()."
             message = message.partition("\n")[0]
+        elif isinstance(error, duckdb.BinderException | duckdb.ConversionException):
+            return TypeMismatchError(message)
         else:
             fix = None
         return KenpinError(message, fix=fix)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from kenpin.engines import Column, Warehouse
+from kenpin.engines import Column, QueryError, Warehouse
 from kenpin.project import Node
 from kenpin.sql.exact_values import read_zone
 from kenpin.sql.parse import parse_query
@@ -24,6 +24,7 @@ class WarehouseRunner(Runner):
         self.engine = self.project_engine = warehouse.engine
         # By relation: its CTE's name and SQL.
         self._ctes: dict[RelationKey, tuple[str, str]] = {}
+        self._types: dict[str, SqlType | None] = {}
         warehouse.use_server_time_zone()
 
     @cached_property
@@ -35,7 +36,14 @@ class WarehouseRunner(Runner):
         return sql
 
     def stored_type(self, declared: str) -> SqlType | None:
-        return sql_type(declared, self.dialect)
+        if declared not in self._types:
+            try:
+                self._warehouse.describe(f"select cast(null as {declared}) as value")
+                self._types[declared] = sql_type(declared, self.dialect)
+            except QueryError:
+                # Outside a contract, a `data_type` is free text.
+                self._types[declared] = None
+        return self._types[declared]
 
     def declared_type(self, stored: SqlType) -> str:
         return stored.sql

@@ -14,6 +14,7 @@ from kenpin.project.offline_profile import without_profile
 from kenpin.project.rendering import Renderer
 from kenpin.results import Outcome
 from kenpin.results.tests import RowDiff, TestResult
+from kenpin.sql.translate.library import TypeMismatchError
 from kenpin.unit.case_run import CaseRun
 from kenpin.unit.cases import Case
 from kenpin.unit.inputs import Inputs, Tools
@@ -175,6 +176,8 @@ class Suite:
             result.status = "fail" if result.diff or result.message else "pass"
         except KenpinError as error:
             result.status, result.message = "error", str(error)
+            if isinstance(error.__cause__, TypeMismatchError) and run.inputs.guessed:
+                result.message += f"\n{run.inputs.type_advice().rstrip()}"
         except RecursionError:
             result.status, result.message = "error", "The SQL or the models are nested too deeply."
         except Exception as error:
@@ -236,7 +239,8 @@ class _UnknownColumns:
         self._mocked: dict[str, bool] = {}
 
     def add(self, inputs: Inputs) -> None:
-        self._guessed |= dict.fromkeys(inputs.guessed)
+        for node, columns in inputs.guessed.items():
+            self._guessed |= {f"{node.label}.{column.name}": None for column in columns}
         for name, is_mocked in inputs.undeclared.items():
             self._mocked[name] = is_mocked or self._mocked.get(name, False)
 

@@ -13,11 +13,11 @@ from kenpin.errors import KenpinError
 from kenpin.project import Node
 from kenpin.project.offline import OfflineProject
 from kenpin.project.rendering import Overrides, Renderer
-from kenpin.sql.origins import Origin, Origins
+from kenpin.sql.lineage import Lineage, Origin, output_names
 from kenpin.sql.parse import SqlError, parse_query
 from kenpin.sql.relations import relation_key
 from kenpin.sql.sized_types import SqlType
-from kenpin.unit.column_use import Use, output_names, use_of
+from kenpin.unit.column_use import Use, use_of
 from kenpin.unit.mock_sql import rows_sql
 from kenpin.unit.runner import Runner, TypedColumn
 
@@ -61,6 +61,7 @@ class ColumnFinder:
     def __init__(self, project: OfflineProject, renderer: Renderer, runner: Runner) -> None:
         self._project, self._renderer, self._runner = project, renderer, runner
         self._found: dict[str, TableColumns] = {}
+        self._queries: dict[str, exp.Query | None] = {}
 
     def of(self, node: Node) -> TableColumns:
         if node.id not in self._found:
@@ -101,22 +102,35 @@ class ColumnFinder:
         if runs_as_sql(node):
             # A mock may well stand for a model that cannot run here.
             with suppress(KenpinError):
-                return self._from_sql(node)
+                return self._with_use(node, self._from_sql(node))
         if existing := self._runner.existing_columns(node):
             return TableColumns(existing)
         if node.kind == "source" and (maker := self._makers.get(self._place(node))):
             return self.of(maker)
         columns = {column.name.lower(): column for column in self._declared(node)}
         query = self._parsed(node) if runs_as_sql(node) else None
-        named = dict.fromkeys(output_names(query) if query else ())
-        as_text = (node.meta.get("kenpin") or {}).get("types") == "text"
-        read = self._read_from(node, set())
-        assumed = frozenset(map(str.lower, read)) - columns.keys() - set(map(str.lower, named))
-        for name, hint in (named | read).items():
-            if name.lower() not in columns or not columns[name.lower()].type:
-                kind = "text" if as_text else hint and hint.value
-                columns[name.lower()] = TypedColumn(name, self._generic(kind), certain=as_text)
-        return TableColumns(list(columns.values()), False, assumed)
+        for name in output_names(query) if query else ():
+            columns.setdefault(name.lower(), TypedColumn(name, None, certain=False))
+        table = self._with_use(node, TableColumns(list(columns.values()), complete=False))
+        if (node.meta.get("kenpin") or {}).get("types") != "text":
+            return table
+        text = self._generic("text")
+        typed = [c if c.is_known else TypedColumn(c.name, text) for c in table.columns]
+        return replace(table, columns=typed)
+
+    def _with_use(self, node: Node, table: TableColumns) -> TableColumns:
+        """Add what the models that read a node tell: the columns it must have, and their types."""
+        if table.complete and all(column.type for column in table.columns):
+            return table
+        columns = {column.name.lower(): column for column in table.columns}
+        assumed = set(table.assumed)
+        for name, hint in self._read_from(node, set()).items():
+            if name.lower() not in columns and not table.complete:
+                columns[name.lower()] = TypedColumn(name, None, certain=False)
+                assumed.add(name.lower())
+            if hint and (column := columns.get(name.lower())) and not column.type:
+                columns[name.lower()] = TypedColumn(column.name, self._generic(hint.value), False)
+        return TableColumns(list(columns.values()), table.complete, frozenset(assumed))
 
     def _from_sql(self, node: Node) -> TableColumns:
         rendering = self._renderer.render(node, self, _AS_BUILT)
@@ -198,12 +212,12 @@ class ColumnFinder:
             # These bring several columns to one type.
             if query.find(exp.SetOperation, exp.Pivot):
                 return columns
-            origins = Origins(query, columns_of)
         except SqlError:
             return columns
+        lineage = Lineage(columns_of)
         return [
             TypedColumn(column.name, kind)
-            if (kind := type_of(origins.of(column.name)))
+            if (kind := type_of(lineage.of_output(query, column.name)))
             and column.type
             # A field is traced to its whole struct, which is not its type.
             and kind.kind != "struct"
@@ -219,7 +233,7 @@ class ColumnFinder:
 
     def _declared(self, node: Node) -> list[TypedColumn]:
         types: dict[str, SqlType | None] = {
-            name.strip('"`'): self._runner.stored_type(kind)
+            name.strip('"`'): self._runner.stored_type(self._project.adapter_type(kind))
             if (kind := entry.get("data_type"))
             else None
             for name, entry in node.columns.items()
@@ -245,7 +259,9 @@ class ColumnFinder:
         columns: dict[str, exp.DType | None] = {}
         for reader in self._readers.get(node.id, ()):
             use = self._use(node, reader)
-            found = list(use.columns.items())
+            found = [
+                (name, hint or use.hints.get(name.lower())) for name, hint in use.columns.items()
+            ]
             if use.passes_on and reader.id not in seen and (query := self._parsed(reader)):
                 seen.add(reader.id)
                 own = {name.lower() for name in output_names(query)}
@@ -262,10 +278,12 @@ class ColumnFinder:
         return use_of(table, query, dialect) if query else Use(passes_on=True)
 
     def _parsed(self, node: Node) -> exp.Query | None:
-        with suppress(KenpinError):
-            sql = self._renderer.render(node, _NoAnswers(), _AS_BUILT).sql
-            return parse_query(sql, self._project.dialect)
-        return None
+        if node.id not in self._queries:
+            self._queries[node.id] = None
+            with suppress(KenpinError):
+                sql = self._renderer.render(node, _NoAnswers(), _AS_BUILT).sql
+                self._queries[node.id] = parse_query(sql, self._project.dialect)
+        return self._queries[node.id]
 
     @cached_property
     def _readers(self) -> dict[str, list[Node]]:

@@ -185,7 +185,9 @@ class TranslatingRunner(DuckDBRunner):
         return self._spelled(stored.sql)
 
     def json_literal(self, text: str, to: SqlType) -> str:
-        return self._writer.json_literal(text)
+        return self._writer.json_literal(
+            text, parse_type(to.declared or to.sql, self.project_dialect)
+        )
 
     def vouch_for(self, columns: Sequence[TypedColumn], rows: Sequence[Sequence[object]]) -> None:
         inexact, self._library.lost_digits = self._library.lost_digits, set()

@@ -1,11 +1,12 @@
 """Function calls, just as a query wrote them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, ClassVar, Protocol
+from unittest.mock import patch
 
-from sqlglot import Dialect, exp
+from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from kenpin.errors import KenpinError
@@ -119,12 +120,16 @@ def parse_as_written(sql: str, dialect_name: str, special_syntax: tuple[str, ...
     dialect = Dialect.get_or_raise(dialect_name)
     dialect.INDEX_OFFSET = 0
     try:
-        parser = _parser_class(dialect_name, special_syntax)(dialect=dialect)
-        parsed = parser.parse(dialect.tokenize(sql), sql)
+        with _calls_left_alone(dialect.parser_class, special_syntax):
+            parsed = dialect.parse(sql)
     except SqlglotError:
         parsed = []
     found = [tree for tree in parsed if tree and not isinstance(tree, exp.Semicolon)]
     if len(found) == 1 and isinstance(found[0], exp.Query):
+        for cast in list(found[0].find_all(exp.TryCast)):
+            # Where a failed CAST gives NULL, sqlglot reads it as TRY_CAST.
+            if not cast.args.get("safe"):
+                cast.replace(exp.Cast(**{key: cast.args.get(key) for key in exp.Cast.arg_types}))
         return found[0]
     # This says what is wrong, where anything is.
     parse_query(sql, dialect_name)
@@ -134,11 +139,14 @@ def parse_as_written(sql: str, dialect_name: str, special_syntax: tuple[str, ...
     )
 
 
-@cache
-def _parser_class(dialect: str, special_syntax: tuple[str, ...]) -> Any:
-    base = Dialect.get_or_raise(dialect).parser_class
-    tables = {
-        table: {name: way for name, way in getattr(base, table).items() if name in special_syntax}
-        for table in ("FUNCTIONS", "FUNCTION_PARSERS", "EXTRACT_FUNCTIONS")
-    }
-    return type("ParserAsWritten", (base,), {**tables, "STRICT_CAST": True})
+@contextmanager
+def _calls_left_alone(parser: Any, special_syntax: tuple[str, ...]) -> Iterator[None]:
+    """The parser's own tables are changed for a moment: a compiled sqlglot has no subclasses."""
+    with ExitStack() as stack:
+        for table in (parser.FUNCTIONS, parser.FUNCTION_PARSERS, parser.EXTRACT_FUNCTIONS):
+            kept = {name: table[name] for name in special_syntax if name in table}
+            stack.enter_context(patch.dict(table, kept, clear=True))
+        # No lambda is translated, and `f(doc -> 'a')` is none.
+        stack.enter_context(patch.dict(parser.LAMBDAS))
+        parser.LAMBDAS.pop(TokenType.ARROW, None)
+        yield

@@ -29,6 +29,14 @@ class Untranslatable(KenpinError):
         )
 
 
+class TypeMismatchError(KenpinError):
+    """A function or an operator was given a type that it does not take."""
+
+
+class _UntranslatableTypes(Untranslatable, TypeMismatchError):
+    pass
+
+
 class Unsure(Exception):
     """A function cannot tell what the engine would give for these values.
 
@@ -139,7 +147,8 @@ class Library:
             wanted = signature.split("; ")
             if len(wanted) == len(types) and all(map(_takes, wanted, types)):
                 return result
-        self.last_error = Untranslatable(f"{name.upper()} on {' and '.join(types)}", self.engine)
+        what = name if " " in name else name.upper()
+        self.last_error = _UntranslatableTypes(f"{what} on {' and '.join(types)}", self.engine)
         raise Unsure
 
     def _run(self, name: str, *arguments: Any) -> Any:

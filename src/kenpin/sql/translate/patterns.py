@@ -14,7 +14,7 @@ def common_regex(pattern: str, text: str) -> re.Pattern[str]:
     >>> common_regex(r"^\d+-", "12-a").match("12-a")[0]
     '12-'
     """
-    bare = re.sub(r"\\[dDsSwWtn]|\\\W", "", pattern)
+    bare = re.sub(r"\\[dDsSwWtn]|\\\W", "x", pattern)
     sure(not re.search(r"\\|\[\^?\[|\[[^\]]*\[|&&|\(\?[^:]|\{,|^\*", bare))
     # Classes depend on the locale outside ASCII, and `.` and `$` on the engine at a line's end.
     sure(text.isascii() or not re.search(r"\\[dDsSwW]", pattern))

@@ -54,7 +54,8 @@ def columns_of(union: exp.SetOperation) -> Iterator[UnionColumn]:
         or (outer and outer.recursive)
     ):
         return
-    arms = list(union.flatten())
+    # Its WITH, ORDER BY and LIMIT are among its parts too.
+    arms = [part for part in union.flatten() if part.arg_key in ("this", "expression")]
     listed = [getattr(arm, "selects", ()) for arm in arms]
     for place, items in enumerate(zip_longest(*listed, fillvalue=exp.Star())):
         yield UnionColumn(arms, list(items), place)

@@ -95,7 +95,7 @@ class Writer:
         return stored.sql(cls.dialect)
 
     @classmethod
-    def json_literal(cls, text: str) -> str:
+    def json_literal(cls, text: str, to: exp.DataType) -> str:
         """Return SQL for the value that a JSON column holds once this text is stored in it."""
         return f"cast({literal(text)} as JSON)"
 

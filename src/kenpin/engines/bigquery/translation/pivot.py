@@ -1,4 +1,4 @@
-"""BigQuery's PIVOT, as the grouping that it stands for."""
+"""BigQuery's PIVOT and UNPIVOT, as the grouping and the union that they stand for."""
 
 import re
 
@@ -28,6 +28,33 @@ def as_grouping(source: exp.Expr) -> exp.Expr:
             cells.append(only.as_(_name(total.alias, value), quoted=True))
     select = exp.Select(expressions=cells, group=exp.Group(all=True)).from_(rows, copy=False)
     return exp.Subquery(this=select, alias=pivot.args.get("alias"))
+
+
+def as_union(source: exp.Expr) -> exp.Expr:
+    """Take a table or a subquery whose one operator is an UNPIVOT."""
+    rows = source.copy()
+    (unpivot,) = rows.args.pop("pivots")
+    (listed,), (values,) = unpivot.args["fields"], unpivot.expressions
+    groups = [_parts(group.unalias()) for group in listed.expressions]
+    used = dict.fromkeys(column.name for group in groups for column in group)
+    selects = []
+    for group, columns in zip(listed.expressions, groups, strict=True):
+        if len(columns) != len(_parts(values)):
+            raise Untranslatable("UNPIVOT of lists of different lengths", BIGQUERY.engine)
+        label = group.args.get("alias") or exp.Literal.string("_".join(c.name for c in columns))
+        select = exp.select(
+            exp.Star(except_=[exp.column(name, quoted=True) for name in used]),
+            *(c.as_(v.name, quoted=True) for c, v in zip(columns, _parts(values), strict=True)),
+            label.as_(listed.this.name, quoted=True),
+        ).from_(rows.copy())
+        filled = exp.or_(*(column.is_(exp.Null()).not_() for column in columns))
+        selects.append(select if unpivot.args.get("include_nulls") else select.where(filled))
+    whole = exp.union(*selects, distinct=False) if selects[1:] else selects[0]
+    return exp.Subquery(this=whole, alias=unpivot.args.get("alias"))
+
+
+def _parts(node: exp.Expr) -> list[exp.Expr]:
+    return node.expressions if isinstance(node, exp.Tuple) else [node.unnest()]
 
 
 def _name(prefix: str, value: exp.Expr) -> str:

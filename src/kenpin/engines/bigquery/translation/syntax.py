@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from kenpin.engines.bigquery.translation.calls import BigQueryCalls, word_of
 from kenpin.engines.bigquery.translation.numbers import NUMERIC
-from kenpin.engines.bigquery.translation.pivot import as_grouping
+from kenpin.engines.bigquery.translation.pivot import as_grouping, as_union
 from kenpin.sql.translate.quoting import literal, quoted
 from kenpin.sql.translate.unions import UnionColumn
 from kenpin.sql.translate.writer import in_long_sum, value_of
@@ -220,9 +220,9 @@ class BigQueryWriter(BigQueryCalls):
 
     def on_table(self, node: exp.Table | exp.Subquery) -> str | None:
         pivots = node.args.get("pivots") or []
-        if len(pivots) != 1 or pivots[0].unpivot or node.args.get("joins"):
+        if len(pivots) != 1 or node.args.get("joins"):
             return None
-        return self.sql(as_grouping(node))
+        return self.sql(as_union(node) if pivots[0].unpivot else as_grouping(node))
 
     on_subquery = on_table
 

@@ -47,6 +47,10 @@ def to_string(value: Any) -> str:
     raise Unsure
 
 
+def _from_code_points(codes: list[int]) -> str | None:
+    return None if None in codes else "".join(map(chr, codes)).encode().decode()
+
+
 def _bytes(value: str | bytes) -> bytes:
     return value.encode() if isinstance(value, str) else value
 
@@ -138,6 +142,8 @@ add("ends_with", "BOOLEAN", lambda text, part: text.endswith(part))
 add("contains_substr", "BOOLEAN", lambda text, part: _folded(part) in _folded(text))
 add("unicode", "BIGINT", lambda text: ord(text[:1] or "\0"))
 add("chr", "VARCHAR", lambda code: chr(code).encode().decode())
+add("code_points_to_string", "VARCHAR", _from_code_points)
+add("to_code_points", "BIGINT[]", lambda text: list(map(ord, text)))
 add("split", "VARCHAR[]", lambda text, by=",": str.split(text, by) if by else list(text) or [""])
 add("cast as bytes", "BLOB", _bytes)
 add("md5", "BLOB", lambda text: hashlib.md5(_bytes(text), usedforsecurity=False).digest())

@@ -42,7 +42,8 @@ POSTGRES.add_signatures(
         if (one, other) != ("DATE", "DATE")
     },
 )
-POSTGRES.add_signatures("generate_series", {"INTEGER": "INTEGER", "BIGINT": "BIGINT", **_MOMENTS})
+_SERIES = {"INTEGER": "INTEGER", "BIGINT": "BIGINT", **_MOMENTS}
+POSTGRES.add_signatures("generate_series", {kind: f"{item}[]" for kind, item in _SERIES.items()})
 
 
 @function("a multiple of an interval", "BIGINT")

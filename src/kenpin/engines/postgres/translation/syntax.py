@@ -4,11 +4,14 @@ from types import MappingProxyType
 
 from sqlglot import exp
 
+from kenpin.engines.postgres.translation.json import array_items
 from kenpin.engines.postgres.translation.library import POSTGRES
 from kenpin.engines.postgres.translation.numbers import NUMERIC
+from kenpin.engines.postgres.translation.row_sets import PostgresRowSets
 from kenpin.sql.translate.calls import Call
-from kenpin.sql.translate.quoting import literal, quoted
-from kenpin.sql.translate.standard import StandardWriter, name_column
+from kenpin.sql.translate.library import Unsure
+from kenpin.sql.translate.quoting import literal
+from kenpin.sql.translate.standard import name_column
 from kenpin.sql.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS
 
 _INTERVAL_ARGUMENTS = {
@@ -18,12 +21,10 @@ _INTERVAL_ARGUMENTS = {
 }
 
 
-class PostgresWriter(StandardWriter):
+class PostgresWriter(PostgresRowSets):
     dialect = "postgres"
     library = POSTGRES
-    same_functions = SAME_FUNCTIONS | {
-        name: name for name in ("greatest", "least", "random", "unnest")
-    }
+    same_functions = SAME_FUNCTIONS | {name: name for name in ("greatest", "least", "random")}
     same_aggregates = SAME_AGGREGATES | {
         **{name: name for name in ("array_agg", "bool_and", "bool_or", "string_agg")},
         "every": "bool_and",
@@ -38,6 +39,7 @@ class PostgresWriter(StandardWriter):
             exp.DType.TEXT: ("VARCHAR", "text"),
             exp.DType.VARCHAR: ("VARCHAR", "text"),
             exp.DType.BOOLEAN: ("BOOLEAN", "boolean"),
+            exp.DType.JSON: ("JSON", "json"),
             exp.DType.JSONB: ("JSON", "jsonb"),
             exp.DType.UUID: ("UUID", "uuid"),
             exp.DType.DATE: ("DATE", "date"),
@@ -56,16 +58,18 @@ class PostgresWriter(StandardWriter):
         return "numeric" if stored.is_type("decimal", "int128") else super().declared_type(stored)
 
     @classmethod
-    def json_literal(cls, text: str) -> str:
-        return cls.library.call("cast as jsonb", [literal(text)])
+    def json_literal(cls, text: str, to: exp.DataType) -> str:
+        return cls.library.call(
+            "cast as json" if to.is_type("json") else "cast as jsonb", [literal(text)]
+        )
 
     def prepare(self, select: exp.Select) -> None:
         """A call's column takes the function's name."""
-        super().prepare(select)
         for item in select.selects:
             call = item.this if isinstance(item, exp.Window) else item
             if isinstance(call, exp.Anonymous):
                 name_column(item, call.name.lower())
+        super().prepare(select)
 
     def on_bytestring(self, node: exp.ByteString) -> str | None:
         """An E'' string, of which sqlglot reads only the simple escapes."""
@@ -76,9 +80,20 @@ class PostgresWriter(StandardWriter):
             return self.on_interval(exp.Interval(this=value.copy()))
         if to.is_type("interval"):
             return f"cast({self.call('the text of an interval', value)} as INTERVAL)"
-        if to.is_type("json"):
-            return self.call("cast as json", value)
+        if to.is_type("array") and not isinstance(value, exp.Array | exp.Null):
+            return self._array_cast(value, to)
         return super().cast(value, to, safe)
+
+    def _array_cast(self, value: exp.Expr, to: exp.DataType) -> str:
+        if value.is_string:
+            try:
+                items = list(map(exp.Literal.string, array_items(value.name)))
+            except Unsure:
+                raise self.refusal(f"array {value.sql(self.dialect)}") from None
+            return self.cast(exp.Array(expressions=items), to, safe=False)
+        each = exp.column(f"kenpin_{next(self._numbers)}")
+        item = self.cast(each, to.expressions[0], safe=False)
+        return f"list_transform({self.sql(value)}, lambda {each.name}: {item})"
 
     def on_mul(self, node: exp.Mul) -> str | None:
         for span, count in ((node.this, node.expression), (node.expression, node.this)):
@@ -109,19 +124,6 @@ class PostgresWriter(StandardWriter):
     def on_regexpilike(self, node: exp.RegexpILike) -> str:
         return self.call("~*", node.this, node.expression)
 
-    def on_jsonextract(self, node: exp.JSONExtract | exp.JSONExtractScalar) -> str:
-        key = node.expression
-        if isinstance(key, exp.JSONPath):
-            step = key.expressions[-1].this
-            key = exp.Literal.string(step) if isinstance(step, str) else exp.Literal.number(step)
-        # Text has neither operator.
-        value = self.library.typed("a JSON value", self.sql(node.this), [self.sql(node.this)])
-        return self.library.call(
-            "->" if node.key == "jsonextract" else "->>", [value, self.sql(key)]
-        )
-
-    on_jsonextractscalar = on_jsonextract
-
     def call_age(self, call: Call, first: exp.Expr, second: exp.Expr | None = None) -> str:
         sides = [self.sql(first), self.sql(second)] if second else ["current_date", self.sql(first)]
         return f"cast({self.library.call('age', sides)} as INTERVAL)"
@@ -147,47 +149,6 @@ class PostgresWriter(StandardWriter):
     def call_date_part(self, call: Call, part: exp.Expr, value: exp.Expr) -> str:
         arguments = [self.sql(part), self.sql(value), f"cast({self.sql(value)} as VARCHAR)"]
         return self.library.call("date_part", arguments)
-
-    def call_generate_series(self, call: Call, start: exp.Expr, *rest: exp.Expr) -> str:
-        items = [self.sql(start)] + [
-            self.on_interval(exp.Interval(this=item.copy()))
-            if place and item.is_string
-            else self.sql(item)
-            for place, item in enumerate(rest)
-        ]
-        return self.library.typed(call.name, f"unnest(generate_series({', '.join(items)}))", items)
-
-    def on_table(self, node: exp.Table) -> str | None:
-        return self._rows_of(node.this, node) if isinstance(node.this, exp.Anonymous) else None
-
-    def on_unnest(self, node: exp.Unnest) -> str | None:
-        if isinstance(node.parent, exp.From | exp.Join):
-            return self._rows_of(node, node)
-        return f"unnest({self.sql(node.expressions[0])})" if len(node.expressions) == 1 else None
-
-    def on_lateral(self, node: exp.Lateral) -> str | None:
-        if not isinstance(node.this, exp.Subquery):
-            return self._rows_of(node.this, node)
-        alias = node.args.get("alias")
-        return self.sql(node.this) + (f" as {self.sql(alias)}" if alias else "")
-
-    def _rows_of(self, function: exp.Expr, place: exp.Expr) -> str:
-        """Write a function in FROM as a subquery."""
-        is_unnest = isinstance(function, exp.Unnest)
-        if (
-            place.args.get("ordinality")
-            or place.args.get("joins")
-            or (is_unnest and function.expressions[1:])
-        ):
-            raise self.refusal(f"`{place.sql(self.dialect)[:60]}`")
-        table = place.alias or ("unnest" if is_unnest else function.name)
-        array = self.sql(function.expressions[0]) if is_unnest else ""
-        column = next(iter(place.alias_column_names), table)
-        cells = f"{f'unnest({array})' if array else self.sql(function)} as {quoted(column)}"
-        if counter := function.args.get("offset"):
-            name = quoted(getattr(counter, "name", "ordinality"))
-            cells += f", generate_subscripts({array}, 1) as {name}"
-        return f"(select {cells}) as {quoted(table)}"
 
     def on_bracket(self, node: exp.Bracket) -> str:
         return f"list_extract({self.sql(node.this)}, greatest({self.sql(node.expressions[0])}, 0))"

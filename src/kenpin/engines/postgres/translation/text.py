@@ -8,13 +8,11 @@ from typing import Any
 from uuid import UUID
 
 from kenpin.engines.postgres.translation.library import POSTGRES
-from kenpin.sql.translate import moments, patterns, strings
+from kenpin.engines.postgres.translation.patterns import first_match
+from kenpin.sql.translate import moments, strings
 from kenpin.sql.translate.library import Unsure, sure, valid
 
 add, function = POSTGRES.add, POSTGRES.function
-
-# PostgreSQL takes the longest alternative, not the first.
-_TAKES_LONGEST = re.compile(r"\||[*+?}]\?")
 
 
 @function("cast as text", "VARCHAR")
@@ -45,17 +43,6 @@ def _to_text(value: Any, length: int | None = None) -> str:
 add("cast as uuid", "UUID", lambda value: UUID(str(value)))
 
 
-def _first_match(text: str, pattern: str) -> str | None:
-    sure(not _TAKES_LONGEST.search(pattern))
-    compiled = patterns.common_regex(pattern, text)
-    return (match := compiled.search(text)) and match[min(compiled.groups, 1)]
-
-
-def _matches_in_any_case(text: str, pattern: str) -> bool:
-    sure(all(c.isascii() or c.lower() == c.upper() for c in text + pattern))
-    return bool(re.search(patterns.common_regex(pattern, text).pattern, text, re.I | re.ASCII))
-
-
 def _initcap(text: str) -> str:
     # Outside ASCII, the locale says what a word is.
     sure(text.isascii() or all(c.lower() == c.upper() for c in text))
@@ -74,7 +61,7 @@ def _array_length(items: list[Any], dimension: int) -> int | None:
 def _substring(text: str, start: int | str, length: int | None = None) -> str | None:
     if isinstance(start, str):
         sure(length is None)
-        return _first_match(text, start)
+        return (first_match(text, start) or [None])[0]
     valid(length is None or length >= 0, "the length is negative")
     return text[max(start - 1, 0) : None if length is None else max(start - 1 + length, 0)]
 
@@ -90,19 +77,6 @@ def _split_part(text: str, by: str, number: int) -> str:
     valid(number, "the position is zero")
     parts = text.split(by) if by else [text]
     return parts[number - (number > 0)] if abs(number) <= len(parts) else ""
-
-
-def _regexp_replace(text: str, pattern: str, new: str, flags: str = "") -> str:
-    sure(
-        flags in ("", "g")
-        and not _TAKES_LONGEST.search(pattern)
-        and not re.search(r"\\[^1-9]", new + " ")
-    )
-    compiled = patterns.common_regex(pattern, text)
-    sure(
-        all(match[0] for match in compiled.finditer(text)) and (compiled.groups or "\\" not in new)
-    )
-    return compiled.sub(new, text, count=0 if flags else 1)
 
 
 def _joined(left: Any, right: Any, *types: str) -> str:
@@ -132,7 +106,6 @@ _TEXT_FUNCTIONS: dict[str, Callable[..., str | None]] = {
     "repeat": lambda text, count: strings.padded("", len(text) * count, text, left=True),
     "reverse": lambda text: text[::-1],
     "split_part": _split_part,
-    "regexp_replace": _regexp_replace,
     "||": _joined,
 }
 for _name, _code in _TEXT_FUNCTIONS.items():
@@ -142,13 +115,11 @@ add("concat_ws", "VARCHAR", _concatenated, nulls=True)
 add("length, char_length, character_length", "INTEGER", str.__len__)
 add("strpos", "INTEGER", strings.position)
 add("starts_with", "BOOLEAN", lambda text, part: text.startswith(part))
-add("~", "BOOLEAN", lambda text, pattern: bool(patterns.common_regex(pattern, text).search(text)))
 add(
     "string_to_array",
     "VARCHAR[]",
     lambda text, by: (text.split(by) if by else [text]) if text else [],
 )
-add("~*", "BOOLEAN", _matches_in_any_case)
 add("cardinality", "INTEGER", _cardinality)
 add("array_length", "INTEGER", _array_length)
 add("array_to_string", "VARCHAR", lambda items, by: _concatenated(by, *items))

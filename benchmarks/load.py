@@ -1,8 +1,9 @@
 """`kenpin run` with no config, from a Shift JIS CSV file to checked, typed Parquet.
 
-The nine columns hold text, codes, integers, decimals, dates and times. The baseline is DuckDB
+The nine columns hold text, codes, integers, decimals, dates and times. One has 90,000 distinct
+names, with a quoted comma in every seventh row. The baseline is DuckDB
 copying the same rows from UTF-8, unchecked; polars, pandas and dlt read the Shift JIS file, also
-unchecked. The limit is 1.75 times DuckDB's time and the goal 1.1, with under 700 MB of memory at
+unchecked. The limit is 1.5 times DuckDB's time and the goal 1.1, with under 700 MB of memory at
 any size. A quarter of the rows are also loaded from JSON Lines, which has no goal.
 """
 
@@ -23,7 +24,7 @@ select
     i as 伝票番号,
     lpad((hash(i) % 47000)::text, 5, '0') as 市区町村コード,
     ['東京都 千代田区', '北海道 札幌市', '大阪府 堺市', '沖縄県 那覇市', '㈱髙台商店'][1 + i % 5]
-        || (hash(i + 1) % 5000) as 取引先,
+        || if(i % 7 = 0, ',', '') || (hash(i + 1) % 9000) as 取引先,
     ['鉛筆', '消しゴム', 'ノート①', '定規'][1 + i % 4] as 品名,
     hash(i + 2) % 1000 as 数量,
     hash(i + 3) % 10000000 as 金額,

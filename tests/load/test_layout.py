@@ -12,6 +12,7 @@ SAME_TABLE = {
     "pipes": CLEAN.replace(",", "|"),
     "mixed line ends": "id,name,price\r\n1,pen,1.5\r2,ink,2.5",
     "spaces after commas": 'id, name, price\n1, "pen", 1.5\n2,"ink", 2.5\n',
+    "tabs after quotes": 'id,name,price\n"1"\t,"pen",1.5\n"2"\t,"ink" ,"2.5"\t\n',
     "single quotes": "'id','name','price'\n1,'pen',1.5\n2,'ink',2.5\n",
     "blank rows": "\n\nid,name,price\n\n1,pen,1.5\n,,\n  \n2,ink,2.5\n\n",
     "title": "Price list\n" + CLEAN,
@@ -124,6 +125,8 @@ def test_two_columns_with_names_first_lose_their_title_and_footer(load, above, b
         (CLEAN + "※ a note\n3,pad,3.5\n", 4),
         ("a,b,c\nw,x,y,z\n", 2),
         ("amount\n1,234\n5,678\n", 2),
+        ("id name price\n1,pen,1.5\n2,ink,2.5\n", 2),
+        ("G1,X10\nG1,X20\nM101\nM103\n", 3),
         ("pen\nink,1\npad,2\n", 2),
         ("name,qty\r\r\npen,1\r\r\nink,2\r\r\npa\r\r\n", 7),
     ],
@@ -192,7 +195,7 @@ def test_codes_above_the_names_are_no_rows(load, header, names):
 
 
 @pytest.mark.parametrize(
-    "account", ["山田　太郎　様,4980-00**-****,VISA", "普通,1234567", "山田 様"]
+    "account", ["山田　太郎　様,4980-00**-****,VISA", "普通,1234567", "山田　様"]
 )
 def test_a_short_account_line_above_a_table_with_no_header_is_a_title(load, account):
     rows = "2023/07/01,書店,1200,1,1200\n2023/07/02,薬局,300,1,300\n2023/07/05,駅,90,1,90\n"

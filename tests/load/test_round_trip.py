@@ -99,6 +99,7 @@ def test_a_random_table_comes_back(load, small_blocks, seed):
         comment=st.sampled_from([None, "#"]),
         trim=st.booleans(),
         stray_quotes=st.booleans(),
+        padding_after_quote=st.booleans(),
         line_end=st.sampled_from([None, None, "LF", "CRLF"]),
     ),
 )

@@ -10,7 +10,6 @@ from kenpin.errors import DataError
 from kenpin.load.habits import Habits
 from kenpin.load.records import Record
 from kenpin.results.load import FileAccount, SetAside
-from kenpin.samples import quotation as quotation
 from kenpin.samples import shown
 
 # What a JSON value was before it became text.

@@ -30,7 +30,7 @@ def declared_dialect(spec: LoadSpec) -> Dialect:
         comment=spec.comment,
         trim=spec.trim,
         stray_quotes=spec.stray_quotes,
-        padding_after_quote=spec.stray_quotes and not spec.like_embulk,
+        padding_after_quote=not spec.like_embulk,
         line_end=spec.line_end,
     )
 
@@ -63,17 +63,17 @@ def infer_dialect(text: str, is_whole: bool, spec: LoadSpec) -> Dialect:
     return dialect
 
 
-def _delimiter_score(records: list[Record]) -> tuple[int, int]:
-    """Count the records that split into the commonest width, then the values that this gives."""
-    split = [record for record in records if len(record.fields) > 1 and not record.fault]
+def _delimiter_score(records: list[Record]) -> tuple[int, int, int]:
+    """Count the records that split into the commonest width, the sound ones, and their values."""
+    split = [record for record in records if len(record.fields) > 1]
     widths = Counter(len(record.fields) for record in split)
     width, agreeing = widths.most_common(1)[0] if widths else (1, 0)
+    alike = [record for record in split if len(record.fields) == width and not record.fault]
     # A mark that only some lines hold is part of a value, unless those lines are a table.
-    if agreeing < 2 and len(records) > 1:
-        return 0, 0
-    alike = [record for record in split if len(record.fields) == width][:20]
-    cells = [cell for record in alike for cell in record.filled]
-    return agreeing, 100 * sum(map(looks_like_value, cells)) // max(1, len(cells))
+    if not alike or (agreeing < 2 and len(records) > 1):
+        return 0, 0, 0
+    cells = [cell for record in alike[:20] for cell in record.filled]
+    return agreeing, len(alike), 100 * sum(map(looks_like_value, cells)) // max(1, len(cells))
 
 
 def _is_padded(records: list[Record], delimiter: str) -> bool:

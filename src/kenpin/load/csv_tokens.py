@@ -20,7 +20,7 @@ class Dialect:
     comment: str | None = None
     trim: bool = False
     stray_quotes: bool = False
-    # Whether spaces and tabs may follow a quote that closes a field among stray ones.
+    # Whether spaces and tabs may follow a closing quote, as banks write after long numbers.
     padding_after_quote: bool = False
     line_end: str | None = None
 

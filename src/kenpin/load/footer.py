@@ -69,13 +69,17 @@ class Body:
                 if not self._could_be_note(records[index - 1]):
                     break
             below = [each for each in records[index + 1 : index + 3] if each.filled]
-            is_heading = below and (start <= index + 2 or self._is_stub(below[0]))
+            is_heading = below and (start <= index + 2 or self._is_loose_text(below[0]))
             if self._cannot_be_row(record, follows_gap) or (is_heading and self._heads(record)):
                 start = index
         return start
 
     def _is_stub(self, record: Record) -> bool:
         return len(record.filled) == 1 and len(record.fields) < self.width
+
+    def _is_loose_text(self, record: Record) -> bool:
+        text = record.filled[0]
+        return self._is_stub(record) and (" " in text or not text.isascii())
 
     def _heads(self, record: Record) -> bool:
         """Tell whether a line above notes is their heading."""

@@ -142,13 +142,16 @@ class _Sample:
             return False
         is_misplaced = not self.body.fits(record) or not self._has_fitting_value(record)
         # Names for all columns but one or two are a header that has lost some.
-        is_far_short = len(record.fields) * 2 <= self.width
+        is_far_short = len(re.split(r"[\t ,;|]+", record.text)) * 2 <= self.width
         return is_misplaced and (is_far_short or bool(re.search(r"\d{3}", record.text)))
 
     def first_regular_line(self, start: int) -> int | None:
         lines = self.records[start:_LONGEST_PREAMBLE]
         odd = [index for index, line in enumerate(lines) if len(line.fields) != self.width]
         is_above = odd and odd[-1] + 1 < len(lines) and len(odd) * 2 > odd[-1]
+        if sum(looks_like_value(lines[index].cell(0)) for index in odd) > 1:
+            # Those are ragged rows.
+            return None
         return lines[odd[-1] + 1].line if is_above else None
 
     def _may_be_title(self, record: Record) -> bool:

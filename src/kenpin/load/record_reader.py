@@ -42,19 +42,22 @@ def _sorted(
     footer_lines = spec.skip_footer_lines or 0
     held = _FOOTER_ROWS + footer_lines
     waiting = list(islice(records, _SAMPLE_ROWS + held))
-    sample = waiting[: min(_SAMPLE_ROWS, _footer_start(waiting, footer_lines))]
+    sample = waiting[: min(_SAMPLE_ROWS, footer_start(waiting, footer_lines))]
     sorter = RowSorter(find_layout(sample, spec, tally.account.path), spec, tally, dialect)
     for record in records:
         waiting.append(record)
         if len(waiting) >= _BATCH_ROWS + held:
             yield sorter.sort(waiting[:_BATCH_ROWS])
             del waiting[:_BATCH_ROWS]
-    end = _footer_start(waiting, footer_lines)
+    end = footer_start(waiting, footer_lines)
     yield sorter.sort(waiting[:end], is_last=True, footer=waiting[end:])
 
 
-def _footer_start(records: list[Record], footer_lines: int) -> int:
+def footer_start(records: list[Record], footer_lines: int) -> int:
     end = len(records)
     while footer_lines and end and not records[end - 1].filled:
         end -= 1
     return max(0, end - footer_lines)
+
+
+_footer_start = footer_start

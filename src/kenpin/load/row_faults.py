@@ -11,6 +11,8 @@ from kenpin.load.records import Record
 from kenpin.load.spec import LoadSpec
 from kenpin.samples import quotation
 
+_LONGEST_FOOTER = 20
+
 
 def refuse_long_field(spec: LoadSpec, file: str, line: int, column: str | None) -> DataError:
     return DataError(
@@ -62,8 +64,9 @@ class RowFaults:
             'If a backslash is ordinary text, set `escape: ""`.': replace(dialect, escape=""),
             'If a backslash escapes quotes, set `escape: "\\\\"`.': replace(dialect, escape="\\"),
             "If quotes inside quoted fields are not doubled, set `stray_quotes: true`.": replace(
-                dialect, stray_quotes=True, padding_after_quote=True
+                dialect, stray_quotes=True
             ),
+            "If spaces stand before quotes, set `trim: true`.": replace(dialect, trim=True),
             'If the file quotes nothing, set `quote: ""`.': replace(dialect, quote=""),
         }
         choices = {advice: each for advice, each in choices.items() if each != dialect}
@@ -115,6 +118,8 @@ class RowFaults:
         layout, is_short = self.layout, len(record.fields) < len(self.layout.names)
         if advice := self._quoting_advice(record):
             return advice
+        if self.dialect and record.text.startswith("#"):
+            return 'If such lines are comments, set `comment: "#"`.'
         if (start := layout.likely_start) and (
             record.line < start or len(record.fields) == layout.body.width
         ):
@@ -128,7 +133,9 @@ class RowFaults:
             advice = "Quote the value that holds the delimiter."
         else:
             advice = "Give the column a name, or set `allow_extra_fields: true` to drop such cells."
-        if last_lines and not any(map(layout.body.is_like_row, last_lines)):
+        if 0 < len(last_lines) <= _LONGEST_FOOTER and not any(
+            map(layout.body.is_like_row, last_lines)
+        ):
             lines = sum(each.lines for each in last_lines)
             return f"{advice} If it is part of a footer, set `skip_footer_lines: {lines}`."
         return advice

@@ -113,8 +113,10 @@ def _best_group(
             return start, comparison
         tried.append((start, comparison))
     best = max(tried, key=lambda each: len(each[1].evidence))
-    is_grand_total = not below and not row.label.is_subtotal
-    return tried[-1] if is_grand_total and not best[1].adds_up else best
+    if best[1].adds_up:
+        return best
+    start = 0 if not below and not row.label.is_subtotal else len(starts) - 1
+    return start, _with_group(row, above.minus(starts[start]), below, tolerance)
 
 
 def _with_group(row: LabelledRow, group: Sums, below: int, tolerance: Decimal) -> Comparison:

@@ -157,7 +157,7 @@ def _note_totals(totals: Sequence[Comparison], names: Sequence[str], tally: Tall
 
 def _note_rows_kept(survey: Survey, totals: Sequence[Comparison], tally: Tally) -> None:
     taken = {total.row for total in totals}
-    kept = (row for row in survey.labelled if row.is_row and row.label.word and row not in taken)
+    kept = (row for row in survey.labelled if row.figures and row.label.word and row not in taken)
     if row := next(kept, None):
         tally.notes.append(
             f"rows labelled {quotation(row.text)}, first on line {row.line}, are loaded as data,"

@@ -69,7 +69,9 @@ class Body:
                 if not self._could_be_note(records[index - 1]):
                     break
             below = [each for each in records[index + 1 : index + 3] if each.filled]
-            is_heading = below and (start <= index + 2 or self._is_loose_text(below[0]))
+            is_heading = below and (
+                start <= min(index + 2, len(records) - 1) or self._is_loose_text(below[0])
+            )
             if self._cannot_be_row(record, follows_gap) or (is_heading and self._heads(record)):
                 start = index
         return start

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 from kenpin.load.batches import Batches, RawBatch, RowSource, Tally
 from kenpin.load.excel.merges import find_merged_layout
 from kenpin.load.excel.workbook import LAST_ROW, Cells, Merge
-from kenpin.load.record_reader import _footer_start as footer_start
-from kenpin.load.record_reader import read_records
+from kenpin.load.record_reader import footer_start, read_records
 from kenpin.load.records import Record
 from kenpin.load.rows import RowSorter
 from kenpin.load.spec import LoadSpec

@@ -6,6 +6,7 @@ import pytest
 
 from kenpin.errors import DataError
 from kenpin.load.values.numbers import read_number
+from tests.fixtures.command import duckdb_rows
 from tests.load.values.test_inference import one_column
 
 INFERRED = [
@@ -31,6 +32,8 @@ STAYS_TEXT = [
     (["12.5%", "△3％", "0"], "Declare it `decimal`", "decimal", ["0.125", "-0.030", "0.000"]),
     (["4901234567894", "4.90123E+12"], "Excel", "decimal", ["4901234567894", "4901230000000"]),
     (["4.9E+12", "1E+11"], "Excel", None, None),
+    (["¥1,200", "¥1,20"], 'holds the value "¥1,20"', None, None),
+    (["0123", "4.9E+12"], "Excel may have cut", None, None),
     (["1.200 €", "3.500 €"], "decimal_mark", None, None),
     (["¥1,200-", "¥300-"], "", None, None),
     (["1,200千円", "3万円"], "", None, None),
@@ -52,6 +55,7 @@ MISFITS = [
     ("long", "¥5", "¥1,200-", "is not a long"),
     ("long", "1", "(-5)", "is not a long"),
     ("long", "4901234567894", "4.90123E+12", "Excel"),
+    ("decimal(20,0)", "4901234567894", "4.90123E+12", "Excel"),
     ("datetime", "2023-07-13 47:59", "2023-07-13 48:00", "does not exist"),
     ("time", "23:00", "25:30", "next day"),
 ]
@@ -119,3 +123,12 @@ def test_one_text_is_read_as_a_declared_column_reads_it():
     assert read_number(" ▲１，２００円") == -1200
     assert read_number("1.234,5 €", ",") == Decimal("1234.5")
     assert [read_number(text) for text in ("", "1,2", "NaN", "3個")] == [None] * 4
+
+
+def test_a_cut_code_does_not_join_a_table_of_whole_numbers(kenpin, tmp_path):
+    for day, code in enumerate(["4901234567894", "4.90123E+12"]):
+        (tmp_path / "in.csv").write_text(f"day,jan\n{day},{code}\n")
+        run = kenpin("run", "in.csv", "--to", "shop.duckdb:sales", "--mode", "append")
+
+    assert run.code == 1
+    assert duckdb_rows(tmp_path / "shop.duckdb", "select jan from sales") == [(4901234567894,)]

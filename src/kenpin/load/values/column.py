@@ -19,13 +19,14 @@ from kenpin.load.values.family import (
     NumberHints,
     Reading,
     matching,
+    matching_with,
     null_where,
     some,
     tidy,
 )
 from kenpin.load.values.markers import COMMON_MARKERS, without_markers
 from kenpin.load.values.moments import EPOCH
-from kenpin.load.values.numbers import Numbers
+from kenpin.load.values.numbers import CUT_BY_EXCEL, Numbers
 from kenpin.load.values.simple import Booleans, JsonTexts
 from kenpin.load.values.times import Times
 from kenpin.load.values.zones import find_zone
@@ -62,6 +63,7 @@ class TextColumn:
         self._markers_seen: dict[str, None] = {}
         self._reason_for_text: Doubt | None = None
         self._formula_example: str | None = None
+        self._cut_example: str | None = None
 
     def _declared_family(self) -> Family | None:
         declared, column = self.declared, self._column
@@ -103,6 +105,9 @@ class TextColumn:
             text = text.fill_null("")
         if is_delimited and not self._spec.like_embulk and self._spec.types != "text":
             text = self._without_formulas(text)
+            is_cut = matching_with(text, b"E+", CUT_BY_EXCEL)
+            if is_cut is not None and not self._cut_example:
+                self._cut_example = text.filter(is_cut)[0].as_py()
         text = without_markers(text, self._null_markers)
         if origins == {"number"} and self._spec.decimal_mark == "," and self._is_declared_number:
             text = pc.replace_substring(text, ".", ",")
@@ -142,10 +147,8 @@ class TextColumn:
 
     def _without_formulas(self, text: pa.Array) -> pa.Array:
         """Read ="0123" as the text 0123."""
-        if not some(pc.starts_with(text, '="')):
-            return text
-        is_formula = matching(text, _TEXT_FORMULA)
-        if not some(is_formula):
+        is_formula = matching_with(text, b'="', _TEXT_FORMULA)
+        if is_formula is None:
             return text
         self._formula_example = self._formula_example or text.filter(is_formula)[0].as_py()
         if self._is_inferred:
@@ -259,6 +262,8 @@ class TextColumn:
             remarks.append(
                 f"values such as {shown(self._formula_example)} were read as what is quoted."
             )
+        if self._cut_example and self.family is None:
+            remarks.append(f"Excel may have cut a long code to {quotation(self._cut_example)}.")
         notes = [f"column {self.name}: {remark}" for remark in remarks]
         if doubt:
             notes.append(f"column {self.name} stays text: {doubt.reason} {doubt.fix}".strip())

@@ -99,6 +99,14 @@ def matching(text: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(text, rf"\A(?:{pattern})\z")
 
 
+def matching_with(text: pa.Array, clue: bytes, pattern: str) -> pa.Array | None:
+    """Return which values match a rare pattern that holds `clue`, or quickly None if none does."""
+    if clue not in bytes_of(text).tobytes():
+        return None
+    matches = matching(text, pattern)
+    return matches if some(matches) else None
+
+
 def all_match(text: pa.Array, pattern: str) -> bool:
     r"""Tell whether every value matches an ASCII pattern, in one pass over them all.
 

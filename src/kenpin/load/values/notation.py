@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 from kenpin.load.values.family import all_match, matching, null_unless, null_where, some
 
 NO_UNIT, PERCENT, EURO = "", "%", "€"
+# No one writes these with a decimal comma, so ¥1,20 is a slip.
+UNITS_WITH_A_POINT = ("¥", "£", "₩")
 # Shift JIS has its yen sign where ASCII has the backslash.
 _YEN = "¥￥\\"
 _UNITS = {"¥": f"{_YEN}円", "$": "$＄", EURO: "€", "£": "£￡", "₩": "₩￦", PERCENT: "%％"}

@@ -16,13 +16,22 @@ from kenpin.load.values.family import (
     all_match,
     every,
     matching,
+    matching_with,
     null_unless,
     null_where,
     rewrite_where,
     some,
     tidy,
 )
-from kenpin.load.values.notation import EURO, NO_UNIT, PERCENT, Notation, Stripped, strip_notation
+from kenpin.load.values.notation import (
+    EURO,
+    NO_UNIT,
+    PERCENT,
+    UNITS_WITH_A_POINT,
+    Notation,
+    Stripped,
+    strip_notation,
+)
 from kenpin.samples import quotation
 
 # Engines compute up to 18 digits in one machine word.
@@ -31,7 +40,7 @@ _ROOM_TO_GROW = 3
 _GROUP_SEPARATORS = {".": ",", ",": ".\u00a0\u202f"}
 _NOT_FINITE = r"(?i)[-+]?(?:nan|inf|infinity)"
 # How Excel saves a whole number of 12 digits or more. The other digits are gone.
-_CUT_BY_EXCEL = r"-?[1-9](?:[.,]\d{1,10})?E\+(?:1[1-9]|[2-9]\d)"
+CUT_BY_EXCEL = r"-?[1-9](?:[.,]\d{1,10})?E\+(?:1[1-9]|[2-9]\d)"
 
 
 def amounts(text: pa.Array, decimal_mark: str = ".") -> pa.Array:
@@ -160,6 +169,8 @@ class Numbers(Family):
         return convert
 
     def observe(self, text: pa.Array) -> Convert:
+        if self._is_strict or self._is_declared_whole:
+            text = self._observe_cut_codes(text)
         text, units = Stripped(text, {}) if self._is_plain else self._observe_notation(text)
         fits = {mark: matching(text, _spelling(mark, self._is_strict)) for mark in self._extents}
         fewest = min(mask.false_count for mask in fits.values())
@@ -185,20 +196,27 @@ class Numbers(Family):
             text, plain.get(reading.variant, next(iter(plain.values()))), reading
         )
 
+    def _observe_cut_codes(self, text: pa.Array) -> pa.Array:
+        is_cut = matching_with(text, b"E+", CUT_BY_EXCEL)
+        if is_cut is None:
+            return text
+        self._cut_example = self._cut_example or text.filter(is_cut)[0].as_py()
+        return null_where(is_cut, text) if self._declared else text
+
     def _observe_notation(self, text: pa.Array) -> Stripped:
         """Strip the notation. Make NULL what a declared column must not take."""
         numbers, units = self._notation.observe(text)
-        if numbers is not text and some(is_cut := matching(text, _CUT_BY_EXCEL)):
-            self._cut_example = self._cut_example or text.filter(is_cut)[0].as_py()
-            numbers = null_where(is_cut, numbers) if self._is_declared_long else numbers
+        if self._notation.unit in UNITS_WITH_A_POINT and "." in self._extents:
+            self._extents = {".": self._extents["."]}
         for unit, has_unit in units.items():
             if self._declared and not self._notation.accepts(unit):
                 numbers = null_where(has_unit, numbers)
         return Stripped(numbers, units)
 
     @property
-    def _is_declared_long(self) -> bool:
-        return self._declared == ColumnType(Kind.LONG)
+    def _is_declared_whole(self) -> bool:
+        declared = self._declared
+        return declared is not None and (declared.kind is Kind.LONG or declared.scale == 0)
 
     def _convert(self, text: pa.Array, plain: pa.Array, reading: Reading) -> pa.Array:
         if pa.types.is_integer(reading.type):
@@ -261,7 +279,7 @@ class Numbers(Family):
         fix = 'Set `decimal_mark` to "." or ",".'
         if example is None or self._is_mark_given:
             return marks[0]
-        may_be_list = hints.commas_may_separate and not self._notation.unit
+        may_be_list = hints.commas_may_separate and self._notation.unit != EURO
         if marks == [","] and may_be_list and hints.decimal_mark != ",":
             return Doubt(
                 f"{quotation(example)} may be a list or a number with a decimal comma.", fix
@@ -287,7 +305,7 @@ class Numbers(Family):
                 f" {quotation(examples[self._notation.unit])}, earlier in the column.",
                 "Declare the column `string`, and split the unit from the amount in SQL.",
             )
-        if self._cut_example and self._is_declared_long and some(matching(text, _CUT_BY_EXCEL)):
+        if self._cut_example and some(matching(text, CUT_BY_EXCEL)):
             return _cut_by_excel(value)
         reason = f"{quotation(value)} does not fit a {self._declared} without being rounded or cut."
         return Doubt(reason, "Declare it `decimal`: 5% loads as 0.05." if PERCENT in units else "")

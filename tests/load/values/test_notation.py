@@ -131,4 +131,4 @@ def test_a_cut_code_does_not_join_a_table_of_whole_numbers(kenpin, tmp_path):
         run = kenpin("run", "in.csv", "--to", "shop.duckdb:sales", "--mode", "append")
 
     assert run.code == 1
-    assert duckdb_rows(tmp_path / "shop.duckdb", "select jan from sales") == [(4901234567894,)]
+    assert duckdb_rows("select jan from sales", tmp_path / "shop.duckdb") == [(4901234567894,)]

@@ -1,6 +1,9 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from kenpin.engines import Relation, UnstorableError, open_table
@@ -120,3 +123,18 @@ def test_replaced_tables_leave_no_pile_of_receipts(duckdb_engine):
         duckdb_engine.load("t", {"id": [1]})
 
     assert len(duckdb_engine.rows("kenpin__receipts")) <= 2
+
+
+def test_threads_can_make_the_first_loads_of_a_schema_at_once(duckdb_engine, tmp_path):
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "rows.parquet")
+
+    def load(name):
+        warehouse = DuckDBWarehouse(duckdb_engine.warehouse.connection.cursor())
+        relation = duckdb_engine.relation(name)
+        for _ in range(2):
+            staged = warehouse.stage(tmp_path / "rows.parquet", relation)
+            warehouse.publish(staged, relation, "replace", (), name)
+        return warehouse.receipt(relation)
+
+    with ThreadPoolExecutor(4) as threads:
+        assert "".join(threads.map(load, "abcdefgh")) == "abcdefgh"

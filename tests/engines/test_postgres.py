@@ -301,3 +301,12 @@ def test_a_removal_matches_a_uuid_and_cuts_no_text(postgres, sql):
         remove = Removal(pa.table({"u": [key], "c": [text]}))
         postgres.warehouse.publish(staged, relation, "append", (), "{}", remove)
         assert len(postgres.rows("t")) == left
+
+
+def test_a_swap_for_new_types_shows_an_older_snapshot_all_the_new_rows(postgres, report):
+    postgres.load("t", {"id": [1]})
+    report.execute("select")
+
+    postgres.load("t", {"id": ["x", "y"]})
+
+    assert report.execute(f"select id from {postgres.schema}.t").fetchall() == [("x",), ("y",)]

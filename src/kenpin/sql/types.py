@@ -15,6 +15,7 @@ _TYPES: dict[TypeKind, set[DType]] = {
     "float": {DType.FLOAT},
     "double": {DType.DOUBLE, DType.UDOUBLE},
     "text": DataType.TEXT_TYPES | {DType.BPCHAR, DType.TINYTEXT, DType.MEDIUMTEXT, DType.LONGTEXT},
+    "binary": {DType.BINARY, DType.VARBINARY, DType.BLOB, DType.MEDIUMBLOB, DType.LONGBLOB},
     "date": {DType.DATE, DType.DATE32},
     "time": {DType.TIME},
     "timetz": {DType.TIMETZ},

@@ -6,15 +6,16 @@ EXPORT DATABASE, and it ends with the table. Where no column can take it, it is 
 """
 
 import secrets
-from contextlib import suppress
+import threading
 
-from kenpin.engines.base import QueryError, Relation
+from kenpin.engines.base import Relation
 from kenpin.engines.duckdb.session import DuckDBSession
 from kenpin.engines.staging import receipts_beside
 
 TABLE_ID = "kenpin table ([0-9a-f]{16})"
-# Releases before 0.3 kept the receipt itself in the comment, after this.
+# Earlier releases kept the receipt itself in the comment, after this.
 _COMMENT_MARK = "\nkenpin receipt: "
+_PREPARING = threading.Lock()
 
 
 class Receipts:
@@ -25,8 +26,8 @@ class Receipts:
     def prepare(self) -> None:
         """Make the receipts table, and forget dropped tables. Not for inside a transaction."""
         here = self._session.in_schema_of(self._relation)
-        # Another thread may be doing the same, and one of the two then meets a conflict.
-        with suppress(QueryError):
+        # Two threads that made the same change at once would meet a conflict.
+        with _PREPARING:
             self._session.execute(
                 f"create table if not exists {self._table} (id varchar, receipt varchar)"
             )
@@ -79,8 +80,8 @@ class Receipts:
 
 def _ids(tables: str) -> str:
     """Return a SELECT of the ids that the tables which meet a condition carry."""
-    return " union all ".join(
-        f"select regexp_extract({text}, '{TABLE_ID}', 1) from {listing}() "
+    text = "concat(sql, comment)"
+    return (
+        f"select regexp_extract({text}, '{TABLE_ID}', 1) from duckdb_tables() "
         f"where {tables} and regexp_matches({text}, '{TABLE_ID}')"
-        for listing, text in (("duckdb_columns", "column_default"), ("duckdb_tables", "comment"))
     )

@@ -190,6 +190,10 @@ class PostgresWarehouse(PostgresSession, Publisher):
         if kind and mode != "append":
             self.execute(f"lock table {table} in share row exclusive mode")
         if kind and mode == "replace" and self._can_swap(staged, relation, new):
+            if fitting.is_shaped(relation):
+                # Unlike the staged rows, which COPY froze, inserted ones are too new to be seen.
+                readers.wait_for_older_snapshots(self, relation)
+            self._limit_lock_wait()
             self.execute(f"drop table {table}")
             kind = None
         if kind is None and not fitting.is_shaped(relation):
@@ -244,10 +248,14 @@ class PostgresWarehouse(PostgresSession, Publisher):
         ((is_bare,),) = self.rows(_IS_BARE, self.render(relation), self.render(staged))
         if relation.layout.keep_table or not is_bare:
             return False
-        changes = fitting.plan_changes(self, relation, self.columns(relation) or [], new)
+        old, layout = self.columns(relation) or [], relation.layout
+        changes = fitting.plan_changes(self, relation, old, new)
         if changes.converted and not fitting.is_shaped(relation):
             return False
-        return not readers.may_be_read(self, relation)
+        keeps_order = [c.name for c in old] == [c.name for c in new[: len(old)]]
+        is_rebuilt = changes.retyped or layout.create_constraint or layout.create_option
+        # Where DELETE gives the same table, a swap is only the faster way.
+        return bool(is_rebuilt) or not keeps_order or not readers.may_be_read(self, relation)
 
     def _empty(self, relation: Relation) -> None:
         """Empty a table without touching any other."""
@@ -289,8 +297,7 @@ class PostgresWarehouse(PostgresSession, Publisher):
         if types:
             readers.wait_for_older_snapshots(self, relation)
         if steps or changes.added:
-            # While ALTER waits for a reader, every later reader waits for it.
-            self.execute(f"set local lock_timeout = '{_LOCK_WAIT_SECONDS}s'")
+            self._limit_lock_wait()
         if steps:
             with views_set_aside(self, table):
                 try:
@@ -309,6 +316,10 @@ class PostgresWarehouse(PostgresSession, Publisher):
         for column in changes.added:
             sql_type = layout.column_types.get(column.name, column.sql_type)
             self.execute(f"alter table {table} add {self.quote(column.name)} {sql_type}")
+
+    def _limit_lock_wait(self) -> None:
+        """While DROP or ALTER waits for a reader, every later reader waits for it."""
+        self.execute(f"set local lock_timeout = '{_LOCK_WAIT_SECONDS}s'")
 
     def _refuse_changes(self, source: str, column: Column, sql_type: str) -> None:
         name = self.quote(column.name)

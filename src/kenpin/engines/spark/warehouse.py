@@ -32,6 +32,8 @@ _RECEIPT_PROPERTY = "kenpin.receipt."
 # A Hive metastore may keep only 4,000 characters of a property, and only Latin-1.
 _PROPERTY_LENGTH = 3000
 _DEFAULT_FILE_SYSTEMS = ("file", "hdfs")
+# SQLSTATE 22 is a data exception, but to_number files its own under syntax.
+_ABOUT_A_VALUE = re.compile(r"SQLSTATE: 22|INVALID_FORMAT\.MISMATCH_INPUT")
 _SECTIONS = ("# Partition Information", "# Detailed Table Information")
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "$": "\\u0024"})
 
@@ -322,8 +324,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JError, ConnectionError) as error:
-        # The class of SQLSTATE for a data exception.
-        kind = RefusedValueError if "SQLSTATE: 22" in str(error) else QueryError
+        kind = RefusedValueError if _ABOUT_A_VALUE.search(str(error)) else QueryError
         raise kind(f"Spark: {engine_message(first_lines(error))}") from error
 
 

@@ -19,8 +19,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from kenpin.checks import audited_model
-from kenpin.checks.casts.audit import plans_for
-from kenpin.checks.casts.measure import counting_queries
+from kenpin.checks.casts.audit import CastAudit
 from kenpin.checks.resolve import resolve
 from kenpin.engines import Column, engine_for
 from kenpin.project.nodes import nodes_in
@@ -72,16 +71,13 @@ def probes(manifest):
         with suppress(SqlError):
             schemas.read(query := parse_query(node.compiled_sql, schemas.dialect))
             schemas.learn(node.relation, query)
+        audit = CastAudit.of(model, schemas)
         try:
-            found = [
-                sql
-                for plan in plans_for(model, schemas, None, [])
-                for _, sql in counting_queries(plan)
-            ]
-            for sql in found:
+            found = " ".join(audit.skipped) or audit.counting_sql
+            for sql in audit.counting_sql or []:
                 parse_query(sql, schemas.dialect)
-        except Exception as error:
-            found = model.reason_for(error)
+        except SqlError as error:
+            found = error.problem
         yield node, schemas, found
 
 

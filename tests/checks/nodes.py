@@ -1,5 +1,11 @@
-"""dbt's nodes, made with no dbt."""
+"""dbt's nodes, and builds of them, with no dbt."""
 
+from datetime import UTC, datetime
+from typing import get_args
+
+from kenpin.checks import Auditor, Stage
+from kenpin.checks.history.records import RunRecord, parse_record
+from kenpin.checks.protocol import AuditedRun
 from kenpin.project import Node
 
 
@@ -23,3 +29,27 @@ def node(name, sql=None, kind="model", kenpin=None, parents=(), config=None, **e
             **entry,
         }
     )
+
+
+class Nights:
+    """Runs every check on tables that the test has made, and keeps the history."""
+
+    def __init__(self, dialect, **run):
+        self.dialect, self.run, self.history = dialect, run, []
+
+    def build(self, nodes, warehouse):
+        by_id = {each.id: each for each in nodes}
+        auditor = Auditor(AuditedRun(self.dialect, by_id, earlier=self.history, **self.run))
+        findings = [
+            finding
+            for each in nodes
+            for stage in get_args(Stage)
+            if each.compiled_sql or stage != "before_build"
+            for finding in auditor.inspect(stage, each, warehouse)
+        ]
+        held = {finding.model for finding in findings if finding.failed}
+        record = RunRecord(id=str(len(self.history)), at=datetime.now(UTC))
+        record.tables = auditor.observations()
+        record.measures = auditor.measures(each for each in nodes if each.label not in held)
+        self.history.append(parse_record(record.model_dump_json(), "here"))
+        return findings

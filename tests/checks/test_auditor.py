@@ -92,3 +92,15 @@ def test_a_key_of_its_own_leaves_a_model_the_other_settings(tmp_path, models, ow
     settings = Auditor(AuditedRun("duckdb", root=tmp_path)).model(model).settings
     assert settings.samples is not hidden
     assert nodes_hiding_values(nodes, tmp_path) == ({*nodes} if hidden else set())
+
+
+@pytest.mark.parametrize(
+    ("raw", "may"),
+    [
+        ("{{ config(tags=['a']) }} select a, b from {{ ref('t') }}", False),
+        ("select a::int from {{ source('raw', 't') }}", True),
+        ("select {{ cents('a') }} from {{ ref('t') }}", True),
+    ],
+)
+def test_a_plain_view_is_known_before_it_is_compiled(raw, may):
+    assert Auditor(AuditedRun("duckdb")).may_find_fault(node("v", raw_code=raw)) is may

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from kenpin.checks import AuditedModel, audit_model, find_null_onsets
+from kenpin.checks import AuditedModel, audit_model
 from kenpin.engines import Column
 from kenpin.sql.literals import literal_sql
+from tests.checks.nodes import Nights, node
 
 CASES = yaml.safe_load((Path(__file__).parent / "engine_cases.yml").read_text())
 FIRST_DAY = date(2023, 7, 12)
@@ -86,8 +87,9 @@ def test_an_insert_casts_each_value_to_the_type_of_its_column(engine):
 
 @pytest.mark.engines("postgres", "bigquery", "spark")
 def test_null_onset(engine):
-    model = AuditedModel("m", None, relation=engine.load("t", ten_days()))
-    findings = find_null_onsets(model, engine.warehouse)
+    table = engine.load("t", ten_days())
+    model = node("t", schema=table.schema, database=table.database)
+    findings = Nights(engine.warehouse.dialect).build([model], engine.warehouse)
     assert (brief(findings), findings[0].since) == (["n null_onset 15"], "2023-07-13")
 
 

@@ -4,11 +4,14 @@ import pytest
 import yaml
 
 from kenpin.checks import AuditedModel, audit_model, needs_audit
+from kenpin.checks.casts.audit import CastAudit
+from kenpin.checks.kept_plans import KeptPlans
 from kenpin.checks.settings import parse_settings
 from kenpin.engines import ConnectionLostError, QueryError, Relation
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.errors import KenpinError
 from kenpin.sql.parse import parse_query
+from tests.checks.nodes import Nights, node
 
 CAST = "select day, try_cast(aaa as int) as n from raw"
 
@@ -235,3 +238,32 @@ def test_long_chains_and_wide_selects_are_followed(warehouse):
         (union, 240),
     ]:
         assert [found.reason or found.rows for found in audit(warehouse, sql)] == [rows]
+
+
+def test_many_findings_cost_no_more_queries_than_one(warehouse):
+    wide = ", ".join(f"try_cast(aaa || '{i}' as int) as c{i}" for i in range(40))
+    findings = audit(warehouse, f"select day, {wide} from raw")
+    assert [(f.rows, f.samples, len(f.by_day)) for f in findings] == [
+        (6, [f"N/A{i}", f"1円{i}"], 5) for i in range(40)
+    ]
+    assert len(warehouse.scans) == 3
+
+
+def test_a_plan_is_kept_until_the_sql_or_a_column_changes(warehouse, tmp_path, monkeypatch):
+    nights, made, plan = Nights("duckdb", plans=KeptPlans(tmp_path)), [], CastAudit._plan
+    monkeypatch.setattr(CastAudit, "_plan", lambda *given: made.append(1) or plan(*given))
+
+    def night(change="select 1", sql="select try_cast(x as bigint) as n from t"):
+        warehouse.execute(change)
+        made.clear()
+        return [(f.kind, f.rows) for f in nights.build([node("m", sql)], warehouse)], len(made)
+
+    assert night("create table t as select 1 as x") == ([], 1)
+    assert night() == ([], 0)
+    assert night("create or replace table t as select '1' as x") == ([], 1)
+    assert night() == ([], 0)
+    assert night("insert into t values ('abc')") == ([("nulled", 1)], 1)
+    assert night(sql="select try_cast(nullif(x, 'abc') as bigint) as n from t") == ([], 1)
+    for file in tmp_path.iterdir():
+        file.write_text("[")
+    assert night() == ([("nulled", 1)], 1)

@@ -1,9 +1,9 @@
 import pytest
 
-from kenpin.checks import AuditedModel, find_null_onsets
-from kenpin.checks.settings import parse_settings
-from kenpin.engines import Relation
+from kenpin.checks import Auditor
+from kenpin.checks.protocol import AuditedRun
 from kenpin.engines.duckdb import DuckDBWarehouse
+from tests.checks.nodes import Nights, node
 
 # `d` counts 43 days from June 7, so that 36 is July 13; `r` is evenly spread over 0 to 99.
 ROWS = """
@@ -23,8 +23,9 @@ def warehouse():
 def onsets(warehouse, columns, /, per_day=50, where="true", **settings):
     rows = ROWS.format(per_day=per_day)
     warehouse.execute(f"create or replace table t as select {columns} from ({rows}) where {where}")
-    model = AuditedModel("m", None, relation=Relation("t"), settings=parse_settings(settings, {}))
-    return find_null_onsets(model, warehouse)
+    auditor = Auditor(AuditedRun("duckdb"))
+    findings = auditor.inspect("after_build", node("t", kenpin=settings), warehouse)
+    return None if auditor.take_notes() else findings
 
 
 @pytest.mark.parametrize("per_day", [1, 50])
@@ -33,7 +34,7 @@ def onsets(warehouse, columns, /, per_day=50, where="true", **settings):
     [
         DATED + "if(d < 36, i, null) as c",
         DATED + "if(d < 36, 'x', '') as c",
-        DATED + "if(d between 10 and 35, i, null) as c",
+        DATED + "if(d between 5 and 35, i, null) as c",
         DATED + "if(d < 36, date '1990-01-01', null) as c",
         DATED + "if(d < 36, when_ + 60, null) as c",
         DATED + "if(d < 36, i, null) as c, if(d + 2 <= 42, when_ + 2, null) as shipped_at",
@@ -71,8 +72,7 @@ def test_a_larger_table_shows_more(warehouse, column, since):
         "if(d + 3 <= 42, when_ + 3, null) as shipped_at",
         "if(d + 3 <= 42, when_ + 3, null) as x, if(x is null, null, 'yamato') as y",
         "if(d + 1 + wait <= 42, when_ + 1 + wait, null) as x",
-        "if(d < 38, when_, null) as 出荷日",
-        "if(d < 39, i, null) as tracking_number",
+        "if(d < 39, when_ + 4, null) as 出荷日, if(d < 39, i, null) as tracking_number",
         "if(d + 2 + wait <= 42 and per_day > 100, i, null) as fades",
         "if(d % 7 < 5, i, null) as weekdays_only",
         "if(d % 14 = 3, i, null) as paydays_only",
@@ -99,3 +99,50 @@ def test_settings(warehouse):
     assert onsets(warehouse, columns, date_column="birthday", severity="error")[0].failed
     ignored = {"c": {"severity": "ignore"}}
     assert onsets(warehouse, columns, date_column="birthday", columns=ignored) == []
+
+
+@pytest.mark.parametrize("name", ["shipping_fee", "closing_price", "支払金額"])
+def test_a_name_excuses_no_column(warehouse, name):
+    (found,) = onsets(warehouse, DATED + f"if(d < 41, i, null) as {name}")
+    assert (found.column, found.rows) == (name, 100)
+
+
+def test_a_few_rows_are_no_evidence(warehouse):
+    assert onsets(warehouse, DATED + "if(d < 20, i, null) as c", per_day=1) == []
+
+
+def test_a_column_that_was_filled_in_later_may_lag_but_a_broken_one_stays_reported(warehouse):
+    nights, model, found = Nights("duckdb"), node("t"), []
+    for today in (40, 41, 42):
+        columns = DATED + f"if(d <= {today} - 3, i, null) as late, if(d < 36, i, null) as broken"
+        onsets(warehouse, columns, where=f"d <= {today}")
+        found.append([finding.column for finding in nights.build([model], warehouse)])
+    assert found == [["late", "broken"], ["broken"], ["broken"]]
+
+
+def test_a_column_is_reported_where_it_starts_with_the_columns_that_it_reaches(warehouse):
+    onsets(warehouse, DATED + "i, if(d < 36, i, null) as c")
+    sql = {
+        "undated": "select i, c * 2 as twice from main.t",
+        "mart": "select order_date, twice as price, if(i < 1900, i, null) as own "
+        "from main.undated join main.t using (i)",
+        "daily": "select order_date, sum(price) as total from main.mart group by 1",
+    }
+
+    def findings(**settings):
+        nodes = [node("t", kenpin=settings)]
+        for name, select in sql.items():
+            warehouse.execute(f"create or replace table {name} as {select}")
+            nodes.append(node(name, select, parents=nodes))
+        return [(f.model, f.column, f.reaches) for f in Nights("duckdb").build(nodes, warehouse)]
+
+    assert findings() == [("t", "c", ["mart.price", "daily.total"]), ("mart", "own", [])]
+    assert findings(accept_kinds=["null_onset"]) == [("mart", "own", [])]
+
+
+def test_one_scan_serves_the_check_and_the_history(warehouse, monkeypatch):
+    onsets(warehouse, DATED + "i")
+    scans, query, nights = [], warehouse.query, Nights("duckdb")
+    monkeypatch.setattr(warehouse, "query", lambda sql: scans.append(sql) or query(sql))
+    assert nights.build([node("t")], warehouse) == []
+    assert (len(scans), nights.history[0].tables["t"].rows) == (1, 43 * 50)

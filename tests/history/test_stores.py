@@ -4,11 +4,12 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from kenpin.checks.history.observe import observe
 from kenpin.checks.history.records import Observation, RunRecord, parse_record
 from kenpin.checks.history.stores import TableStore, open_store
+from kenpin.checks.model import AuditedModel
+from kenpin.checks.table_counts import CountedTable
 from kenpin.errors import KenpinError
-from kenpin.project import Node, Project, ProjectOptions
+from kenpin.project import Project, ProjectOptions
 
 FORMAT_1 = {
     "format_version": 1,
@@ -30,7 +31,9 @@ def record(number):
 
 def test_format_1_opens_whole_and_a_newer_one_is_refused():
     opened = parse_record(json.dumps(FORMAT_1), "here").model_dump(mode="json")
-    assert opened == FORMAT_1 | {"format_version": 2, "measures": {}}
+    assert opened["tables"]["a.b"].pop("is_counted")
+    assert opened["problems"]["audit m x nulled"].pop("recovery") is None
+    assert opened == FORMAT_1 | {"format_version": 2, "measures": {}, "published": []}
     with pytest.raises(KenpinError, match="Upgrade kenpin"):
         parse_record(json.dumps(FORMAT_1 | {"format_version": 3}), "here")
 
@@ -59,14 +62,11 @@ def test_history_lives_in_a_warehouse_and_tables_are_counted_there(engine, monke
     ours, theirs = (TableStore(engine.warehouse, engine.relation("history"), s) for s in "ab")
     days = [date(2025, 1, 5), date(9999, 12, 31), None]
     relation = engine.load("events", {"created_on": days, "n": [1, None, None]})
-    entry = {"unique_id": "s", "resource_type": "source", "name": "e", "package_name": "p"}
-    entry |= {"source_name": "raw"}
-    entry |= {"original_file_path": "", "identifier": relation.name, "relation_name": "x"}
-    node = Node.from_entry(entry | {"schema": relation.schema, "database": relation.database})
+    counted = CountedTable.of(AuditedModel("m", None, relation=relation), engine.warehouse)
 
     assert ours.recent() == []
     ours.add(first := record(1))
-    table = observe(node, engine.warehouse, date(2025, 1, 6))
+    table = counted.observation(engine.warehouse, date(2025, 1, 6))
 
     assert (ours.recent(), theirs.recent()) == ([first], [])
     assert (table.rows, table.nulls, table.newest) == (3, {"created_on": 1, "n": 2}, days[0])

@@ -2,8 +2,8 @@
 
 from kenpin.checks.auditor import Auditor
 from kenpin.checks.casts.audit import audit_model, has_casts, needs_audit
+from kenpin.checks.earlier_interface import find_null_onsets, undated_note
 from kenpin.checks.model import AuditedModel, audited_model, is_audited
-from kenpin.checks.onsets import find_null_onsets, undated_note
 from kenpin.checks.project import audit_project
 from kenpin.checks.protocol import Stage
 from kenpin.checks.stand_ins import StandIns, Swaps

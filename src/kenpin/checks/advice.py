@@ -9,10 +9,14 @@ from sqlglot import exp
 from kenpin.checks.casts.marks import Site
 from kenpin.checks.casts.plan import LONGEST_VALUE
 from kenpin.checks.model import AuditedModel
+from kenpin.engines import OverBudgetError
 from kenpin.results.audit import Finding
 from kenpin.sql.types import MOMENTS, NUMBERS, kind_of
 
-FOR_UNCHECKED = "Check it by hand, then add `accept_kinds: [unchecked]` to its meta.kenpin."
+
+def for_unchecked(errors: Sequence[Exception]) -> str:
+    fixes = (error.fix for error in errors if isinstance(error, OverBudgetError) and error.fix)
+    return next(fixes, "Check it by hand, then accept this finding.")
 
 
 def fix_for(site: Site) -> str:

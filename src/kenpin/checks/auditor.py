@@ -1,9 +1,11 @@
 """The list of checks, and the one way to run them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Self
 
 from kenpin.checks import advice
@@ -11,10 +13,12 @@ from kenpin.checks.casts.audit import Casts
 from kenpin.checks.history.check import History
 from kenpin.checks.history.records import Measures, Observation, RunRecord
 from kenpin.checks.history.stores import RECORDS_READ
+from kenpin.checks.kept_plans import KeptPlans
 from kenpin.checks.model import AuditedModel, audited_model
-from kenpin.checks.onsets import NullOnsets
+from kenpin.checks.onsets.check import NullOnsets
 from kenpin.checks.protocol import AuditedRun, Check, Stage, Verdict, Visit
 from kenpin.checks.stand_ins import Swaps
+from kenpin.checks.table_counts import CountedTable
 from kenpin.engines import ConnectionLostError, Relation, Warehouse
 from kenpin.errors import some_of
 from kenpin.project.nodes import BUILT, Node
@@ -23,6 +27,8 @@ from kenpin.results.audit import Finding
 
 # Within a stage, they run in this order.
 CHECKS: tuple[type[Check], ...] = (Casts, NullOnsets, History)
+_REF = re.compile(r"\{\{-?\s*(ref|source)\s*\([^{}]*\)\s*-?\}\}")
+_CONFIG = re.compile(r"\{\{-?\s*config\s*\(.*?\)\s*-?\}\}", re.DOTALL)
 
 
 class Auditor:
@@ -34,6 +40,7 @@ class Auditor:
         self._models: dict[tuple[str, str | None], AuditedModel] = {}
         # By node id and check. A second look at a model replaces the first.
         self._verdicts: dict[str, dict[str, Verdict]] = defaultdict(dict)
+        self._tables: dict[str, CountedTable | None] = {}
         self._labels: dict[str, str] = {}
         self._before: dict[str, dict[str, Measures]] = defaultdict(dict)
         for record in run.earlier:
@@ -46,10 +53,16 @@ class Auditor:
     ) -> Self:
         """Reads each selected `meta.kenpin`, so that a mistake there stops the run at its start."""
         at = (at or datetime.now()).astimezone(UTC)
-        refresh = project.options.full_refresh
-        auditor = cls(
-            AuditedRun(project.dialect, project.nodes, project.root, refresh, earlier, at)
+        run = AuditedRun(
+            project.dialect,
+            project.nodes,
+            project.root,
+            project.options.full_refresh,
+            earlier,
+            at,
+            KeptPlans(project.profile.target_path / "kenpin" / "plans"),
         )
+        auditor = cls(run)
         for node in project.selected:
             if node.kind in BUILT:
                 auditor.model(node)
@@ -64,6 +77,22 @@ class Auditor:
         """Whether `inspect` would have anything to ask the warehouse."""
         return bool(self._checks_of(stage, node))
 
+    def may_find_fault(self, node: Node) -> bool:
+        """As `applies` before the build, for a node that is not compiled yet. True if unsure."""
+        sql = _CONFIG.sub("", _REF.sub("kenpin_parent", node.raw_sql))
+        parents = (self.run.nodes.get(id) for id in node.depends_on)
+        if "{" in sql or any(parent and parent.materialized == "ephemeral" for parent in parents):
+            return not self.model(node).is_ignored
+        return self.applies("before_build", replace(node, compiled_sql=sql))
+
+    def may_stop_after_build(self, node: Node) -> bool:
+        """Whether a check of the built rows could give an error."""
+        if not self.applies("after_build", node):
+            return False
+        settings = self.model(node).settings
+        asked = (part.severity for part in (settings, *settings.columns.values()))
+        return node.kind == "seed" or "error" in asked
+
     def inspect(
         self,
         stage: Stage,
@@ -71,12 +100,15 @@ class Auditor:
         warehouse: Warehouse,
         swaps: Swaps | None = None,
         built: Relation | None = None,
+        is_fresh: bool = True,
     ) -> list[Finding]:
         """Run one stage's checks on a node of any kind. Only a lost connection raises.
 
         `built` is where the node's new rows are, if that is not its own relation yet.
         """
         findings: list[Finding] = []
+        if stage != "after_run":
+            self._tables.pop(node.id, None)
         for check in self._checks_of(stage, node):
             model = replace(self.model(node), relation=built) if built else self.model(node)
             verdicts, self._labels[node.id] = self._verdicts[node.id], node.label
@@ -88,6 +120,8 @@ class Auditor:
                 swaps or {},
                 self._before[node.label].get(check.name),
                 [finding for verdict in verdicts.values() for finding in verdict.findings],
+                partial(self._table, node, model, warehouse),
+                is_fresh,
             )
             verdicts[check.name] = verdict = _verdict(check, visit)
             findings += verdict.findings
@@ -135,6 +169,14 @@ class Auditor:
         waiting = {node.label for node in self.run.nodes.values()} - recent
         return {name: old for name, old in self._before.items() if old and name in waiting}
 
+    def _table(self, node: Node, model: AuditedModel, warehouse: Warehouse) -> CountedTable | None:
+        if node.id not in self._tables:
+            self._tables[node.id] = CountedTable.of(model, warehouse)
+        # A candidate that was counted has its own name by now.
+        if (table := self._tables[node.id]) and model.relation:
+            table.relation = model.relation
+        return table
+
     def _checks_of(self, stage: Stage, node: Node) -> list[Check]:
         if node.kind not in (*BUILT, "source") or node.materialized == "ephemeral":
             return []
@@ -151,7 +193,8 @@ def _verdict(check: Check, visit: Visit) -> Verdict:
         raise
     # sqlglot raises all kinds on SQL that it half knows, which must not stop a build.
     except Exception as error:
-        return Verdict([visit.model.unchecked(visit.model.reason_for(error), advice.FOR_UNCHECKED)])
+        reason, fix = visit.model.reason_for(error), advice.for_unchecked([error])
+        return Verdict([visit.model.unchecked(reason, fix)])
 
 
 def _reported(findings: list[Finding], model: AuditedModel) -> list[Finding]:
@@ -160,7 +203,7 @@ def _reported(findings: list[Finding], model: AuditedModel) -> list[Finding]:
     for finding in findings:
         if model.severity(finding.column, finding.kind) is None:
             continue
-        if finding.accept is None and model.kind != "source" and finding.about.subject == "audit":
+        if finding.kind == "unchecked" and model.kind != "source":
             advice.add_acceptance(finding, model)
         # Two checks may fail for one reason.
         if finding.kind != "unchecked" or finding not in reported:

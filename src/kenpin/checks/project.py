@@ -28,7 +28,7 @@ def audit_project(
     ):
         for node in nodes:
             findings += _before_build(node, stand_ins, auditor, warehouse)
-            findings += auditor.inspect("after_build", node, warehouse)
+            findings += auditor.inspect("after_build", node, warehouse, is_fresh=False)
             is_whole = project.options.full_refresh or node.id in unbuilt
             is_partial = node.materialized == "incremental" and not is_whole
             if is_partial and node.compiled_sql and has_casts(auditor.model(node), project.dialect):

@@ -1,15 +1,17 @@
 """What a check is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from kenpin.checks.history.records import Measures, Observation, RunRecord
+from kenpin.checks.kept_plans import KeptPlans
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.stand_ins import Swaps
+from kenpin.checks.table_counts import CountedTable
 from kenpin.engines import Warehouse
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
@@ -32,6 +34,11 @@ class AuditedRun:
     # The history, oldest first.
     earlier: Sequence[RunRecord] = ()
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    plans: KeptPlans = field(default_factory=KeptPlans)
+
+    @property
+    def today(self) -> date:
+        return self.at.astimezone().date()
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,10 @@ class Visit:
     measured_before: Measures | None = None
     # What other checks have found in this model so far.
     findings: Sequence[Finding] = ()
+    # After the build: the model's table, whose one scan the checks share. None if it has none.
+    table: Callable[[], CountedTable | None] = lambda: None
+    # False where its table was not built by this command, and may be older than its code.
+    is_fresh: bool = True
 
 
 @dataclass

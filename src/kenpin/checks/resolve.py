@@ -99,6 +99,8 @@ def _set_inputs_aside(resolved: Resolved, warehouse: Warehouse) -> None:
         for name, column in columns.items():
             resolved.spellings.setdefault(name, column.name)
         label = source.name if isinstance(source, exp.Table) and source.name else source.alias
+        if isinstance(source, exp.Subquery):
+            label = source.this.meta_get("label") or label
         name = f"kenpin_input_{len(resolved.inputs)}"
         types = {key: parse_type(column.sql_type, dialect) for key, column in columns.items()}
         resolved.inputs[name] = Input(original, label, columns, types)

@@ -42,3 +42,14 @@ class StandIns:
                 raise SqlError(f"It reads {parent.label}. {error.problem}") from error
             self._queries[parent.id] = swap_relations(query, swaps, dialect)
         return self._queries[parent.id]
+
+
+def swapped(query: exp.Query, swaps: Swaps | None, dialect: str) -> exp.Query:
+    """A query that is put in is another model's, whose faults are not this one's to answer for."""
+    given = {
+        name: new if isinstance(new, str) else new.copy() for name, new in (swaps or {}).items()
+    }
+    for name, new in given.items():
+        if not isinstance(new, str):
+            new.meta.update(given=True, label=exp.to_table(name, dialect=dialect).name)
+    return swap_relations(query, given, dialect) if given else query

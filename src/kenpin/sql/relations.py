@@ -71,7 +71,11 @@ def swap_relations(
         key = relation_key(table, dialect)
         if matches := [key] if key in by_key else [old for old in by_key if _same(old, key)]:
             renamed.add(key)
-            _put_in_place(table, by_key[matches[0]], dialect)
+            new = by_key[matches[0]]
+            put_in_place(
+                table,
+                _to_table(new, dialect) if isinstance(new, str) else exp.Subquery(this=new.copy()),
+            )
     for column in query.find_all(exp.Column):
         if column.db:
             catalog, db, name = (column.args.get(part) for part in ("catalog", "db", "table"))
@@ -87,10 +91,10 @@ def _same(one: RelationKey, other: RelationKey) -> bool:
     return one == other or (shared > 1 and one[-shared:] == other[-shared:])
 
 
-def _put_in_place(table: exp.Table, new: str | exp.Query, dialect: str) -> None:
+def put_in_place(table: exp.Table, replacement: exp.Table | exp.Subquery) -> None:
+    """The replacement goes by the table's name or alias."""
     if not table.alias:
         table.set("alias", exp.TableAlias(this=table.parts[-1].copy()))
-    replacement = _to_table(new, dialect) if isinstance(new, str) else exp.Subquery(this=new.copy())
     for argument in ("alias", "joins", "laterals", "pivots", "sample"):
         replacement.set(argument, table.args.get(argument))
     table.replace(replacement)

@@ -5,7 +5,7 @@ from functools import cache
 
 from sqlglot import exp, parse_one
 
-from kenpin.sql.relations import find_cte
+from kenpin.sql.relations import find_cte, put_in_place
 
 # DuckDB's aggregates that sqlglot takes for plain functions.
 _OTHER_AGGREGATES = frozenset(
@@ -197,6 +197,12 @@ def rows_from(sources: list[exp.Expr], conditions: list[exp.Expr]) -> exp.Select
         else:
             select.append("laterals", source.copy())
     return select.where(*(condition.copy() for condition in conditions), copy=False)
+
+
+def put_query(table: exp.Table, query: exp.Query) -> None:
+    """Put a query in a table's place, marked as `given`: its rows are that table's."""
+    query.meta.update(given=True, label=table.name)
+    put_in_place(table, exp.Subquery(this=query))
 
 
 def aliased(query: exp.Expr, name: str) -> exp.Subquery:

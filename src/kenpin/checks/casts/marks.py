@@ -12,13 +12,13 @@ from kenpin.sql.tree import fill
 # Between the values of rows that were merged into one.
 SEPARATOR = "\x1e"
 LONGEST_LIST = 4000
-# The values of spoiled rows, their count, or the first of their days.
+# What a mark holds: the values of spoiled rows, their count, or the first of their days.
 MarkContent = Literal["value", "rows", "day"]
 
 
 @dataclass(frozen=True)
 class MarkRequest:
-    """What a mark carries, and for whom."""
+    """What a mark is to hold, and for which output."""
 
     content: MarkContent
     # The output column whose settings apply.

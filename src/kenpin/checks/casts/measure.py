@@ -1,9 +1,10 @@
-"""Run a plan: one scan that counts, then a closer look at each count that is not zero."""
+"""Run a plan: one scan that counts, then a closer look at the counts that are not zero."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import product
+from functools import partial
 from typing import Any, get_args
 
 from sqlglot import exp
@@ -11,11 +12,23 @@ from sqlglot import exp
 from kenpin.checks.casts.marks import LONGEST_LIST, SEPARATOR, Frame, MarkContent, Site
 from kenpin.checks.casts.plan import Outlet, Plan
 from kenpin.checks.days import FOLLOWS, parse_day, spaced
+from kenpin.checks.table_counts import rows_of
 from kenpin.engines import ConnectionLostError, Warehouse
 from kenpin.errors import KenpinError
-from kenpin.sql.tree import aliased, fill, is_inside, operands_of, sources_read, spans_rows
+from kenpin.sql.tree import (
+    aliased,
+    fill,
+    is_inside,
+    operands_of,
+    rows_from,
+    sources_of,
+    sources_read,
+    spans_rows,
+)
 
 _VALUES_FETCHED = 100
+# Each takes four columns, and PostgreSQL allows 1,664.
+_LOSSES_A_QUERY = 200
 
 
 @dataclass
@@ -29,7 +42,7 @@ class Tally:
         return Tally(self.read + other.read, self.spoiled + other.spoiled)
 
 
-@dataclass
+@dataclass(eq=False)
 class Loss:
     outlet: Outlet
     rows: int
@@ -58,10 +71,12 @@ def _counting_sql(outlets: list[Outlet], plan: Plan) -> str:
     return plan.sql(select, frame.place)
 
 
-def measure(plan: Plan, warehouse: Warehouse) -> tuple[list[Loss], list[KenpinError]]:
-    """Return the losses, and the error of each count that the warehouse refused."""
+def measure(
+    plan: Plan, queries: list[tuple[list[Outlet], str]], warehouse: Warehouse
+) -> tuple[list[Loss], list[KenpinError]]:
+    """Return the losses, and the error of each counting query that failed."""
     losses, refusals = [], []
-    for outlets, sql in counting_queries(plan):
+    for outlets, sql in queries:
         try:
             found = _losses(outlets, sql, warehouse)
         except ConnectionLostError:
@@ -74,9 +89,10 @@ def measure(plan: Plan, warehouse: Warehouse) -> tuple[list[Loss], list[KenpinEr
             if found and (frame := outlets[0].frame.narrower):
                 outlets = [replace(loss.outlet, frame=frame) for loss in found]
                 found = _losses(outlets, _counting_sql(outlets, plan), warehouse)
-        for loss, look_closer in product(found, (_add_values_and_since, _add_tally)):
-            with suppress(Exception):
-                look_closer(loss, plan, warehouse)
+        for start in range(0, len(found), _LOSSES_A_QUERY):
+            for look_closer in (_add_values_and_since, _add_tallies):
+                with suppress(Exception):
+                    look_closer(found[start : start + _LOSSES_A_QUERY], plan, warehouse)
         losses += found
     return losses, refusals
 
@@ -90,22 +106,49 @@ def _losses(outlets: list[Outlet], sql: str, warehouse: Warehouse) -> list[Loss]
     ]
 
 
-def rows_of(warehouse: Warehouse, sql: str) -> list[tuple[Any, ...]]:
-    return list(zip(*(column.to_pylist() for column in warehouse.query(sql).columns), strict=True))
+def _add_values_and_since(losses: list[Loss], plan: Plan, warehouse: Warehouse) -> None:
+    """Each spoiled row is paired with the number of each loss, so that one query serves all."""
+    frame, numbers = losses[0].outlet.frame, range(len(losses))
+    marks = [
+        sql
+        for outlet in (loss.outlet for loss in losses)
+        for sql in (
+            *(outlet.mark.sql(outlet.request(content)) for content in get_args(MarkContent)),
+            _day_sql(plan.output_day(outlet)),
+        )
+    ]
+    picked = ", ".join(
+        f"CASE i {' '.join(f'WHEN {i} THEN c{4 * i + place}' for i in numbers)} END AS {name}"
+        for place, name in enumerate("vnde")
+    )
+    select = exp.maybe_parse(
+        f"""
+        SELECT i, v, n, d, e FROM (
+            SELECT i, v, SUM(n) AS n, MIN(MIN(d)) OVER (PARTITION BY i) AS d,
+                MIN(MIN(e)) OVER (PARTITION BY i) AS e,
+                ROW_NUMBER() OVER (PARTITION BY i ORDER BY SUM(kenpin_each.n) DESC, v) AS place
+            FROM (
+                SELECT i, {picked} FROM kenpin_marked
+                CROSS JOIN ({" UNION ALL ".join(f"SELECT {i} AS i" for i in numbers)}) AS kenpin_i
+                WHERE COALESCE({", ".join(f"c{4 * i + 1}" for i in numbers)}, NULL) IS NOT NULL
+            ) AS kenpin_each
+            WHERE kenpin_each.n IS NOT NULL GROUP BY i, v
+        ) AS kenpin_ranked
+        WHERE place <= {_VALUES_FETCHED} ORDER BY i, place
+        """,
+        into=exp.Select,
+    )
+    (place,) = select.find_all(exp.Table)
+    place.replace(aliased(frame.rows().select(*_named(marks), copy=False), "kenpin_marked"))
+    by_loss: dict[int, list[list[Any]]] = defaultdict(list)
+    for number, *row in rows_of(warehouse, plan.sql(select, frame.place)):
+        by_loss[number].append(row)
+    for number, found in by_loss.items():
+        _take_values_and_since(losses[number], found, plan)
 
 
-def _add_values_and_since(loss: Loss, plan: Plan, warehouse: Warehouse) -> None:
-    outlet = loss.outlet
-    output_day = plan.output_day(outlet)
-    content = [outlet.mark.sql(outlet.request(name)) for name in get_args(MarkContent)]
-    rows = outlet.frame.rows().select(*_named([*content, _day_sql(output_day)]), copy=False)
-    select = exp.select(
-        "c0", "SUM(c1) AS n", "MIN(MIN(c2)) OVER () AS d", "MIN(MIN(c3)) OVER () AS e"
-    ).from_(aliased(rows, "kenpin_marked"), copy=False)
-    select = select.where("c1 IS NOT NULL").group_by("c0").order_by("n DESC", "c0")
-    found = rows_of(warehouse, plan.sql(select.limit(_VALUES_FETCHED), outlet.frame.place))
-    if not found:
-        return
+def _take_values_and_since(loss: Loss, found: list[list[Any]], plan: Plan) -> None:
+    outlet, output_day = loss.outlet, plan.output_day(loss.outlet)
     numbers = set()
     for listed, count, _, _ in found:
         items = (listed or "").split(SEPARATOR)
@@ -130,62 +173,101 @@ def _add_values_and_since(loss: Loss, plan: Plan, warehouse: Warehouse) -> None:
             return
 
 
-def _add_tally(loss: Loss, plan: Plan, warehouse: Warehouse) -> None:
+@dataclass(frozen=True)
+class _ByDay:
+    """Rows to count by day. The losses that have the same are counted in one query."""
+
+    key: object
+    day: exp.Expr
+    place: exp.Expr = field(compare=False)
+    rows: Callable[[], exp.Select] = field(compare=False)
+
+
+def _add_tallies(losses: list[Loss], plan: Plan, warehouse: Warehouse) -> None:
     """Count by day, and again where the cast is if the output repeats or merges its rows."""
-    outlet, output_day = loss.outlet, plan.output_day(loss.outlet)
-    is_dated_in_output = output_day and output_day[0] == loss.since_column
-    # The rows that pass a filter are not the rows that its cast reads.
-    hides_total = outlet.mark.merged or bool(outlet.only)
-    if hides_total or plan.repeats_rows or (loss.since and not is_dated_in_output):
-        at_casts = _tally_at_casts(loss, plan, warehouse)
-        spoiled = at_casts.spoiled.total()
-        if spoiled and (spoiled < loss.rows or hides_total):
-            loss.rows, loss.total = min(spoiled, loss.rows), at_casts.read.total()
-            is_dated_in_output = False
+
+    def hides_total(loss: Loss) -> bool:
+        # The rows that pass a filter are not the rows that its cast reads.
+        return loss.outlet.mark.merged or bool(loss.outlet.only)
+
+    output_days = {loss: plan.output_day(loss.outlet) for loss in losses}
+    in_output = {
+        loss: day for loss, day in output_days.items() if day and day[0] == loss.since_column
+    }
+    repeats_rows = plan.repeats_rows
+    at_casts = [
+        (loss, rows, mark)
+        for loss in losses
+        if hides_total(loss) or repeats_rows or (loss.since and loss not in in_output)
+        for rows, mark in _marks_at_casts(loss, plan)
+    ]
+    for loss, tally in _tallies(at_casts, plan, warehouse).items():
+        spoiled = tally.spoiled.total()
+        if spoiled and (spoiled < loss.rows or hides_total(loss)):
+            loss.rows, loss.total = min(spoiled, loss.rows), tally.read.total()
+            in_output.pop(loss, None)
         if spoiled == loss.rows:
-            loss.by_day = at_casts
-    if is_dated_in_output and not outlet.mark.merged:
-        mark = outlet.mark.sql(outlet.request("rows"))
-        select = _by_day(outlet.frame.rows(), mark, _day_sql(output_day))
-        loss.by_day = _tally(warehouse, plan.sql(select, outlet.frame.place))
+            loss.by_day = tally
+    frame = losses[0].outlet.frame
+    by_output = [
+        (
+            loss,
+            _ByDay(frame, day[1], frame.place, frame.rows),
+            mark.sql(loss.outlet.request("rows")),
+        )
+        for loss, day in in_output.items()
+        if not (mark := loss.outlet.mark).merged
+    ]
+    for loss, tally in _tallies(by_output, plan, warehouse).items():
+        loss.by_day = tally
 
 
-def _tally_at_casts(loss: Loss, plan: Plan, warehouse: Warehouse) -> Tally:
+def _marks_at_casts(loss: Loss, plan: Plan) -> list[tuple[_ByDay, exp.Expr]]:
     by_select: dict[int, list[Site]] = defaultdict(list)
     for site in loss.sites:
         holder = site.node.find_ancestor(exp.Select, exp.Lambda, exp.Comprehension, exp.Join)
         if not isinstance(holder, exp.Select) or spans_rows(site.node) or sources_read(holder):
-            return Tally()
+            return []
         by_select[id(holder)].append(site)
-    tally = Tally()
+    found: list[tuple[_ByDay, exp.Expr]] = []
     for sites in by_select.values():
         owner = sites[0].node.parent_select
         assert owner is not None
         marks = [plan.content(site, loss.outlet.request("rows")) for site in sites]
-        mark = exp.Coalesce(this=marks[0], expressions=[*marks[1:], exp.null()])
-        copy = owner.copy()
-        rows = exp.Select(**{k: copy.args.get(k) for k in ("from_", "joins", "laterals")})
-        for condition in operands_of(owner.args.get("where"), exp.And):
-            if not any(is_inside(site.node, condition) for site in sites):
-                rows.where(condition.copy(), copy=False)
-        select = _by_day(rows, mark, _day_sql(plan.source_day(sites[0])))
-        tally += _tally(warehouse, plan.sql(select, owner.args["from_"]))
-    return tally
+        conditions = [
+            condition
+            for condition in operands_of(owner.args.get("where"), exp.And)
+            if not any(is_inside(site.node, condition) for site in sites)
+        ]
+        rows = _ByDay(
+            (id(owner), *map(id, conditions)),
+            _day_sql(plan.source_day(sites[0])),
+            owner.args["from_"],
+            partial(rows_from, sources_of(owner), conditions),
+        )
+        found.append((rows, exp.Coalesce(this=marks[0], expressions=[*marks[1:], exp.null()])))
+    return found
 
 
-def _by_day(rows: exp.Select, mark: exp.Expr, day: exp.Expr) -> exp.Select:
-    marked = aliased(rows.select(*_named([day, mark]), copy=False), "kenpin_marked")
-    select = exp.select("c0", "COUNT(*) AS n", "COUNT(c1) AS m").from_(marked, copy=False)
-    return select.group_by("c0", copy=False)
-
-
-def _tally(warehouse: Warehouse, sql: str) -> Tally:
-    tally = Tally()
-    for text, read, spoiled in rows_of(warehouse, sql):
-        day = text if parse_day(text) else None
-        tally.read[day] += read
-        tally.spoiled[day] += spoiled
-    return tally
+def _tallies(
+    wanted: list[tuple[Loss, _ByDay, exp.Expr]], plan: Plan, warehouse: Warehouse
+) -> dict[Loss, Tally]:
+    together: dict[_ByDay, list[tuple[Loss, exp.Expr]]] = defaultdict(list)
+    for loss, rows, mark in wanted:
+        together[rows].append((loss, mark))
+    tallies: dict[Loss, Tally] = defaultdict(Tally)
+    for rows, marks in together.items():
+        outputs = _named([rows.day.copy(), *(mark for _, mark in marks)])
+        marked = aliased(rows.rows().select(*outputs, copy=False), "kenpin_marked")
+        counts = [f"COUNT(c{index + 1}) AS m{index}" for index in range(len(marks))]
+        select = exp.select("c0", "COUNT(*) AS n", *counts).from_(marked, copy=False)
+        sql = plan.sql(select.group_by("c0", copy=False), rows.place)
+        for text, read, *spoiled in rows_of(warehouse, sql):
+            day = text if parse_day(text) else None
+            for (loss, _), count in zip(marks, spoiled, strict=True):
+                tallies[loss].read[day] += read
+                tallies[loss].spoiled[day] += count
+    return tallies
 
 
 def _day_sql(day: tuple[str, exp.Expr] | None) -> exp.Expr:

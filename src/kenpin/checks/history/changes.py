@@ -28,6 +28,9 @@ class Change(NamedTuple):
 def find_changes(seen: Sequence[Seen], is_source: bool) -> list[Change]:
     """Judge the last observation by those before it."""
     changes = list(_columns_changed(seen)) if is_source else []
+    if not seen[-1].table.is_counted:
+        return changes
+    seen = [each for each in seen if each.table.is_counted]
     daily = by_day(seen)
     if is_source and (stale := _staleness(daily)):
         return [*changes, stale]

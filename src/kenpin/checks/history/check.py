@@ -1,7 +1,6 @@
 """Compares each source and published table with its own past."""
 
 from kenpin.checks.history.changes import find_changes
-from kenpin.checks.history.observe import observe
 from kenpin.checks.history.series import Seen
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.protocol import Check, Verdict, Visit
@@ -19,8 +18,9 @@ class History(Check):
 
     def inspect(self, visit: Visit) -> Verdict:
         model, now = visit.model, self.run.at
-        if (table := observe(model, visit.warehouse, now.date())) is None:
+        if (counted := visit.table()) is None:
             return Verdict()
+        table = counted.observation(visit.warehouse, self.run.today)
         runs = [run for run in self.run.earlier if run.at <= now and model.name in run.tables]
         seen = [Seen(run.at, run.tables[model.name]) for run in sorted(runs, key=lambda x: x.at)]
         explained = {finding.column for finding in visit.findings if finding.column}

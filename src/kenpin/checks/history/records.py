@@ -21,6 +21,8 @@ class Observation(BaseModel):
     # Empty where counting would have been billed.
     nulls: dict[str, int] = {}
     newest: date | None = None
+    # Since version 2. False where even a count of its rows would have been billed.
+    is_counted: bool = True
 
 
 class Problem(BaseModel):
@@ -29,6 +31,8 @@ class Problem(BaseModel):
     # What has to be checked again before the problem counts as gone.
     subject: str
     text: str
+    # Since version 2. What an alert says once it is gone.
+    recovery: str | None = None
 
 
 class RunRecord(BaseModel):
@@ -39,6 +43,8 @@ class RunRecord(BaseModel):
     tables: dict[str, Observation] = {}
     # Since version 2. Of each model that the run published, by the name of the check.
     measures: dict[str, dict[str, Measures]] = {}
+    # Since version 2. The labels of what the run published.
+    published: list[str] = []
     # By key; None if the run had no webhook.
     problems: dict[str, Problem] | None = None
     # Messages that could not be sent, by id, and the ids of those that have been since.

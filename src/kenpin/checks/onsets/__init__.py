@@ -1,0 +1,1 @@
+"""Columns that used to be filled, and have been empty since some day."""

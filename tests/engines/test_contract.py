@@ -408,3 +408,20 @@ def test_the_queries_of_a_description_run(engine):
     queries = (known.time_zone_query, known.stored_functions_query, known.writing_functions_query)
 
     assert {engine.warehouse.query(sql).num_columns for sql in filter(None, queries)} == {1}
+
+
+@pytest.mark.engines("duckdb", "postgres", "mysql")
+def test_a_rehearsal_refuses_an_orphan_unless_its_parent_table_is_being_loaded_too(engine):
+    warehouse, parent = engine.warehouse, engine.relation("p")
+    warehouse.execute(f"create table {parent} (id bigint primary key)")
+    key = f"foreign key (id) references {parent} (id)"
+    warehouse.execute(f"create table {engine.relation('t')} (id bigint, {key})")
+    with pytest.raises(DataError, match="foreign key"):
+        publish(engine, {"id": [1]}, "append", step="rehearse")
+
+    parents = engine.stage(parent, {"id": [1]})
+    children = publish(engine, {"id": [1]}, "append", step="rehearse")
+
+    warehouse.publish(parents, parent, "append", (), "{}")
+    warehouse.publish(children, engine.relation("t"), "append", (), "{}")
+    assert engine.rows("t") == [(1,)]

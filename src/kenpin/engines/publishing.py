@@ -10,7 +10,8 @@ import pyarrow as pa
 from kenpin.engines import fitting, staging
 from kenpin.engines.base import Column, Mode, Relation, Removal, Warehouse
 from kenpin.engines.budget import outside_budget
-from kenpin.errors import KenpinError
+from kenpin.engines.errors import MissingParentError
+from kenpin.errors import DataError, KenpinError
 from kenpin.storage import scratch_folder
 
 
@@ -53,7 +54,26 @@ class Publisher(Warehouse):
         remove: Removal | None = None,
     ) -> None:
         with self._prepared(staged, relation, mode, key, remove) as change:
-            self._try_out(change)
+            try:
+                self._try_out(change)
+            except DataError as error:
+                # The rows that these refer to may be on their way in with them.
+                is_orphan = isinstance(error.__cause__, MissingParentError)
+                if not (is_orphan and any(map(self._is_being_loaded, self._parents(relation)))):
+                    raise
+
+    def _parents(self, relation: Relation) -> list[Relation]:
+        """Return the other tables that its foreign keys refer to, if the engine enforces any."""
+        return []
+
+    def _is_being_loaded(self, relation: Relation) -> bool:
+        prefix = staging.own_name("stage", relation)
+        found = self.query(
+            "select 1 as found from information_schema.tables "
+            f"where table_schema = {self.literal(str(relation.schema))} "
+            f"and left(table_name, {len(prefix)}) = '{prefix}'"
+        )
+        return bool(found.num_rows)
 
     @abstractmethod
     def _commit(self, change: Change, receipt: str) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from kenpin.engines import staging
 from kenpin.engines.arrow import empty_batch
 from kenpin.engines.base import Capabilities, Column, QueryError, Relation, Warehouse
-from kenpin.engines.errors import RefusedValueError
+from kenpin.engines.errors import MissingParentError, RefusedValueError
 from kenpin.errors import KenpinError
 from kenpin.samples import engine_message
 from kenpin.storage import StorageOptions, explain_storage_errors, filesystem_for
@@ -25,6 +25,7 @@ _BATCH_ROWS = 65_536
 _FETCHED_AS_TEXT = {"TIME WITH TIME ZONE", "UHUGEINT", "BIGNUM", "VARINT", "BIT", "VARIANT"}
 # By its text, since an error that arrives through Arrow has lost its class.
 _ABOUT_A_VALUE = re.compile(r"(Constraint|Conversion|Invalid Input|Out of Range) Error")
+_NO_PARENT = "Constraint Error: Violates foreign key constraint because key"
 ASCII_LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
 
 
@@ -141,6 +142,7 @@ class DuckDBSession(Warehouse):
         # A failure in the middle of a result arrives through Arrow.
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             kind = RefusedValueError if _ABOUT_A_VALUE.match(str(error)) else QueryError
+            kind = MissingParentError if str(error).startswith(_NO_PARENT) else kind
             raise kind(engine_message(str(error))) from error
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:

@@ -78,6 +78,13 @@ class DuckDBWarehouse(DuckDBSession, Publisher):
         ):
             self._move(change, None)
 
+    def _parents(self, relation: Relation) -> list[Relation]:
+        found = self.rows(
+            "select referenced_table, schema_name from duckdb_constraints() "
+            f"where {self.is_table(relation)} and referenced_table <> table_name"
+        )
+        return [Relation(*names) for names in found]
+
     def _move(self, change: Change, receipt: str | None) -> None:
         relation, new = change.relation, change.columns
         table, rows = self.render(self.qualified(relation)), self.render(change.staged)

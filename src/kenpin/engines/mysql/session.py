@@ -13,7 +13,7 @@ from pymysql.cursors import SSCursor
 
 from kenpin.engines.arrow import empty_batch
 from kenpin.engines.base import Capabilities, Column, ConnectionLostError, QueryError, Relation
-from kenpin.engines.errors import RefusedValueError
+from kenpin.engines.errors import MissingParentError, RefusedValueError
 from kenpin.engines.mysql import rows
 from kenpin.engines.server import LEAVE_OUT, ServerSession, bracketed
 from kenpin.engines.staging import OWN_PREFIX
@@ -30,7 +30,8 @@ _BATCH_ROWS = 10_000
 # The usual collations take ハハ and パパ for the same text.
 TABLE_OPTIONS = "engine = InnoDB default charset = utf8mb4 collate = utf8mb4_bin"
 # The errors for a value that is NULL, repeated, out of range, cut, malformed or too long.
-_VALUE_ERRORS = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 1452, 3140, 3819, 4025}
+_VALUE_ERRORS = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 3140, 3819, 4025}
+_NO_PARENT = 1452
 _RIGHTS = (
     "Have the account granted that right. A load needs SELECT, INSERT, UPDATE, DELETE, CREATE, "
     "DROP and ALTER on the database."
@@ -78,9 +79,9 @@ class MySQLSession(ServerSession):
     def refusal(self, error: pymysql.Error) -> QueryError:
         code, said = error.args[0], re.sub(rf"`\w+`\.`{OWN_PREFIX}\w+`\.", "", str(error.args[-1]))
         fix = _TIMESTAMP_FIX if code == 1292 and "datetime value" in said else _FIXES.get(code)
-        return (RefusedValueError if code in _VALUE_ERRORS else QueryError)(
-            f"MySQL: {engine_message(said)}", fix=fix
-        )
+        kind = RefusedValueError if code in _VALUE_ERRORS else QueryError
+        kind = MissingParentError if code == _NO_PARENT else kind
+        return kind(f"MySQL: {engine_message(said)}", fix=fix)
 
     @property
     def identity(self) -> str:

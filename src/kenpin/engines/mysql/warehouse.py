@@ -99,6 +99,11 @@ class MySQLWarehouse(MySQLSession, Publisher):
             if filled or change.relation.layout.before_sql:
                 # That SQL may commit, so it cannot be tried; and without it the rows may clash.
                 return
+            old = self.columns(change.relation) or []
+            lacking = fitting.plan_changes(self, change.relation, old, change.columns).others
+            if steps and change.key and lacking:
+                # A row that is only updated needs no value for the columns that it lacks.
+                return
             if steps:
                 # No rollback undoes an ALTER, so the rows meet an empty copy of the new table.
                 change = replace(change, relation=staging.beside(change.staged), removed=None)
@@ -106,6 +111,14 @@ class MySQLWarehouse(MySQLSession, Publisher):
             statements = self._before_insert(change, same_key)
             with staging.transaction(self, end="rollback"):
                 self._write(change, statements, same_key)
+
+    def _parents(self, relation: Relation) -> list[Relation]:
+        found = self.rows(
+            "select referenced_table_name, referenced_table_schema "
+            f"from information_schema.key_column_usage where {self.is_named(relation)} "
+            "and referenced_table_name <> table_name"
+        )
+        return [Relation(*names) for names in found]
 
     @contextmanager
     def _fitted(self, change: Change) -> Iterator[tuple[Relation | None, str]]:

@@ -19,7 +19,7 @@ from kenpin.engines.base import (
     Relation,
     UnstorableError,
 )
-from kenpin.engines.errors import RefusedValueError
+from kenpin.engines.errors import MissingParentError, RefusedValueError
 from kenpin.engines.postgres import rows
 from kenpin.engines.server import LEAVE_OUT, ServerSession, bracketed
 from kenpin.errors import KenpinError
@@ -116,8 +116,10 @@ class PostgresSession(ServerSession):
 
     def refusal(self, error: psycopg.Error) -> QueryError:
         said = [error.diag.message_primary or str(error), error.diag.message_detail]
-        is_about_value = isinstance(error, psycopg.DataError | psycopg.IntegrityError)
-        return (RefusedValueError if is_about_value else QueryError)(
+        kind = QueryError
+        if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
+            kind = MissingParentError if error.sqlstate == "23503" else RefusedValueError
+        return kind(
             "PostgreSQL: " + engine_message("\n".join(filter(None, said))),
             fix=_FIXES.get(str(error.sqlstate), error.diag.message_hint),
         )

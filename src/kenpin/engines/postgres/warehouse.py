@@ -107,6 +107,15 @@ class PostgresWarehouse(PostgresSession, Publisher):
             self._move(replace(change, relation=relation))
             self.execute("set constraints all immediate")
 
+    def _parents(self, relation: Relation) -> list[Relation]:
+        found = self.rows(
+            "select relname, nspname from pg_constraint join pg_class c on c.oid = confrelid "
+            "join pg_namespace n on n.oid = relnamespace "
+            "where conrelid = to_regclass(%s) and confrelid <> conrelid",
+            self.render(relation),
+        )
+        return [Relation(*names) for names in found]
+
     def store_receipt(self, relation: Relation, receipt: str) -> None:
         relation = self.qualified(relation)
         self._prepare_schema(relation)

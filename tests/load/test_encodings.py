@@ -54,3 +54,28 @@ def test_the_first_word_may_follow_megabytes_of_ascii(load, word, encoding):
     loaded = load(("id,t\n" + "1,plain\n" * 300_000 + f"2,{word}\n").encode(encoding))
 
     assert loaded.table["t"][-1].as_py() == word
+
+
+@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize(
+    ("encoding", "bad"), [("cp932", b"\x81"), ("cp932", b"\xa0"), ("utf-8", b"\xe9")]
+)
+@pytest.mark.parametrize("place", range(700, 730, 3))
+def test_bad_bytes_are_located_in_any_block(load, small_blocks, encoding, bad, place, declared):
+    rows = [f"{number},表ソ①の品,".encode(encoding) for number in range(800)]
+    rows[place] += bad
+    settings = {"encoding": encoding} if declared else {}
+
+    with pytest.raises(DataError, match=f"are not {encoding}") as raised:
+        load(b"\n".join([b"id,name,memo", *rows]), **settings)
+
+    assert (raised.value.line, raised.value.column) == (place + 2, "memo")
+
+
+def test_shift_jis_with_any_second_byte_comes_back_from_many_blocks(load, small_blocks):
+    names = ["ポ表ソ～髙ｶﾅ", None, "倒掛", "plain"] * 100 + ["東京都\0区"] * 50
+
+    for delimiter in ",|":
+        text = "".join(f"{number}{delimiter}{name or ''}\r\n" for number, name in enumerate(names))
+        loaded = load(f"番号{delimiter}名前\r\n{text}".encode("cp932"), encoding="cp932")
+        assert loaded.table["名前"].to_pylist() == names

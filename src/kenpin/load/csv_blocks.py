@@ -1,5 +1,6 @@
 """Parses a block of regular delimited text with Arrow, and declines any other."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -18,7 +19,7 @@ def find_cut(data: bytes, before: int, quote: bytes) -> int:
         return 0
     if not quote or quote not in data:
         return cut
-    quotes = data.count(quote, 0, cut)
+    quotes = _count_before(data, quote, cut)
     for _ in range(_CUTS_TRIED):
         if quotes % 2 == 0 and cut:
             return cut
@@ -29,12 +30,24 @@ def find_cut(data: bytes, before: int, quote: bytes) -> int:
 
 
 def count_lines(data: bytes) -> int:
-    returns = data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0
-    return data.count(b"\n") + returns
+    text = np.frombuffer(data, np.uint8)
+    ends = text == ord("\n")
+    if b"\r" in data:
+        is_lone_return = text == ord("\r")
+        is_lone_return[:-1] &= ~ends[1:]
+        ends |= is_lone_return
+    return int(np.count_nonzero(ends))
+
+
+def _count_before(data: bytes, mark: bytes, end: int) -> int:
+    """Count several times faster than `bytes.count`, and let other threads run."""
+    if len(mark) > 1:
+        return data.count(mark, 0, end)
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == mark[0]))
 
 
 def parse_block(data: bytes, dialect: Dialect, names: list[str]) -> tuple[pa.Table, int] | None:
-    """Return whole lines of UTF-8 as text columns, and how many lines they were.
+    """Return whole lines as text columns, and how many lines they were.
 
     A blank line is a row of NULLs. None means that only the tokenizer can be trusted here:
     Arrow passes over bad quoting in silence, and knows no comments or escapes inside quotes.
@@ -92,6 +105,8 @@ def _has_plain_quotes(data: bytes, dialect: Dialect) -> bool:
     has_escapes = dialect.escape not in ("", dialect.quote) and dialect.escape.encode() in data
     if len(marks) > 2 or dialect.trim or has_escapes:
         return False
+    if _quotes_pair_up(data, *marks):
+        return True
     delimiter, quote = (f"\\x{byte:02x}" for byte in marks)
     quoted = f"{quote}(?:[^{quote}]|{quote}{quote})*{quote}"
     bare = rf"[^{quote}{delimiter}\r\n][^{delimiter}\r\n]*"
@@ -99,3 +114,15 @@ def _has_plain_quotes(data: bytes, dialect: Dialect) -> bool:
     offsets = pa.py_buffer(bytes(8) + len(data).to_bytes(8, "little"))
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
     return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
+
+
+def _quotes_pair_up(data: bytes, delimiter: int, quote: int) -> bool:
+    """Tell quickly that each quote is at the edge of a field, or doubled inside one."""
+    text = np.frombuffer(data, np.uint8)
+    places = np.flatnonzero(text == quote)
+    is_edge = np.zeros(256, bool)
+    is_edge[[delimiter, quote, *b"\r\n"]] = True
+    if len(places) % 2 or data[-1] not in b"\r\n":
+        return False
+    # Before the first byte stands the last, a line end.
+    return bool(is_edge[text[places[::2] - 1]].all() and is_edge[text[places[1::2] + 1]].all())

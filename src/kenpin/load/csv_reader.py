@@ -14,14 +14,14 @@ from kenpin.load.csv_blocks import count_lines, find_cut, parse_block
 from kenpin.load.csv_dialect import declared_dialect, infer_dialect, sample_records
 from kenpin.load.csv_tokens import LINE_ENDS, tokenize
 from kenpin.load.cut_files import check_last_line_end, refuse_web_page
-from kenpin.load.decoding import UndecodableError, binary_file_error, decode, in_blocks
+from kenpin.load.decoding import UndecodableError, binary_file_error
 from kenpin.load.layout import find_layout, refuse_reordered_header
-from kenpin.load.prefetch import prefetch
 from kenpin.load.record_reader import read_records
 from kenpin.load.records import Record
 from kenpin.load.row_faults import refuse_long_field
 from kenpin.load.rows import RowSorter
 from kenpin.load.spec import LoadSpec
+from kenpin.load.text_source import TextSource, decode_columns
 from kenpin.load.unpacking import Content
 from kenpin.samples import quotation
 
@@ -35,21 +35,18 @@ _BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
 def read_csv(content: Content, spec: LoadSpec, tally: Tally) -> Batches:
-    texts = decode(content.chunks(), spec.encoding, tally)
-    blocks = in_blocks(map(str.encode, texts), BLOCK_BYTES, b"".join)
-    yield from _Reader(prefetch(blocks), spec, tally).batches()
+    source = TextSource(content.chunks(), BLOCK_BYTES, spec.encoding, tally)
+    yield from _Reader(source, spec, tally).batches()
 
 
 class _Reader:
-    def __init__(self, blocks: Iterator[bytes], spec: LoadSpec, tally: Tally) -> None:
-        self.blocks, self.spec, self.tally = blocks, spec, tally
+    def __init__(self, source: TextSource, spec: LoadSpec, tally: Tally) -> None:
+        self.source, self.spec, self.tally = source, spec, tally
         self.file = tally.account.path
         self.dialect = declared_dialect(spec)
         # Text that is not yet parsed, and the line that it starts on.
         self.pending = b""
         self.line = 1
-        self.is_at_end = False
-        self.undecodable: UndecodableError | None = None
         self.tail_bytes = TAIL_BYTES + 1024 * (spec.skip_footer_lines or 0)
 
     def batches(self) -> Batches:
@@ -65,20 +62,40 @@ class _Reader:
                 yield self._tokenized(sorter, last_line=head_end)
             cut = find_cut(self.pending, self._before_tail(), self.dialect.quote.encode())
             if cut and self.line > head_end:
-                yield self._parsed(sorter, cut) or self._tokenized(sorter, up_to=cut)
-            if self.is_at_end:
+                if batch := self._parsed(sorter, self.pending[:cut]):
+                    self.pending = self.pending[cut:]
+                    yield batch
+                    yield from self._split_before_decoding(sorter)
+                else:
+                    yield self._tokenized(sorter, up_to=cut)
+            if self.source.is_at_end:
                 break
             self._refuse_endless_row(sorter)
             self._read_more()
         yield self._last_batch(sorter)
 
+    def _split_before_decoding(self, sorter: RowSorter) -> Batches:
+        """Take blocks the faster way, for as long as they are regular."""
+        codec = self.source.splittable_codec(self.dialect)
+        if codec is None:
+            return
+        data, self.pending = self.pending.decode().encode(codec), b""
+        while block := self.source.take_undecoded():
+            data += block
+            cut = find_cut(data, max(0, len(data) - self.tail_bytes), self.dialect.quote.encode())
+            if not cut or not (batch := self._parsed(sorter, data[:cut], codec)):
+                break
+            data = data[cut:]
+            yield batch
+        self.source.put_back(data)
+
     def _records(self) -> Iterator[Record]:
-        while not self.is_at_end:
+        while not self.source.is_at_end:
             yield from self._take_records()
             self._refuse_endless_row(None)
             self._read_more()
-        if self.undecodable:
-            raise self._located(self.undecodable, None)
+        if self.source.undecodable:
+            raise self._located(self.source.undecodable, None)
         yield from (
             record for record, _ in tokenize(self.pending.decode(), self.dialect, self.line)
         )
@@ -87,13 +104,8 @@ class _Reader:
         return max(0, len(self.pending) - self.tail_bytes)
 
     def _read_more(self) -> None:
-        try:
-            block = next(self.blocks, None)
-        except UndecodableError as error:
-            block, self.undecodable = None, error
-        self.is_at_end = block is None
-        self.pending += block or b""
-        if self.is_at_end and not self.spec.like_embulk:
+        self.pending += self.source.read()
+        if self.source.is_at_end and not self.spec.like_embulk:
             mark = _END_OF_FILE_MARK.search(self.pending, max(0, len(self.pending) - TAIL_BYTES))
             self.pending = self.pending[: mark.start()] if mark else self.pending
 
@@ -103,12 +115,12 @@ class _Reader:
         position, text = 0, ""
         while self.line <= (self.spec.skip_lines or 0):
             match = line_end.search(self.pending, position)
-            if not self.is_at_end and (match is None or match.end() == len(self.pending)):
+            if not self.source.is_at_end and (match is None or match.end() == len(self.pending)):
                 self.pending, position = self.pending[position:], 0
                 self._refuse_endless_row(None)
                 self._read_more()
                 continue
-            if position == len(self.pending) or (match is None and self.undecodable):
+            if position == len(self.pending) or (match is None and self.source.undecodable):
                 break
             start, end = match.span() if match else (len(self.pending),) * 2
             text, position = self.pending[position:start].decode(), end
@@ -125,7 +137,7 @@ class _Reader:
         """Settle the dialect, and return the first records without taking them."""
         spec, size = self.spec, SAMPLE_BYTES
         while True:
-            while len(self.pending) <= size + self.tail_bytes and not self.is_at_end:
+            while len(self.pending) <= size + self.tail_bytes and not self.source.is_at_end:
                 self._read_more()
             is_whole = len(self.pending) <= size + self.tail_bytes
             # The cut may fall inside a character of the last record, which is left out anyway.
@@ -134,9 +146,9 @@ class _Reader:
             )
             self._refuse_binary(sample)
             refuse_web_page(sample, self.file)
-            if is_whole and not self.undecodable:
+            if is_whole and not self.source.undecodable:
                 sample = self._split_off_footer(sample)[0]
-            is_complete = is_whole and not self.undecodable
+            is_complete = is_whole and not self.source.undecodable
             self.dialect = infer_dialect(sample, is_complete, spec)
             records = sample_records(sample, self.dialect, is_complete, self.line)
             if is_whole or len(records) > 20 or (size > BLOCK_BYTES and len(records) > 1):
@@ -145,8 +157,8 @@ class _Reader:
             if size > _LONGEST_ROW_BYTES:
                 break
             size *= 8
-        if self.undecodable and not any(record.filled for record in records):
-            raise self._located(self.undecodable, None)
+        if self.source.undecodable and not any(record.filled for record in records):
+            raise self._located(self.source.undecodable, None)
         self._note_dialect(sample)
         return records
 
@@ -176,13 +188,15 @@ class _Reader:
         if line_end := self.dialect.line_end_pattern.search(sample):
             self.tally.account.newline = next(k for k, v in LINE_ENDS.items() if v == line_end[0])
 
-    def _parsed(self, sorter: RowSorter, cut: int) -> RawBatch | None:
-        """Take the text before `cut` with the fast parser, if it is regular."""
-        data, line, dialect = self.pending[:cut], self.line, self.dialect
+    def _parsed(self, sorter: RowSorter, data: bytes, codec: str | None = None) -> RawBatch | None:
+        """Take whole lines with the fast parser, if they are regular. `codec` decodes them."""
+        line, dialect = self.line, self.dialect
         parsed = parse_block(data, dialect, sorter.names)
         if parsed is None:
             return None
         table, lines = parsed
+        if codec and (table := decode_columns(table, codec)) is None:
+            return None
         if len(data) > self.spec.max_field_size and _longest(table) > self.spec.max_field_size:
             return None
         is_questioned = lines != table.num_rows and sorter.questions_quotes
@@ -200,10 +214,12 @@ class _Reader:
             return None
         for index in blanks:
             self.tally.set_aside("blank", line + index)
-        self.pending, self.line = self.pending[cut:], line + lines
+        self.line += lines
 
         def sources() -> list[RowSource]:
-            records = (record for record, _ in tokenize(data.decode(), dialect, line))
+            records = (
+                record for record, _ in tokenize(data.decode(codec or "utf-8"), dialect, line)
+            )
             return [RowSource(r.line, r.text) for r in records if not sorter.is_blank(r)]
 
         is_line_a_row = lines == table.num_rows
@@ -236,8 +252,8 @@ class _Reader:
         return records
 
     def _last_batch(self, sorter: RowSorter) -> RawBatch:
-        if self.undecodable:
-            raise self._located(self.undecodable, sorter)
+        if self.source.undecodable:
+            raise self._located(self.source.undecodable, sorter)
         text, footer = self._split_off_footer(self.pending.decode())
         records = [record for record, _ in tokenize(text, self.dialect, self.line)]
         first = self.line + sum(record.lines for record in records)

@@ -15,7 +15,7 @@ from kenpin.samples import quotation
 # Python's shift_jis rejects ① and 髙 and changes ～, while every real such file is cp932.
 _CP932_NAMES = {"shiftjis", "sjis", "xsjis", "ms932", "windows31j", "cswindows31j", "windows932"}
 # Bytes that no Shift JIS has, which Python's cp932 passes as these characters.
-_NOT_CP932 = {
+NOT_CP932 = {
     "\x80": b"\x80",
     "\uf8f0": b"\xa0",
     "\uf8f1": b"\xfd",
@@ -43,7 +43,8 @@ _WORDS_SHOWN = 4
 
 
 class UndecodableError(DataError):
-    """The text before the bad bytes has been yielded, so that a reader can say where they are."""
+    # The good part of the chunk that has the bad bytes, so that a reader can say where they are.
+    text_before = ""
 
 
 def codec_name(encoding: str) -> str:
@@ -65,22 +66,35 @@ def codec_name(encoding: str) -> str:
 
 
 def decode(chunks: Iterator[bytes], encoding: str | None, tally: Tally) -> Iterator[str]:
+    """Yield the text, as far as any bad bytes."""
+    try:
+        yield from decode_chunks(chunks, encoding, tally)
+    except UndecodableError as error:
+        yield error.text_before
+        raise
+
+
+def is_plain_ascii(data: bytes) -> bool:
+    """ISO-2022-JP is ASCII too, but for its escapes."""
+    return data.isascii() and not (b"\x1b" in data and b"\x1b$" in data)
+
+
+def decode_chunks(chunks: Iterator[bytes], encoding: str | None, tally: Tally) -> Iterator[str]:
     """Yield the text without its byte order mark, and record the encoding if it is inferred."""
     has_started = False
     if encoding is None:
         # ASCII reads alike in every candidate, and a file may be ASCII for megabytes.
         tally.account.inferred["encoding"] = "utf-8"
         for chunk in chunks:
-            if not chunk.isascii() or (b"\x1b" in chunk and b"\x1b$" in chunk):
+            if not is_plain_ascii(chunk):
                 sample = _sample(chain([chunk], chunks))
                 encoding = tally.account.inferred["encoding"] = _detect(sample, tally.account.path)
                 chunks = chain([sample], chunks)
                 break
             has_started = True
             yield chunk.decode("ascii")
-    for text in _decode_strictly(chunks, codec_name(encoding or "utf-8"), tally.account.path):
-        yield text if has_started else text.removeprefix("\ufeff")
-        has_started = has_started or bool(text)
+    codec = codec_name(encoding or "utf-8")
+    yield from _decode_strictly(chunks, codec, tally.account.path, has_started)
 
 
 def in_blocks(
@@ -158,7 +172,9 @@ def binary_file_error(file: str) -> DataError:
     )
 
 
-def _decode_strictly(chunks: Iterator[bytes], codec: str, file: str) -> Iterator[str]:
+def _decode_strictly(
+    chunks: Iterator[bytes], codec: str, file: str, has_started: bool
+) -> Iterator[str]:
     decoder = codecs.getincrementaldecoder(codec)()
     for chunk in chain(chunks, [b""]):
         state, bad = decoder.getstate(), b""
@@ -173,15 +189,19 @@ def _decode_strictly(chunks: Iterator[bytes], codec: str, file: str) -> Iterator
                 f"this is not {codec}: {error}", file=file, fix="Set `encoding` to utf-16-le."
             ) from None
         if codec == "cp932":
-            for character, byte in _NOT_CP932.items():
+            for character, byte in NOT_CP932.items():
                 if character in text:
                     text, bad = text[: text.index(character)], byte
-        yield text
+        if text and not has_started:
+            text, has_started = text.removeprefix("\ufeff"), True
         if bad:
             spelled = "".join(f"\\x{byte:02x}" for byte in bad)
-            raise UndecodableError(
+            undecodable = UndecodableError(
                 f"the bytes {spelled} are not {codec}.",
                 file=file,
                 value=spelled,
                 fix="Set `encoding` to the file's own, or correct the file at this place.",
             )
+            undecodable.text_before = text
+            raise undecodable
+        yield text

@@ -58,6 +58,3 @@ def footer_start(records: list[Record], footer_lines: int) -> int:
     while footer_lines and end and not records[end - 1].filled:
         end -= 1
     return max(0, end - footer_lines)
-
-
-_footer_start = footer_start

@@ -21,7 +21,7 @@ _CERTAIN = f"{_OPEN}(?:.*({_SUBTOTAL})|.*({_TOTAL})|({_WORD})){_REMARK}{_CLOSE}"
 _POSSIBLE = f"{_OPEN}(?:(.+)計|(.+) total|(?:total|summe) (.+)|(?:合計|小計)(.+)){_REMARK}{_CLOSE}"
 _LONGEST_LABEL = 60
 # Each label holds one of these, which are found much faster than the patterns.
-_TRACES = r"\xa8\x88|(?i:total|summe|gesamt)"
+_KANJI_TRACE, _LATIN_TRACES = "計".encode(), "(?i)total|summe|gesamt"
 
 
 class Label(NamedTuple):
@@ -63,7 +63,12 @@ def _has_traces(column: pa.Array) -> bool:
     data = bytes_of(column)
     if not len(data) or data.max() < ord("A"):
         return False
+    if ((data[:-1] == _KANJI_TRACE[1]) & (data[1:] == _KANJI_TRACE[2])).any():
+        return True
+    # Each of the Latin words has an L or an M. The mask hides the case and their difference.
+    if not ((data | 0x21) == ord("m")).any():
+        return False
     whole = pa.Array.from_buffers(
         pa.large_binary(), 1, [None, pa.array([0, len(data)]).buffers()[1], pa.py_buffer(data)]
     )
-    return bool(pc.match_substring_regex(whole, _TRACES)[0].as_py())
+    return bool(pc.match_substring_regex(whole, _LATIN_TRACES)[0].as_py())

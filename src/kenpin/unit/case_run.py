@@ -1,9 +1,9 @@
 """Run one test: its model on its inputs, with the rows beside the expected ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlglot import exp
 
@@ -18,6 +18,8 @@ from kenpin.unit.inputs import Inputs, Tools, blaming
 from kenpin.unit.mock_sql import rows_sql
 from kenpin.unit.runner import Table, TypedColumn
 
+_Result = TypeVar("_Result")
+
 
 class CaseRun:
     def __init__(self, tools: Tools, case: Case) -> None:
@@ -26,8 +28,12 @@ class CaseRun:
 
     def run(self) -> RowDiff | None:
         """Return how the rows differ, or None if they do not. Raises KenpinError."""
+        return self.with_inputs(self._judge)
+
+    def with_inputs(self, job: Callable[[str], _Result]) -> _Result:
+        """Call a job, with the model's SQL as the runner takes it, while the inputs are defined."""
         try:
-            return self._run()
+            return self._do(job)
         except KenpinError as error:
             guessed = (column for each in self.inputs.guessed.values() for column in each)
             if not any(column.type and _is_dated(column.type) for column in guessed):
@@ -35,17 +41,29 @@ class CaseRun:
             # What looked like dates may be text, which the model itself reads.
             self.inputs = Inputs(self._tools, self.case, dates=False)
             with suppress(KenpinError):
-                return self._run()
+                return self._do(job)
             raise error
 
-    def _run(self) -> RowDiff | None:
+    def diff_of(self, sql: str) -> RowDiff | None:
+        """Compare the rows of any query, from inside such a job."""
+        return self._diff(self._runner.query(sql), sql)
+
+    def _do(self, job: Callable[[str], _Result]) -> _Result:
         with self._runner.isolated():
-            with self.inputs.tested_sql() as sql:
-                actual = self._runner.query(sql)
-            with blaming("the expected rows"):
-                columns, found, wanted = self._beside_expected(actual)
-            if transformed := self._transformed(columns, sql):
-                columns, found, wanted = transformed
+            with self.inputs.blaming_tested():
+                sql = self.inputs.tested_sql()
+            return job(sql)
+
+    def _judge(self, sql: str) -> RowDiff | None:
+        with self.inputs.blaming_tested():
+            actual = self._runner.query(sql)
+        return self._diff(actual, sql)
+
+    def _diff(self, actual: Table, sql: str) -> RowDiff | None:
+        with blaming("the expected rows"):
+            columns, found, wanted = self._beside_expected(actual)
+        if transformed := self._transformed(columns, sql):
+            columns, found, wanted = transformed
         self._runner.vouch_for(columns, found)
         return compare(columns, found, wanted, self.case.display)
 

@@ -59,7 +59,7 @@ Mock = Query | Records | SeedRows
 @dataclass(eq=False)
 class Case:
     name: str
-    # The unit test, or the file, that it comes from.
+    # The unit test or the file that it comes from; the model, while it is being written.
     test: Node
     model_name: str
     model: Node | None = None
@@ -80,4 +80,4 @@ class Case:
 
     @property
     def is_native(self) -> bool:
-        return self.test.kind == "unit_test"
+        return self.test.kind != "test"

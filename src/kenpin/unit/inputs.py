@@ -65,13 +65,19 @@ class Inputs:
         # By `node.column`, for those that no YAML declares: whether a mock names it.
         self.undeclared: dict[str, bool] = {}
 
-    @contextmanager
-    def tested_sql(self) -> Iterator[str]:
-        """Yield the tested model's SQL, ready to run. An error inside is blamed on that model."""
-        with self._blaming_model(self._model):
-            sql = self._model_sql(self._model, self._case.overrides)
-            self._check_spelling()
-            yield sql
+    def tested_sql(self) -> str:
+        """Define the inputs, and return the tested model's SQL as the runner takes it."""
+        sql = self._model_sql(self._model, self._case.overrides)
+        self._check_spelling()
+        return sql
+
+    @property
+    def compiled_sql(self) -> str:
+        """The same SQL in the project's dialect."""
+        return self._model_texts[-1]
+
+    def blaming_tested(self) -> AbstractContextManager[None]:
+        return self._blaming_model(self._model)
 
     def advice(self) -> str | None:
         """Name the inputs that were empty for want of a mock."""

@@ -1,6 +1,7 @@
 """Run tests on an in-memory DuckDB that can reach no file and no network."""
 
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -16,7 +17,15 @@ from kenpin.sql.exact_values import read_zone
 from kenpin.sql.sized_types import SqlType, sql_type
 from kenpin.sql.translate.library import TypeMismatchError
 from kenpin.sql.translate.quoting import literal, quoted
-from kenpin.unit.runner import MOST_ROWS, Runner, Table, TypedColumn, enclosed, too_many_rows
+from kenpin.unit.runner import (
+    MOST_ROWS,
+    Runner,
+    Table,
+    TimeLimitError,
+    TypedColumn,
+    enclosed,
+    too_many_rows,
+)
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -42,6 +51,7 @@ _SETTINGS_OF_MEANING = (
 )
 # On a few rows these take longer than they save.
 _IDLE_OPTIMIZERS = "statistics_propagation,compressed_materialization,common_subexpressions"
+_MOST_SECONDS = 10
 _UNTYPED = '"NULL"'
 # After its message, DuckDB lists every overload and quotes SQL that the user may not have written.
 _TAIL = re.compile(r"\s*\n(LINE \d+|\s*Candidate functions):.*", re.DOTALL)
@@ -138,6 +148,25 @@ class DuckDBRunner(Runner):
         if len(rows) > MOST_ROWS:
             raise too_many_rows()
         return Table(columns, rows)
+
+    @contextmanager
+    def time_limit(self) -> Iterator[None]:
+        stopped = threading.Event()
+
+        def stop() -> None:
+            stopped.set()
+            self._db.interrupt()
+
+        timer = threading.Timer(_MOST_SECONDS, stop)
+        timer.start()
+        try:
+            yield
+        except KeyboardInterrupt:
+            if not stopped.is_set():
+                raise
+            raise TimeLimitError(f"The SQL ran for more than {_MOST_SECONDS} seconds.") from None
+        finally:
+            timer.cancel()
 
     def existing_columns(self, node: Node) -> None:
         return None

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from typing import Any
@@ -13,6 +13,10 @@ from kenpin.project import Node
 from kenpin.sql.sized_types import SqlType
 
 MOST_ROWS = 100_000
+
+
+class TimeLimitError(KenpinError):
+    """A query was stopped, since it might never have ended."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,10 @@ class Runner(ABC):
     def vouch_for(self, columns: Sequence[TypedColumn], rows: Sequence[Sequence[object]]) -> None:
         """Raise if the warehouse might give other digits than these rows, about to be compared."""
         return
+
+    def time_limit(self) -> AbstractContextManager[None]:
+        """Stop a query with TimeLimitError, for SQL or rows that no user has looked at."""
+        return nullcontext()
 
     def other_sessions(self) -> Generator[KenpinError, None, None]:
         """Take on, in turn, other settings that the warehouse might have.

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from kenpin.errors import KenpinError, some_of, suggest
-from kenpin.progress import SILENT, Progress
+from kenpin.progress import Progress
 from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.lineage import lineage_of
 from kenpin.project.offline import OfflineProject
@@ -22,6 +22,7 @@ from kenpin.unit.native_syntax import native_case
 from kenpin.unit.on_duckdb import DuckDBRunner
 from kenpin.unit.package_syntax import PackageFile
 from kenpin.unit.runner import Runner
+from kenpin.unit.strength import strength_of
 from kenpin.unit.table_columns import ColumnFinder
 
 _MOST_NAMED = 5
@@ -42,20 +43,6 @@ class TestOptions:
     strength: bool = False
 
 
-def run_tests(
-    project: ProjectOptions, options: TestOptions | None = None, progress: Progress = SILENT
-) -> Outcome:
-    """Run the selected logic tests. Selecting none is an error."""
-    with open_suite(project, options or TestOptions(), progress) as suite:
-        return suite.run(suite.tests)
-
-
-def run_package_tests(project: ProjectOptions, progress: Progress = SILENT) -> list[TestResult]:
-    """Run on the target what `dbt build` would run with the dbt-unit-testing package."""
-    with open_suite(project, TestOptions(on_warehouse=True), progress) as suite:
-        return suite.run([test for test in suite.tests if test.kind == "test"]).tests or []
-
-
 @contextmanager
 def open_suite(
     project: ProjectOptions, options: TestOptions, progress: Progress
@@ -67,6 +54,8 @@ def open_suite(
         )
     if options.adapter and options.on_warehouse:
         raise KenpinError("--on-warehouse needs your profile.", fix="Leave out --adapter.")
+    if options.on_warehouse and (options.new or options.strength):
+        raise KenpinError("--new and --strength run offline.", fix="Leave out --on-warehouse.")
     if options.on_warehouse:
         from kenpin.unit.on_warehouse import WarehouseRunner
 
@@ -112,11 +101,20 @@ class Suite:
     def tests(self) -> list[Node]:
         return [test for test in self.project.logic_tests if test.id in self.project.selected]
 
-    def run(self, tests: list[Node]) -> Outcome:
+    def make_tools(self) -> Tools:
         """Nothing that was worked out from the project's files is kept from an earlier run."""
         renderer = Renderer(self.project)
         columns = ColumnFinder(self.project, renderer, self._columns_runner)
-        tools = Tools(self.project, renderer, self.runner, columns, self.progress)
+        return Tools(self.project, renderer, self.runner, columns, self.progress)
+
+    def passing_cases(self, tools: Tools, model: Node) -> list[Case]:
+        tests = [test for test in self.project.logic_tests if model.id in test.depends_on]
+        self.touched |= {test.id: set() for test in tests}
+        cases = (case for test in tests for case in self._cases(tools, test) if case.model is model)
+        return [c for c in cases if not c.verdict_sql and not self._result(tools, c).failed]
+
+    def run(self, tests: list[Node]) -> Outcome:
+        tools, passing = self.make_tools(), list[Case]()
         self._unknown, self._names = _UnknownColumns(), []
         results = [
             TestResult(test.model, test.name, "error", test.reason, test.path)
@@ -126,14 +124,31 @@ class Suite:
             for test in tests:
                 self.touched[test.id] = set(test.depends_on)
                 self.unpassed.discard(test.id)
-                results += [self._result(tools, case) for case in self._cases(tools, test)]
+                for case in self._cases(tools, test):
+                    results.append(self._result(tools, case))
+                    passing += [] if results[-1].failed or case.verdict_sql else [case]
                 advance(1)
         outcome = Outcome("test", tests=results, untested_models=self._untested())
         outcome.lineage = lineage_of(self.project.nodes)
         if not results:
             outcome.errors.append(self._nothing_selected())
         outcome.notes += self._unknown.notes()
+        if self.options.strength:
+            self._measure(tools, passing, outcome)
         return outcome
+
+    def _measure(self, tools: Tools, passing: list[Case], outcome: Outcome) -> None:
+        models, outcome.strength = dict.fromkeys(c.model for c in passing if c.model), []
+        with self.progress.task("Changing the SQL", len(models), "models") as advance:
+            for model in models:
+                try:
+                    own = [case for case in passing if case.model is model]
+                    outcome.strength.append(strength_of(tools, model, own))
+                except KenpinError as error:
+                    outcome.notes.append(
+                        f"The strength of the tests of {model.label} is unchecked. {error.problem}"
+                    )
+                advance(1)
 
     def _cases(self, tools: Tools, test: Node) -> Iterable[Case]:
         def passes(case: Case) -> bool:

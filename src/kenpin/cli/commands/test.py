@@ -8,6 +8,7 @@ from typer import Option
 from kenpin.cli.finish import attempt, exit_with, print_outcome, write_report
 from kenpin.cli.options import FormatOption, OutputFormat
 from kenpin.cli.project_options import with_project_options
+from kenpin.errors import KenpinError
 from kenpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -27,6 +28,14 @@ def command(
     ] = False,
     on_warehouse: Annotated[
         bool, Option("--on-warehouse", help="Run the tests on the real target. Writes nothing.")
+    ] = False,
+    new: Annotated[
+        list[str] | None,
+        Option("--new", help="Write logic tests for this model. May be repeated.", metavar="MODEL"),
+    ] = None,
+    strength: Annotated[
+        bool,
+        Option("--strength", help="Also list the small changes to the SQL that no test notices."),
     ] = False,
     adapter: Annotated[
         str | None,
@@ -55,7 +64,11 @@ def command(
     def job(progress: Progress) -> "Outcome":
         from kenpin import unit
 
-        options = unit.TestOptions(tuple(keywords or ()), on_warehouse, adapter)
+        if watch and new:
+            raise KenpinError("--new writes its tests once.", fix="Leave out --watch.")
+        options = unit.TestOptions(
+            tuple(keywords or ()), on_warehouse, adapter, tuple(new or ()), strength
+        )
         if watch:
             for outcome in unit.watch(project, options, progress):
                 report(outcome)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kenpin.report.terminal.text import Line, Styled, align, count
 from kenpin.results import Outcome
-from kenpin.results.tests import RowDiff, TestResult
+from kenpin.results.tests import ModelStrength, RowDiff, TestResult
 
 _MOST_ROWS_SHOWN = 60
 _MOST_MODELS_NAMED = 30
@@ -24,6 +24,9 @@ def section(outcome: Outcome) -> Iterator[Line]:
         if test.failed:
             yield ""
             yield from failure(test)
+    for strength in outcome.strength or ():
+        yield ""
+        yield from _strength(strength)
     yield ""
     if untested := outcome.untested_models:
         more = len(untested) - _MOST_MODELS_NAMED
@@ -47,6 +50,23 @@ def failure(test: TestResult) -> Iterator[Line]:
         yield from _table(test.diff)
     for line in (test.message or "").splitlines():
         yield f"  {line}"
+
+
+def _strength(found: ModelStrength) -> Iterator[Line]:
+    if not found.changes:
+        yield f"{found.model} has no join, condition or arithmetic for kenpin to change."
+        return
+    yield (
+        f"The tests of {found.model} notice {found.noticed:,} of {found.changes:,} small changes "
+        f"to its SQL ({100 * found.noticed // found.changes}%)."
+    )
+    if found.unnoticed:
+        yield "  No test fails after these changes:"
+    for change in found.unnoticed[:_MOST_ROWS_SHOWN]:
+        place = found.file + (f":{change.line}" if change.line else "")
+        yield f"    {place}  {change.before}  ->  {change.after}"
+    if (more := len(found.unnoticed) - _MOST_ROWS_SHOWN) > 0:
+        yield f"    and {count(more, 'more change')} (--format json lists them all)"
 
 
 def _table(diff: RowDiff) -> Iterator[Line]:

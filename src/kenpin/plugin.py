@@ -65,6 +65,8 @@ class Plugin(BasePlugin):  # type: ignore[misc]
             result = run_load(job, TableDestination(DuckDBWarehouse(cursor), relation))
         for line in describe_load(result):
             _log.info(plain(line))
+        for finding in result.findings:
+            _log.warning(f"{finding.model}: {finding.reason}")
 
     def _target(self) -> dict[str, Any]:
         # dbt-duckdb takes the type out of each entry of `secrets` when it reads them.

@@ -87,9 +87,9 @@ def test_boolean_and_json_columns_take_their_other_spellings(table):
 
     assert table.load(header + '1,1,no,"{""a"": 1}"\n2,0,yes,\n', *append).code == 0
     assert table.rows == [(1, True, False, '{"a": 1}'), (2, False, True, None)]
-    refused = table.load(header + "3,1,no,[]\n4,2,no,{oops\n", *append).stdout
+    refused = table.load(header + "3,2,no,[]\n4,1,no,{oops\n", *append).stdout
     assert 'paid: boolean becomes string, for values such as "2"' in refused
-    assert 'extra: json becomes string, for values such as "{oops"' in refused
+    assert 'line 3, column extra: "{oops" is not a json' in refused
 
 
 def test_the_existing_types_are_used_where_they_hold_every_value(place):
@@ -114,8 +114,13 @@ def test_the_existing_types_are_used_where_they_hold_every_value(place):
         ),
         (
             "id,v\n2,6\n3,47O10\n",
-            'long becomes string, for values such as "47O10"',
+            'line 3, column v: "47O10" is not a long',
             [(1, "5"), (2, "6"), (3, "47O10")],
+        ),
+        (
+            "id,v\n2,A6\n3,47O10\n",
+            'long becomes string, for values such as "A6"',
+            [(1, "5"), (2, "A6"), (3, "47O10")],
         ),
         ("id,v\n2,2023/7/3\n", "v: long becomes string", [(1, "5"), (2, "2023/7/3")]),
         ("id,v,w\n2,6,x\n", "+ w (string) is new", [(1, 5, None), (2, 6, "x")]),
@@ -169,7 +174,7 @@ def test_merge_replaces_rows_by_key_and_a_later_file_wins(place):
 
     run = place.load("shop,id,qty\na,1,12\n", *merge, name="day2.csv", path="day*.csv")
 
-    assert "1 rows gave way" in run.stdout
+    assert "replaced by a later file's row with their key: 1" in run.stdout
     assert place.rows == [("a", 1, 12), ("b", 1, 20), ("c", 1, 30)]
 
 
@@ -226,7 +231,7 @@ def test_a_load_is_skipped_only_while_content_settings_and_rows_are_unchanged(ta
     assert [status(), table.rows] == ["loaded", [(1,), (3,)]]
 
 
-@pytest.mark.parametrize(("version", "expected"), [(1, "Skipped"), (3, "Upgrade kenpin")])
+@pytest.mark.parametrize(("version", "expected"), [(1, "Skipped"), (4, "Upgrade kenpin")])
 def test_a_stored_receipt_opens_by_its_format_version(kenpin, tmp_path, version, expected):
     (tmp_path / "in.csv").write_text("a\n1\n")
     digest = "sha256:309b0e45a73d3fc5325e2b6ed0a01ef8b9cde6b05a5633c1f893f970d52bfddc"
@@ -282,7 +287,7 @@ def test_files_are_known_again_after_the_project_moves_with_them(tmp_path):
     for checkout in ("first", "second"):
         (tmp_path / checkout / "project").mkdir(parents=True)
         (tmp_path / checkout / "in.csv").write_text("a\n1\n")
-        job = LoadJob("t", spec, base_dir=tmp_path / checkout / "project")
+        job = LoadJob("t", spec, base_dir=tmp_path / checkout / "project", is_in_project=True)
         statuses.append(run_load(job, destination).status)
 
     assert statuses == ["loaded", "skipped"]

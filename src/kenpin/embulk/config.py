@@ -22,7 +22,7 @@ from kenpin.embulk.filters import Filter
 from kenpin.embulk.outputs import DuckdbOutput, FileOutput, ParquetOutput, StdoutOutput, Transform
 from kenpin.embulk.parsers import LOAD_SETTINGS, AutoParser, CsvParser
 from kenpin.embulk.settings import BY_TYPE, Settings, check
-from kenpin.embulk.source import Context, Source
+from kenpin.embulk.source import ConfigUse, Source
 from kenpin.embulk.text import mark_style
 from kenpin.errors import KenpinError
 from kenpin.load.job import LoadJob
@@ -81,7 +81,7 @@ class Config(Settings):
             AutoParser(type="auto") if isinstance(self.input, DatabaseInput) else self.input.parser
         )
 
-    def open_source(self, context: Context) -> Source:
+    def open_source(self, context: ConfigUse) -> Source:
         if isinstance(self.input, DatabaseInput):
             return DatabaseSource(self.input, context)
         if isinstance(self.parser, CsvParser) and not self.parser.columns:
@@ -120,7 +120,7 @@ class Config(Settings):
             raise
 
 
-def check_config(document: Document, context: Context) -> Config:
+def check_config(document: Document, context: ConfigUse) -> Config:
     """Refuse what kenpin does not know, and note what has no effect."""
     # A state file adds `out: {}`, and a section may be left blank.
     sections = {key: value for key, value in document.items() if value not in (None, {})}
@@ -129,7 +129,7 @@ def check_config(document: Document, context: Context) -> Config:
     return config
 
 
-def closing_notes(context: Context) -> list[str]:
+def closing_notes(context: ConfigUse) -> list[str]:
     """Return what the user should be told, once the rows are read."""
     if not context.read_as_utc:
         return context.notes

@@ -12,19 +12,22 @@ import pyarrow as pa
 from kenpin.embulk.conversion import convert, type_of
 from kenpin.embulk.database_input import DatabaseInput, PostgresInput, Record
 from kenpin.embulk.filters import require_columns
-from kenpin.embulk.source import Context, Source
+from kenpin.embulk.source import ConfigUse, Source
 from kenpin.embulk.text import TimeStyle, to_text
-from kenpin.engines import Column, Mode, QueryError, Relation
+from kenpin.engines import Column, QueryError, Relation
 from kenpin.errors import DataError, KenpinError
 from kenpin.load.destinations import Destination
-from kenpin.load.job import LoadJob
+from kenpin.load.job import LoadJob, Resumed
+from kenpin.load.receipt import LoadedFile
+from kenpin.load.settings.deliveries import LoadMode
 from kenpin.load.types import Kind
+from kenpin.samples import shown
 
 _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
 class DatabaseSource(Source):
-    def __init__(self, settings: DatabaseInput, context: Context) -> None:
+    def __init__(self, settings: DatabaseInput, context: ConfigUse) -> None:
         super().__init__(context)
         self.settings = settings
         self.is_incremental = settings.incremental and context.state.path is not None
@@ -38,14 +41,20 @@ class DatabaseSource(Source):
         self.end, self.rows_read = self.start, 0
         self.columns: list[Column] = []
 
-    def find_new(self, mode: Mode | None, destination: Destination | None) -> bool:
+    def find_new(self, mode: LoadMode | None, destination: Destination | None) -> bool:
+        goes_on = destination and self.is_incremental and mode not in (None, "replace")
+        existing = destination.existing() if destination and goes_on else None
+        return self.find_after(existing and existing.receipt and existing.receipt.bookmark)
+
+    def find_after(self, bookmark: object) -> bool:
+        """Go on from the bookmark in the destination's receipt, and tell whether there are rows."""
         settings, warehouse = self.settings, self.warehouse
         if isinstance(settings, PostgresInput) and settings.statement_timeout_millis is not None:
-            warehouse.execute(f"set statement_timeout to {settings.statement_timeout_millis}")
+            warehouse.set_option("statement_timeout", str(settings.statement_timeout_millis))
         for sql in self.hooks:
             warehouse.execute(sql)
         if settings.incremental:
-            self._resume(destination if mode in ("append", "merge") else None)
+            self._resume(bookmark)
         try:
             self.columns = warehouse.describe(self._rows())
         except QueryError as error:
@@ -63,7 +72,9 @@ class DatabaseSource(Source):
 
     def job(self, name: str, settings: dict[str, Any]) -> LoadJob:
         job = self._plain_job(name, {"path": self.settings.describe(), **settings})
-        return replace(job, source=self.batches, bookmark=self._bookmark if self.keys else None)
+        resumed = Resumed(has_rows=True, is_at_start=self.is_incremental and self.start is None)
+        bookmark = self.bookmark if self.keys else None
+        return replace(job, source=self.batches, resume=lambda _: resumed, bookmark=bookmark)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         self.end, self.rows_read = self.start, 0
@@ -80,10 +91,10 @@ class DatabaseSource(Source):
             columns = map(self._converted, self.columns, batch.columns)
             yield pa.RecordBatch.from_arrays(list(columns), batch.schema.names)
 
-    def record(self) -> None:
+    def record(self, files: list[LoadedFile]) -> None:
         if self.is_incremental and self.end:
             self.context.state.move_to("last_record", self.end)
-            self.context.state.rows_seen = self._bookmark()["rows_seen"]
+            self.context.state.rows_seen = self.bookmark()["rows_seen"]
 
     def finish(self) -> None:
         # Embulk runs it before the output commits: a DELETE there would lose a failed load's rows.
@@ -93,7 +104,7 @@ class DatabaseSource(Source):
     def close(self) -> None:
         self.warehouse.close()
 
-    def _resume(self, destination: Destination | None) -> None:
+    def _resume(self, mark: object) -> None:
         settings, state = self.settings, self.context.state
         if not self.keys:
             table = Relation(str(settings.table), settings.table_schema())
@@ -104,8 +115,6 @@ class DatabaseSource(Source):
         if state.is_ours("last_record"):
             self.rows_before = state.rows_seen
         is_set_by_hand = "last_record" in state.position and not state.is_ours("last_record")
-        existing = destination.existing() if destination and self.is_incremental else None
-        mark = existing.receipt.bookmark if existing and existing.receipt else None
         # The destination knows best: a run may have died between its commit and the state file.
         if (
             isinstance(mark, dict)
@@ -150,14 +159,14 @@ class DatabaseSource(Source):
         if self.rows_before is not None and old > self.rows_before:
             raise DataError(
                 f"{old - self.rows_before:,} of its rows came after the last run but sort at or"
-                f" before `last_record` {self.start}, so they would never load.",
+                f" before `last_record` {shown(str(self.start))}, so they would never load.",
                 file=where,
-                fix="Move `last_record` back and load with `mode: merge`, or set"
+                fix="Load it all again, or move `last_record` back and use `mode: merge`. Or set"
                 " `allow_late_rows: true` to go on without them.",
             )
         self.rows_before = old
 
-    def _bookmark(self) -> dict[str, Any]:
+    def bookmark(self) -> dict[str, Any]:
         is_counted = self.rows_before is not None and not self.settings.allow_late_rows
         seen = (self.rows_before or 0) + self.rows_read if is_counted else None
         return {"source": self._identity(), "last_record": self.end, "rows_seen": seen}
@@ -217,8 +226,8 @@ class DatabaseSource(Source):
     def _literal(self, value: int | str) -> str:
         if isinstance(value, int):
             return str(value)
-        if self.warehouse.dialect == "mysql" and _UTC_TIME.fullmatch(value):
-            # MySQL reads no Z, and the session is in UTC.
+        if not self.warehouse.engine.syntax.reads_utc_suffix and _UTC_TIME.fullmatch(value):
+            # The session is in UTC.
             value = value.removesuffix("Z")
         return self.warehouse.literal(value)
 

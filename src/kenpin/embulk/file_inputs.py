@@ -18,6 +18,7 @@ from kenpin.embulk.settings import Secret, Settings
 from kenpin.errors import KenpinError, some_of
 from kenpin.load.inputs import InputFile, matching_inputs
 from kenpin.load.job import LoadJob
+from kenpin.load.listing import is_data
 from kenpin.load.spec import LoadSpec
 from kenpin.redact import remember_secret, remember_secrets_in
 from kenpin.storage import StorageOptions, explain_storage_errors, filesystem_for, protocol_of
@@ -27,11 +28,12 @@ Guesser = Literal["csv", "csv_all_strings", "json", "gzip", "bzip2", "charset", 
 _ARCHIVED = ("GLACIER", "DEEP_ARCHIVE")
 
 
-@dataclass
+@dataclass(eq=False)
 class Found:
     """A file that an input names."""
 
-    # `name` is spelt as `last_path` spells it.
+    # As `last_path` spells it.
+    key: str
     file: InputFile
     modified: datetime | None = None
     is_archived: bool = False
@@ -84,14 +86,15 @@ class LocalInput(FileInput):
             return []
         with explain_storage_errors("list the files", self.describe()):
             names = self._walk(base_dir, folder, start, notes)
-        return [Found(InputFile(name, str(base_dir / name), {})) for name in names]
+        named_from = None if Path(prefix).is_absolute() else base_dir
+        return [Found(name, InputFile.on_disk(base_dir / name, named_from)) for name in names]
 
     def _match_glob(self, base_dir: Path) -> list[Found]:
         job = LoadJob(self.describe(), LoadSpec(path=self.describe()), base_dir)
-        return [Found(file) for file in matching_inputs(job)]
+        return [Found(file.name, file) for file in matching_inputs(job)]
 
     def _walk(self, base_dir: Path, folder: str, start: str, notes: list[str]) -> list[str]:
-        names, passed_over = [], []
+        names, skipped = [], []
         pending, visited = [(folder, start)], {(base_dir / folder).resolve()}
         while pending:
             folder, start = pending.pop()
@@ -99,17 +102,19 @@ class LocalInput(FileInput):
                 name = os.path.join(folder, path.name)  # noqa: PTH118 (Path would drop "./")
                 if not path.name.startswith(start):
                     continue
-                if path.name.startswith(".") and not start:
-                    passed_over.append(name)
+                if not is_data(path.name) and not start:
+                    skipped.append(name)
                 elif not path.is_dir():
                     names.append(name)
                 elif path.resolve() in visited or (path.is_symlink() and not self.follow_symlinks):
-                    passed_over.append(name)
+                    skipped.append(name)
                 else:
                     visited.add(path.resolve())
                     pending.append((name, ""))
-        if passed_over:
-            notes.append(f"Hidden files and links to folders are not read: {some_of(passed_over)}.")
+        if skipped:
+            notes.append(
+                f"Hidden files, work files and links to folders are not read: {some_of(skipped)}."
+            )
         return names
 
 
@@ -141,13 +146,20 @@ class BucketInput(FileInput):
         pattern, found = java_regex(self.path_match_pattern), []
         for info in listed:
             key = info["name"].removeprefix(f"{self.bucket}/")
-            is_wanted = self.keys() or key.startswith(self.path_prefix or "")
+            prefix = self.path_prefix or ""
+            is_wanted = self.keys() or (key.startswith(prefix) and _is_data_below(prefix, key))
             if is_wanted and info["type"] == "file" and key[-1] != "/" and pattern.search(key):
-                checksum = info.get("ETag") or info.get("md5Hash") or info.get("crc32c")
-                file = InputFile(key, self.url(key), storage, checksum and checksum.strip('"'))
+                file = InputFile.in_store(self.url(key), info, storage)
                 is_archived = info.get("StorageClass") in _ARCHIVED
-                found.append(Found(file, info.get("LastModified"), is_archived))
+                found.append(Found(key, file, info.get("LastModified"), is_archived))
         return found
+
+
+def _is_data_below(prefix: str, key: str) -> bool:
+    """A name that the prefix spells out is wanted. In `sales_`, `.csv` is no hidden file."""
+    start, _, below = key.removeprefix(prefix).partition("/")
+    is_partial = not prefix.endswith("/") and prefix != ""
+    return is_data(f"x{start}" if is_partial else start) and is_data(below)
 
 
 class HttpProxy(Settings):

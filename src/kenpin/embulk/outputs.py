@@ -5,12 +5,12 @@ import codecs
 import glob
 import gzip
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import IO, Annotated, Literal, Self, TextIO
+from typing import IO, Annotated, Any, Literal, Self, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,21 +18,23 @@ from pydantic import Field, model_validator
 
 from kenpin.embulk.csv_formatter import CsvFormatter
 from kenpin.embulk.settings import BY_TYPE, Settings
-from kenpin.embulk.source import Context
+from kenpin.embulk.source import ConfigUse
 from kenpin.embulk.text import input_format, join_rows, output_style, to_text
 from kenpin.embulk.zones import Zone
-from kenpin.engines import Mode, Relation
+from kenpin.engines import Relation
 from kenpin.engines.address import parse_table
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError, KenpinError, some_of
 from kenpin.load.destinations import Delivery, Destination, ParquetDestination, TableDestination
+from kenpin.load.settings.deliveries import DeliverySettings, LoadMode
 from kenpin.progress import SILENT, Progress
 from kenpin.storage import explain_storage_errors, protocol_of, publish_file
 
 Transform = Callable[[pa.Table], pa.Table]
 
 # kenpin stages every load, so the direct modes are atomic too.
-MODES: dict[str, Mode] = {
+MODES: dict[str, LoadMode] = {
+    "by_file": "by_file",
     **dict.fromkeys(("append", "append_direct", "insert", "insert_direct"), "append"),
     **dict.fromkeys(
         ("replace", "replace_backup", "truncate_insert", "delete_in_advance"), "replace"
@@ -45,14 +47,15 @@ MODES: dict[str, Mode] = {
 class Request:
     """What an output is told about the run."""
 
-    context: Context
+    context: ConfigUse
     stdout: TextIO
     progress: Progress = SILENT
     # From the command line, over the config's.
-    mode: Mode | None = None
+    mode: LoadMode | None = None
     key: list[str] = field(default_factory=list)
     accept_schema_change: bool = False
     is_incremental: bool = False
+    remove: Sequence[str] = ()
 
 
 @dataclass
@@ -60,16 +63,17 @@ class Target:
     """An opened output."""
 
     destination: Destination
-    mode: Mode | None = None
+    mode: LoadMode | None = None
     key: list[str] = field(default_factory=list)
     # Applied after the filters.
     transform: Transform | None = None
     keeps_other_columns: bool = False
 
 
-class Output(Settings):
-    # kenpin's own
-    allow_empty: bool = False
+class Output(Settings, DeliverySettings):
+    def delivery_settings(self) -> dict[str, Any]:
+        """Return kenpin's own keys that the config sets."""
+        return self.model_dump(include=set(DeliverySettings.model_fields), exclude_unset=True)
 
     def open(self, request: Request) -> AbstractContextManager[Target]:
         raise NotImplementedError
@@ -224,7 +228,7 @@ class _CsvFile(TextDestination):
 class _Loaded(Output):
     """An output that takes kenpin's modes, and Embulk's names for them."""
 
-    mode: Literal["replace", "append", "merge", "insert", "truncate_insert"] | None = None
+    mode: LoadMode | Literal["insert", "truncate_insert"] | None = None
     merge_keys: list[str] = Field(default=[])
 
     def target(self, destination: Destination) -> Target:

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from kenpin.embulk import is_config
 from kenpin.embulk.config import Config, check_config, closing_notes
 from kenpin.embulk.parsers import CsvParser
 from kenpin.embulk.seed import read_seed
-from kenpin.embulk.source import Context
+from kenpin.embulk.source import ConfigUse
 from kenpin.embulk.text import TimeStyle, to_text
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
@@ -21,6 +22,7 @@ from kenpin.load.job import LoadJob
 from kenpin.load.read import read_to_parquet
 from kenpin.load.unpacking import unpack
 from kenpin.progress import SILENT, Progress
+from kenpin.redact import redact_url
 from kenpin.results.load import LoadResult
 from kenpin.storage import scratch_folder
 
@@ -47,7 +49,7 @@ def preview(
     progress: Progress = SILENT,
 ) -> Preview:
     """Read the first rows of a config, or of a data file under these load settings."""
-    context = Context(path)
+    context = ConfigUse(redact_url(path))
     config = check_config(read_seed(path, settings or {}), context)
     rows = rows or config.exec.preview_sample_rows or DEFAULT_ROWS
     context.limit = rows
@@ -57,16 +59,19 @@ def preview(
         scratch_folder() as scratch,
     ):
         has_rows = source.find_new(None, None)
-        job = config.with_filters(source.job(path, {}))
+        job = config.with_filters(source.job(context.where, {}))
         if not has_rows and not job.source:
-            return Preview([], [], [], LoadResult(path, "skipped", notes=closing_notes(context)))
+            return Preview(
+                [], [], [], LoadResult(context.where, "skipped", notes=closing_notes(context))
+            )
         job = replace(job, files=job.files and job.files[:SAMPLE_FILES])
         rows = min(rows, _rows_in_buffer(config, job, scratch) or rows)
         result, fault = _read(job, rows, scratch / "rows.parquet", progress)
         table = _first_rows(scratch / "rows.parquet", rows)
     result.status = "held"
     result.notes += closing_notes(context)
-    cells = list(zip(*(_cells(column) for column in table.columns), strict=True))
+    grouping = "," if is_config(path) else ""
+    cells = list(zip(*(_cells(column, grouping) for column in table.columns), strict=True))
     return Preview(table.column_names, [c.type for c in result.columns], cells, result, fault)
 
 
@@ -91,7 +96,7 @@ def _rows_in_buffer(config: Config, job: LoadJob, scratch: Path) -> int | None:
     size = config.exec.preview_sample_buffer_bytes
     if size is None or not isinstance(config.parser, CsvParser):
         return None
-    first = find_inputs(replace(job, files=(job.files or [])[:1]))[0]
+    first = find_inputs(job)[0]
     lines = 0
     for chunk in unpack(first.name, first.local_path(scratch), job.spec)[0].chunks():
         lines, size = lines + chunk[:size].count(b"\n"), size - len(chunk)
@@ -110,9 +115,10 @@ def _first_rows(parquet: Path, rows: int) -> pa.Table:
     return pa.Table.from_batches(batches).slice(0, rows)
 
 
-def _cells(column: pa.ChunkedArray) -> list[str | None]:
+def _cells(column: pa.ChunkedArray, grouping: str) -> list[str | None]:
+    """Embulk's preview groups digits. In a plain file 20230713 is as likely a date or a code."""
     if pa.types.is_integer(column.type):
-        return [None if value is None else f"{value:,}" for value in column.to_pylist()]
+        return [None if value is None else format(value, grouping) for value in column.to_pylist()]
     if "binary" in str(column.type):
         return [None if value is None else f"0x{value.hex()}" for value in column.to_pylist()]
     if not pa.types.is_timestamp(column.type):

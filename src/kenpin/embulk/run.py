@@ -1,8 +1,8 @@
 """Runs an Embulk config, or hands its input to a dbt source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +14,19 @@ from kenpin.embulk.database_input import DatabaseInput
 from kenpin.embulk.database_source import DatabaseSource
 from kenpin.embulk.document import overlay, read_document
 from kenpin.embulk.outputs import Request, Target, TextDestination
-from kenpin.embulk.source import Context, Source
+from kenpin.embulk.source import ConfigUse, Source
 from kenpin.embulk.state import claim_state
-from kenpin.engines import Mode
 from kenpin.errors import DataError, KenpinError
 from kenpin.load.destinations import open_destination
-from kenpin.load.job import LoadJob
-from kenpin.load.run import prepare_load
+from kenpin.load.job import LoadJob, Resumed
+from kenpin.load.run import PendingLoad, prepare_load
+from kenpin.load.settings.deliveries import DeliverySettings, LoadMode
 from kenpin.load.spec import parse_spec
 from kenpin.progress import SILENT, Progress
 from kenpin.results.load import LoadResult
 
 # What may be set beside a config, over what it says.
-_WRITING_SETTINGS = ("mode", "key")
+_WRITING_SETTINGS = ("mode", "key", *DeliverySettings.model_fields)
 
 
 def run_config(
@@ -38,7 +38,7 @@ def run_config(
             problem = f"`{name}` cannot be set by a flag when PATH is a config."
             raise KenpinError(problem, fix="Set it in the config.")
     with claim_state(Path(options.state) if options.state else None) as state:
-        context = Context(str(path), state=state)
+        context = ConfigUse(str(path), state=state)
         document = overlay(read_document(Path(path)), state.diff)
         config = check_config(document | ({"out": None} if options.to else {}), context)
         with config.in_embulks_words(), closing(config.open_source(context)) as source:
@@ -50,10 +50,12 @@ def run_config(
                 list(options.settings.get("key", ())),
                 options.accept_schema_change,
                 source.is_incremental,
+                options.remove,
             )
             with _open_output(config, options.to, request) as target:
-                result = _load(config, source, target, request)
-            source.record()
+                pending = _load(config, source, target, request, options.settings)
+                result = pending.commit(target.destination)
+            source.record(pending.files)
             state.save()
             source.finish()
     result.notes += closing_notes(context)
@@ -62,10 +64,10 @@ def run_config(
 
 def read_job(path: str | Path, name: str, base_dir: Path) -> LoadJob:
     """Return a config's `in` and `filters` as a load. A dbt source takes the place of `out`."""
-    context = Context(str(path), base_dir)
+    context = ConfigUse(str(path), base_dir, is_declared_source=True)
     config = check_config(read_document(Path(path)) | {"out": None}, context)
     if isinstance(config.input, DatabaseInput):
-        job = _database_job(config.input, name, context)
+        job = _DeclaredTable(config.input, context).job(name)
     else:
         source = config.open_source(context)
         source.find_new(None, None)
@@ -86,43 +88,45 @@ def _open_output(config: Config, to: str | None, request: Request) -> Iterator[T
         raise KenpinError("`out` is missing.", file=request.context.where, fix=fix)
 
 
-def _load(config: Config, source: Source, target: Target, request: Request) -> LoadResult:
+def _load(
+    config: Config, source: Source, target: Target, request: Request, flags: Mapping[str, Any]
+) -> PendingLoad:
     context, destination = request.context, target.destination
     mode = _choose_mode(target, request)
     if not source.find_new(mode, destination):
-        context.notes.append("There is nothing new to load.")
-        return LoadResult(context.where, "skipped", destination.name)
+        return PendingLoad(LoadResult(context.where, "skipped", destination.name, mode))
     settings: dict[str, Any] = {
+        **(config.out.delivery_settings() if config.out else {}),
+        **flags,
         "mode": mode,
         "key": request.key or target.key,
-        "incremental": source.is_incremental and mode in ("append", "merge"),
-        "allow_empty": bool(config.out and config.out.allow_empty),
+        "incremental": source.is_incremental and mode not in (None, "replace"),
     }
     job = replace(
         config.with_filters(source.job(context.where, settings), target.transform),
         accept_schema_change=request.accept_schema_change,
         keeps_other_columns=target.keeps_other_columns,
+        remove=request.remove,
     )
     pending = prepare_load(job, destination, request.progress)
     files = pending.result.files
     is_empty = files and not any(each.rows_read or each.lines_set_aside for each in files)
-    if is_empty and job.spec.skip_lines and not job.spec.allow_empty:
+    if is_empty and job.spec.skip_lines and not (job.spec.allow_empty or job.is_incremental):
         pending.discard(destination)
         raise DataError(
             "the file is empty: it lacks even its header.",
             file=files[0].path,
             fix="Check the export that made it, or set `allow_empty: true` under `out`.",
         )
-    result = pending.commit(destination)
-    if source.is_incremental and mode == "replace" and context.state.position:
+    if pending.delivery and source.is_incremental and mode == "replace" and context.state.position:
         context.notes.append("A replace keeps only this run's rows, not those of earlier runs.")
-    return result
+    return pending
 
 
-def _choose_mode(target: Target, request: Request) -> Mode | None:
+def _choose_mode(target: Target, request: Request) -> LoadMode | None:
     mode = request.mode or target.mode
     if isinstance(target.destination, TextDestination):
-        if mode in ("append", "merge"):
+        if mode not in (None, "replace"):
             fix = "Remove --mode, or load into a table or a Parquet file."
             raise KenpinError(f"the {target.destination.name} output cannot {mode}.", fix=fix)
         return None
@@ -131,20 +135,35 @@ def _choose_mode(target: Target, request: Request) -> Mode | None:
     return mode or ("append" if is_growing else None)
 
 
-def _database_job(settings: DatabaseInput, name: str, context: Context) -> LoadJob:
-    """A source's load outlives this call, so each reading opens a connection of its own."""
-    for key in ("incremental", "after_select"):
-        if getattr(settings, key):
+@dataclass
+class _DeclaredTable:
+    """A source's load outlives any one call, so each step opens a connection of its own."""
+
+    settings: DatabaseInput
+    context: ConfigUse
+    start: object = None
+    end: object = None
+
+    def job(self, name: str) -> LoadJob:
+        settings, context = self.settings, self.context
+        if settings.after_select:
             raise KenpinError(
-                f"`in.{key}` needs `kenpin run`: a dbt source keeps no state file.",
+                "`in.after_select` needs `kenpin run`.",
                 file=context.where,
-                fix=f"Remove `{key}`, or load it before the build with: kenpin run -c diff.yml",
+                fix="Remove it, or load the table before the build with `kenpin run`.",
             )
+        growing = {"mode": "append", "incremental": True} if settings.incremental else {}
+        spec = parse_spec({"path": settings.describe(), **growing}, context.where)
+        job = LoadJob(name, spec, context.base_dir, source=self.batches)
+        return replace(job, resume=self.resume, bookmark=lambda: self.end) if growing else job
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        with closing(DatabaseSource(settings, context)) as source:
-            source.find_new(None, None)
+    def resume(self, bookmark: object) -> Resumed:
+        self.start = bookmark
+        with closing(DatabaseSource(self.settings, self.context)) as source:
+            return Resumed(source.find_after(bookmark), is_at_start=source.start is None)
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        with closing(DatabaseSource(self.settings, self.context)) as source:
+            source.find_after(self.start)
             yield from source.batches()
-
-    spec = parse_spec({"path": settings.describe()}, context.where)
-    return LoadJob(name, spec, context.base_dir, source=batches)
+            self.end = source.bookmark()

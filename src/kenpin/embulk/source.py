@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from kenpin.embulk.state import State
-from kenpin.engines import Mode
 from kenpin.load.destinations import Destination
 from kenpin.load.job import LoadJob
+from kenpin.load.receipt import LoadedFile
+from kenpin.load.settings.deliveries import LoadMode
 from kenpin.load.spec import parse_spec
 
 
 @dataclass
-class Context:
+class ConfigUse:
     """The circumstances of one reading of a config."""
 
     # The config's path, for messages.
@@ -20,6 +21,8 @@ class Context:
     # Relative paths resolve from here.
     base_dir: Path = field(default_factory=Path.cwd)
     state: State = field(default_factory=State)
+    # The config is the input of a dbt source, whose own settings say how it is loaded.
+    is_declared_source: bool = False
     # For a preview: a database need send no more rows than this.
     limit: int | None = None
     # What the user should be told.
@@ -35,16 +38,19 @@ class Context:
             )
 
 
+Context = ConfigUse
+
+
 class Source:
     """An input's rows, less those that earlier runs have loaded."""
 
     # Whether this run leaves out what earlier ones loaded, and records what it loads.
     is_incremental: bool
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ConfigUse) -> None:
         self.context = context
 
-    def find_new(self, mode: Mode | None, destination: Destination | None) -> bool:
+    def find_new(self, mode: LoadMode | None, destination: Destination | None) -> bool:
         """Settle what to read, and tell whether there is anything."""
         raise NotImplementedError
 
@@ -52,8 +58,8 @@ class Source:
         """Return the load of what `find_new` found. `settings` go over the input's own."""
         raise NotImplementedError
 
-    def record(self) -> None:
-        """Move the state on. The rows are in the destination."""
+    def record(self, files: list[LoadedFile]) -> None:
+        """Move the state on. The rows are in the destination, and these files count as loaded."""
 
     def finish(self) -> None:
         """Do what has to wait until the state is saved."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 from kenpin.embulk.conversion import convert, type_of
 from kenpin.embulk.filters import require_columns
 from kenpin.embulk.parsers import names_an_instant
-from kenpin.embulk.source import Context
+from kenpin.embulk.source import ConfigUse
 from kenpin.embulk.text import output_style
 from kenpin.errors import KenpinError
 from kenpin.load.spec import column_key
@@ -60,7 +60,7 @@ class ColumnRule:
 
 @dataclass
 class TableColumns:
-    context: Context
+    context: ConfigUse
     rules: dict[str, ColumnRule]
     default_zone: str | None
     default_format: str

@@ -10,15 +10,17 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kenpin.engines import Mode, Relation, UnstorableError, Warehouse, open_table
+from kenpin.engines import Mode, Relation, Removal, UnstorableError, Warehouse, open_table
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import KenpinError
 from kenpin.load.inputs import InputFile
-from kenpin.load.merging import rows_without_keys
+from kenpin.load.keys import rows_without_keys
+from kenpin.load.provenance import FILE
 from kenpin.load.receipt import Receipt
 from kenpin.load.schema_change import Existing, conform
 from kenpin.load.spool import write_parquet
 from kenpin.progress import SILENT, Progress
+from kenpin.redact import redact_url
 from kenpin.storage import (
     StorageOptions,
     explain_storage_errors,
@@ -26,6 +28,7 @@ from kenpin.storage import (
     lock_for,
     protocol_of,
     publish_file,
+    scratch_folder,
 )
 
 RECEIPT_KEY = "kenpin.receipt"
@@ -42,6 +45,10 @@ class Delivery:
     receipt: Receipt
     # What the load was planned against.
     existing: Existing | None
+    # The destination's rows that equal one of these, in their columns, go in the same step.
+    remove: pa.Table | None = None
+    # The receipt goes on from that of `existing`, so no other load may come between.
+    follows_on: bool = False
 
 
 class Destination(ABC):
@@ -59,6 +66,16 @@ class Destination(ABC):
         """Return the types that these become here, or raise if one cannot be stored."""
         return schema
 
+    def rows(
+        self, columns: Sequence[str], of_files: Sequence[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Yield at least the rows with such a `_kenpin_file`. Only where `existing` finds some."""
+        raise NotImplementedError
+
+    def store_receipt(self, receipt: Receipt, existing: Existing) -> None:
+        """Replace the receipt of `existing`, and change no row."""
+        raise NotImplementedError
+
     def stage(self, delivery: Delivery) -> Relation | None:
         """Do the slow part, where readers do not see it. A table returns its staging table."""
         return None
@@ -73,11 +90,9 @@ class Destination(ABC):
     def discard(self, staged: Relation | None) -> None:  # noqa: B027
         """Remove what `stage` made."""
 
-    def refuse_if_overtaken(self, delivery: Delivery) -> None:
+    def refuse_if_overtaken(self, existing: Existing | None) -> None:
         """Stop an append or merge that another run has got ahead of, or it could double rows."""
-        if delivery.mode == "replace":
-            return
-        before, now = (each and each.receipt for each in (delivery.existing, self.existing()))
+        before, now = (each and each.receipt for each in (existing, self.existing()))
         if before != now:
             raise KenpinError(
                 "another load changed it while this one was reading. Nothing was written.",
@@ -120,13 +135,39 @@ class TableDestination(Destination):
 
     def publish(self, delivery: Delivery, staged: Relation | None) -> None:
         assert staged, "a table is staged before it is published"
-        self.refuse_if_overtaken(delivery)
-        receipt = delivery.receipt.to_json()
-        self.warehouse.publish(staged, self.relation, delivery.mode, delivery.key, receipt)
+        if delivery.follows_on:
+            self.refuse_if_overtaken(delivery.existing)
+        receipt, remove = delivery.receipt.to_json(), _removal(delivery)
+        self.warehouse.publish(staged, self.relation, delivery.mode, delivery.key, receipt, remove)
+
+    def rehearse(self, delivery: Delivery, staged: Relation | None) -> None:
+        assert staged, "a table is staged before it is published"
+        remove = _removal(delivery)
+        self.warehouse.rehearse(staged, self.relation, delivery.mode, delivery.key, remove)
+
+    def rows(
+        self, columns: Sequence[str], of_files: Sequence[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        warehouse = self.warehouse
+        names = ", ".join(map(warehouse.quote, columns))
+        sql = f"select {names} from {warehouse.scan(self.relation)} as t"
+        if of_files:
+            sql += (
+                f" where {warehouse.quote(FILE)} in ({', '.join(map(warehouse.literal, of_files))})"
+            )
+        return warehouse.stream(sql)
+
+    def store_receipt(self, receipt: Receipt, existing: Existing) -> None:
+        self.refuse_if_overtaken(existing)
+        self.warehouse.store_receipt(self.relation, receipt.to_json())
 
     def discard(self, staged: Relation | None) -> None:
         if staged:
             self.warehouse.drop(staged)
+
+
+def _removal(delivery: Delivery) -> Removal | None:
+    return None if delivery.remove is None else Removal(delivery.remove)
 
 
 class ParquetDestination(Destination):
@@ -160,32 +201,54 @@ class ParquetDestination(Destination):
         receipt = Receipt.from_json(stored.decode(), self.name) if stored else None
         return Existing(parquet.schema_arrow, parquet.metadata.num_rows, receipt)
 
-    def publish(self, delivery: Delivery, staged: Relation | None) -> None:
-        if delivery.mode == "replace":
-            publish_file(delivery.parquet, self.name, self.storage)
-            return
-        with lock_for(self.name):
-            self.refuse_if_overtaken(delivery)
-            whole = (
-                self._with_earlier_rows(delivery, delivery.existing)
-                if delivery.existing
-                else delivery.parquet
+    def rows(
+        self, columns: Sequence[str], of_files: Sequence[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        with scratch_folder() as scratch, pq.ParquetFile(self._local_copy(scratch)) as file:
+            yield from (batch.select(columns) for batch in parquet_batches(file, columns))
+
+    def store_receipt(self, receipt: Receipt, existing: Existing) -> None:
+        with lock_for(self.name), scratch_folder(beside=self.name) as scratch:
+            self.refuse_if_overtaken(existing)
+            rows = (pa.Table.from_batches([each]) for each in self.rows(existing.schema.names))
+            write_parquet(
+                rows, whole := scratch / "whole.parquet", {RECEIPT_KEY: receipt.to_json()}
             )
             publish_file(whole, self.name, self.storage)
 
+    def publish(self, delivery: Delivery, staged: Relation | None) -> None:
+        if not delivery.follows_on:
+            publish_file(delivery.parquet, self.name, self.storage)
+            return
+        with lock_for(self.name):
+            self.refuse_if_overtaken(delivery.existing)
+            whole = delivery.parquet
+            if delivery.existing and delivery.mode != "replace":
+                whole = self._with_earlier_rows(delivery, delivery.existing)
+            publish_file(whole, self.name, self.storage)
+
+    def _local_copy(self, scratch: Path) -> Path:
+        return InputFile(self.name, self.name, self.storage).local_path(scratch)
+
     def _with_earlier_rows(self, delivery: Delivery, existing: Existing) -> Path:
         scratch = delivery.parquet.parent
-        earlier = InputFile(self.name, self.name, self.storage).local_path(scratch)
         whole = scratch / "whole.parquet"
-        with pq.ParquetFile(earlier) as old, pq.ParquetFile(delivery.parquet) as new:
+        with (
+            pq.ParquetFile(self._local_copy(scratch)) as old,
+            pq.ParquetFile(delivery.parquet) as new,
+        ):
             fields = {each.name: each for each in chain(existing.schema, new.schema_arrow)}
             schema = pa.schema([(name, each.type) for name, each in fields.items()])
             kept: Iterator[pa.Table] = (
                 conform(batch, schema, self.name) for batch in parquet_batches(old)
             )
+            if delivery.remove is not None:
+                write_parquet([delivery.remove], removed := scratch / "removed.parquet")
+                write_parquet(kept, earlier := scratch / "earlier.parquet")
+                kept = rows_without_keys(earlier, removed, delivery.remove.column_names)
             if delivery.mode == "merge":
-                write_parquet(kept, conformed := scratch / "earlier.parquet")
-                kept = rows_without_keys(conformed, delivery.parquet, delivery.key)
+                write_parquet(kept, earlier := scratch / "unmerged.parquet")
+                kept = rows_without_keys(earlier, delivery.parquet, delivery.key)
             added = (conform(batch, schema, self.name) for batch in parquet_batches(new))
             write_parquet(chain(kept, added), whole, {RECEIPT_KEY: delivery.receipt.to_json()})
         return whole
@@ -199,7 +262,9 @@ def open_destination(
     if table := open_table(address):
         with table[0] as warehouse:
             warehouse.progress = progress
-            yield TableDestination(warehouse, table[1], address)
+            server = redact_url(address.partition("?")[0])
+            name = f"{server}:{table[1]}" if protocol_of(address) else address
+            yield TableDestination(warehouse, table[1], name)
     elif address.lower().endswith((".parquet", ".pq", ".parq")) and protocol_of(address) != "http":
         location = address if protocol_of(address) else str(Path(address).expanduser())
         yield ParquetDestination(location, storage)

@@ -1,103 +1,248 @@
-"""The key of a merge: it must name one row, and a later file's row wins."""
+"""A merge gives each key the row of the last file that has it, in whatever order files come."""
 
-import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kenpin.engines.values import parquet_batches
-from kenpin.errors import DataError
+from kenpin.errors import DataError, KenpinError, some_of
+from kenpin.load import provenance, warnings
+from kenpin.load.destinations import Destination
+from kenpin.load.faults import DESCRIBED, LINES_LISTED, Faults
+from kenpin.load.inputs import InputFile
+from kenpin.load.keys import as_table, key_list, keys_of, plain_keys, query, without_rows
+from kenpin.load.read import Part
+from kenpin.load.receipt import LoadedFile
+from kenpin.load.schema_change import Existing, conform
+from kenpin.load.selection import RELOAD_WITH_PROVENANCE, Selection
 from kenpin.load.spool import write_parquet
-from kenpin.results.load import FileAccount
+from kenpin.samples import shown
+
+_KEY_FIX = "A merge key must name exactly one row. Correct the file, or extend `key`."
 
 
-def keep_latest_rows(parquet: Path, key: Sequence[str], files: Sequence[FileAccount]) -> int:
-    """Drop rows whose key comes again in a later file, and return how many.
+@dataclass
+class MergeKeys:
+    """The key of each row that was read."""
 
-    A key that is NULL, or repeated within one file, is a fault: which row is meant is unknown.
-    """
-    ends = list(accumulate(file.rows_loaded for file in files))
-    keys = _keys_only(parquet, key, "new", ends)
-    columns = ", ".join(f"k{index}" for index in range(len(key)))
-    is_null = " or ".join(f"k{index} is null" for index in range(len(key)))
-    faults = _query(
-        f"select file, count(*) as times, columns('^k')::varchar from {keys}"
-        f" group by file, {columns} having count(*) > 1 or {is_null} order by min(row) limit 1",
-        parquet.parent,
-    )
-    for fault in faults.to_pylist():
-        file, times, *values = fault.values()
-        spelled = ", ".join(
-            f"{name} = {value or 'NULL'}" for name, value in zip(key, values, strict=True)
+    parquet: Path
+    key: Sequence[str]
+    parts: Sequence[Part]
+    table: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        ends = list(accumulate(part.tally.account.rows_loaded for part in self.parts))
+        self.table = keys_of(self.parquet, self.key, "new", ends)
+
+    def add_faults(self, faults: Faults, read_lines: Callable[[], pa.ChunkedArray]) -> None:
+        """A key that is NULL, or repeated within one file, does not say which row is meant."""
+        columns = key_list(self.key)
+        is_null = " or ".join(f"k{index} is null" for index in range(len(self.key)))
+        found = query(
+            f"select part, count(*) over (partition by part, {is_null}) as alike,"
+            f" count(*) as times, min(row, {LINES_LISTED}) as rows, columns('^k')::varchar"
+            f" from {self.table} group by part, {columns} having count(*) > 1 or {is_null}"
+            f" qualify row_number() over (partition by part, {is_null} order by min(row))"
+            f" <= {DESCRIBED} order by min(row)",
+            self.parquet.parent,
         )
-        problem = "a row has no key" if None in values else f"{times:,} rows have the same key"
-        raise DataError(
-            f"{problem}: {spelled}.",
-            file=files[file].path,
-            fix="A merge key must name exactly one row. Correct the file, or extend `key`.",
+        lines = read_lines() if found.num_rows else None
+        groups: dict[tuple[int, int, bool], list[DataError]] = {}
+        for fault in found.to_pylist():
+            part, alike, times, rows, *values = fault.values()
+            error = self._fault(part, times, pc.take(lines, rows).to_pylist(), values)
+            groups.setdefault((part, alike, None in values), []).append(error)
+        for (_, alike, _), errors in groups.items():
+            faults.add_alike(errors, (), alike)
+
+    def _fault(
+        self, part: int, times: int, lines: list[int], values: list[str | None]
+    ) -> DataError:
+        key = ", ".join(
+            f"{name} = {'NULL' if value is None else shown(value)}"
+            for name, value in zip(self.key, values, strict=True)
         )
-    if len(files) == 1:
-        return 0
-    older = _query(
-        f"select row from {keys} qualify row < max(row) over (partition by {columns}) order by row",
-        parquet.parent,
-    )
-    if older.num_rows:
-        latest = parquet.with_name("latest.parquet")
-        stored = {
-            k.decode(): v.decode()
-            for k, v in pq.read_metadata(parquet).metadata.items()
-            if k.startswith(b"kenpin")
+        at = ", ".join(map(str, lines)) + (", ..." if times > len(lines) else "")
+        if None not in values:
+            problem = f"{times:,} rows have the same key: {key} (lines {at})."
+        elif times > 1:
+            problem = f"{times:,} rows have no key: {key} (lines {at})."
+        else:
+            problem = f"a row has no key: {key}."
+        file = self.parts[part].tally.account.path
+        return DataError(problem, file=file, line=lines[0], fix=_KEY_FIX)
+
+
+class Merge:
+    """Which files a merge reads, and which of their rows it delivers."""
+
+    def __init__(self, selection: Selection, existing: Existing | None, is_accounted: bool) -> None:
+        """`is_accounted`: every row of the destination came from a file that its receipt lists."""
+        self.selection, self.ledger, self.existing = selection, selection.ledger, existing
+        self.job, spec = self.ledger.job, self.ledger.job.spec
+        # The versions that end, and whether the keys that only they had can be found.
+        self.ended = [self.ledger.records[n] for n in selection.corrected.values()]
+        self.ended += selection.removed
+        self.finds_dropped_keys = False
+        # Loaded files that are read again, and those that would have to be but are gone.
+        self.rereads: set[InputFile] = set()
+        self.gone: list[LoadedFile] = []
+        self.files = list(selection.new)
+        if self.job.is_incremental and spec.file_order == "name" and not spec.reused_name:
+            if existing and existing.rows and (selection.new or self.ended):
+                self._find_loaded_files(is_accounted)
+            self.files = sorted([*selection.new, *self.rereads], key=self.ledger.order)
+        if selection.removed and not (self.finds_dropped_keys and self.files):
+            problem = "the rows that this file replaced in the merge cannot be found again."
+            raise KenpinError(problem, file=selection.removed[0].name, fix=RELOAD_WITH_PROVENANCE)
+
+    def _find_loaded_files(self, is_accounted: bool) -> None:
+        ledger, selection = self.ledger, self.selection
+        first = min([*map(ledger.order, selection.new), *map(ledger.order, self.ended)])
+        ended = selection.forgotten | set(selection.corrected.values())
+        loaded = {
+            number: record
+            for number, record in enumerate(ledger.records)
+            if record.has_rows and number not in ended
         }
-        write_parquet(_without_rows(parquet, older), latest, stored)
-        latest.replace(parquet)
-    return int(older.num_rows)
+        later = {number for number, record in loaded.items() if ledger.order(record) > first}
+        found = {number: ledger.locate(number) for number in (loaded if self.ended else later)}
+        is_whole = is_accounted and all(found.values())
+        self.finds_dropped_keys = bool(self.ended) and (
+            is_whole or all(record.owners for record in self.ended)
+        )
+        for number, file in found.items():
+            if file and (number in later or self.finds_dropped_keys):
+                ledger.same[file] = number
+                self.rereads.add(file)
+            elif number in later:
+                self.gone.append(loaded[number])
+
+    def settle(self, keys: MergeKeys, destination: Destination) -> pa.Table | None:
+        """Drop the rows that are not to be delivered, and return the keys to be removed."""
+        if len(keys.parts) == 1 and not (self.gone or self.ended):
+            return None
+        ranks = self._ranks()
+        rows = self._with_winners(keys, ranks)
+        folder, columns = keys.parquet.parent, key_list(keys.key)
+        # A row that was read again is delivered only in place of a row of a version that ends.
+        is_delivered, removed = "is_last and is_new", None
+        if self.gone or self.finds_dropped_keys:
+            earlier = as_table(self._earlier_keys(keys, destination, ranks), folder, "earlier")
+            rows = (
+                f"{rows} left join (select {columns}, max(owner) as owner, bool_or(may_end) as"
+                f" may_end from {earlier} group by all) using ({columns})"
+            )
+            is_delivered = "is_last and if(is_new, coalesce(owner <= rank, true), may_end is true)"
+            self._refuse_doubt(rows, keys, ranks)
+            sql = f"select distinct {columns} from {earlier} anti join {keys.table}"
+            removed = query(f"{sql} using ({columns}) where may_end", folder)
+            removed = removed.drop_null().rename_columns(list(keys.key))
+        dropped = query(
+            f"select row, is_new from {rows} where not ({is_delivered}) order by row", folder
+        )
+        self._report(dropped["is_new"].combine_chunks().true_count, removed)
+        if dropped.num_rows:
+            _drop_rows(keys.parquet, dropped["row"])
+        return removed if removed and removed.num_rows else None
+
+    def _ranks(self) -> dict[str, int]:
+        """Number the places in the order of the merge."""
+        files: list[InputFile | LoadedFile] = [*self.files, *self.ledger.records]
+        return {order[1]: rank for rank, order in enumerate(sorted(map(self.ledger.order, files)))}
+
+    def _rank(self, file: InputFile | LoadedFile | None, ranks: dict[str, int]) -> int:
+        return ranks[self.ledger.order(file)[1]] if file else 0
+
+    def _with_winners(self, keys: MergeKeys, ranks: dict[str, int]) -> str:
+        parts = {
+            "part": range(len(keys.parts)),
+            "rank": [self._rank(part.file, ranks) for part in keys.parts],
+            "is_new": [part.file not in self.rereads for part in keys.parts],
+        }
+        about = as_table([pa.table(parts)], keys.parquet.parent, "parts")
+        return (
+            f"(select *, row = max(row) over (partition by {key_list(keys.key)}) as is_last"
+            f" from {keys.table} join {about} using (part))"
+        )
+
+    def _earlier_keys(
+        self, keys: MergeKeys, destination: Destination, ranks: dict[str, int]
+    ) -> Iterator[pa.Table]:
+        """Yield the destination's keys, each with the rank of a gone file that its row is from."""
+        assert self.existing
+        schema = pa.schema(map(pq.read_schema(keys.parquet).field, keys.key))
+        gone = {label: self._rank(each, ranks) for each in self.gone for label in _labels(each)}
+        ended = pa.array([label for each in self.ended for label in _labels(each)], pa.string())
+        is_labelled = all(each.owners for each in self.ended)
+        label_column = [name for name in self.existing.schema.names if name == provenance.FILE]
+        for batch in destination.rows([*keys.key, *label_column]):
+            labels = batch[-1].cast(pa.string()) if label_column else pa.nulls(len(batch), "string")
+            owner = pc.index_in(labels, pa.array(gone, pa.string()))
+            may_end = pc.or_(pc.is_in(labels, ended), not is_labelled)
+            yield pa.table(
+                plain_keys(conform(batch, schema, destination.name), keys.key)
+                | {
+                    "owner": pa.array(gone.values(), pa.int64()).take(owner),
+                    "may_end": pc.and_(may_end, self.finds_dropped_keys),
+                }
+            )
+
+    def _refuse_doubt(self, rows: str, keys: MergeKeys, ranks: dict[str, int]) -> None:
+        """Stop if the destination's row for a key may be from a later file that is gone."""
+        unmarked = [record for record in self.gone if not record.owners]
+        if not unmarked:
+            return
+        last = max(self._rank(record, ranks) for record in unmarked)
+        found = query(
+            f"select part, rank from {rows} where is_last and is_new and may_end is not null"
+            f" and owner is null and rank < {last} order by row limit 1",
+            keys.parquet.parent,
+        )
+        for fault in found.to_pylist():
+            later = [each.name for each in unmarked if self._rank(each, ranks) > fault["rank"]]
+            raise DataError(
+                "this file has keys that the destination has too, and those rows may be from"
+                f" later files that are gone: {some_of(later)}.",
+                file=keys.parts[fault["part"]].tally.account.path,
+                fix="Put those files back for one run. If the last file to arrive should win"
+                " whatever its name, set `file_order: arrival`.",
+            )
+
+    def _report(self, superseded: int, removed: pa.Table | None) -> None:
+        selection, names = self.selection, [record.name for record in self.ended]
+        if superseded:
+            selection.notes.append(
+                f"Rows that were replaced by a later file's row with their key: {superseded:,}."
+            )
+        if self.ended and not self.finds_dropped_keys:
+            selection.notes.append(
+                f"If the earlier version of {some_of(names)} had keys that this one lacks, their"
+                " rows stay: without `provenance`, finding them needs every loaded file."
+            )
+        if not removed or selection.removed:
+            return
+        if removed.num_rows >= sum(record.rows or 0 for record in self.ended):
+            raise DataError(
+                "this file has changed and keeps none of its keys, so it may be another day's.",
+                file=names[0],
+                fix="If each content under this name is a new file, set `reused_name: true`."
+                f" If it is a correction, run it once with --remove {names[0]}.",
+            )
+        selection.findings.append(warnings.dropped_keys(self.job, removed.num_rows, names))
 
 
-def rows_without_keys(earlier: Path, later: Path, key: Sequence[str]) -> Iterator[pa.Table]:
-    """Yield the rows of `earlier` whose key is not in `later`."""
-    columns = ", ".join(f"k{index}" for index in range(len(key)))
-    old, new = _keys_only(earlier, key, "old", []), _keys_only(later, key, "new", [])
-    replaced = _query(
-        f"select row from {old} semi join {new} using ({columns}) order by row", later.parent
-    )
-    return _without_rows(earlier, replaced)
+def _labels(record: LoadedFile) -> set[str]:
+    """A row that a correction brought back is labelled with its file's name at that time."""
+    return {record.name, *record.labels} if record.owners else set()
 
 
-def _keys_only(parquet: Path, key: Sequence[str], name: str, ends: list[int]) -> str:
-    """Copy the keys under plain names, so that no user's name meets SQL, and return the table."""
-
-    def tables() -> Iterator[pa.Table]:
-        start = 0
-        with pq.ParquetFile(parquet) as file:
-            for batch in parquet_batches(file):
-                rows = np.arange(start, start := start + batch.num_rows)
-                keys = {f"k{index}": batch[column] for index, column in enumerate(key)}
-                yield pa.table({"row": rows, "file": np.searchsorted(ends, rows, "right"), **keys})
-
-    write_parquet(tables(), parquet.with_name(f"{name}_keys.parquet"))
-    return f"read_parquet(getvariable('folder') || '/{name}_keys.parquet') as {name}_keys"
-
-
-def _query(sql: str, folder: Path) -> pa.Table:
-    from kenpin.engines.duckdb import DuckDBWarehouse
-
-    with DuckDBWarehouse.open() as database:
-        database.execute(f"set temp_directory = {database.literal(str(folder / 'spill'))}")
-        database.execute(f"set variable folder = {database.literal(glob.escape(str(folder)))}")
-        return database.query(sql)
-
-
-def _without_rows(parquet: Path, dropped: pa.Table) -> Iterator[pa.Table]:
-    rows, start = dropped["row"].to_numpy(), 0
-    with pq.ParquetFile(parquet) as file:
-        for batch in parquet_batches(file):
-            end = start + batch.num_rows
-            keep = np.ones(batch.num_rows, np.bool_)
-            keep[rows[np.searchsorted(rows, start) : np.searchsorted(rows, end)] - start] = False
-            yield pa.Table.from_batches([batch.filter(keep)])
-            start = end
+def _drop_rows(parquet: Path, rows: pa.ChunkedArray) -> None:
+    stored = pq.read_metadata(parquet).metadata.items()
+    own = {key.decode(): value.decode() for key, value in stored if key.startswith(b"kenpin")}
+    write_parquet(without_rows(parquet, rows), kept := parquet.with_name("kept.parquet"), own)
+    kept.replace(parquet)

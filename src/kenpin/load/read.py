@@ -9,26 +9,51 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
-from kenpin.load.batches import BadRow, RawBatch, Tally
+from kenpin.load.batches import BadRow, EmptyFileError, RawBatch, Tally
+from kenpin.load.faults import DESCRIBED, LINES_LISTED, Faults
 from kenpin.load.formats import open_files
+from kenpin.load.habits import Habits
 from kenpin.load.inputs import InputFile, find_inputs
 from kenpin.load.job import LoadJob
 from kenpin.load.prefetch import prefetch
 from kenpin.load.provenance import is_provenance, with_provenance, with_sheet
 from kenpin.load.rejects import Rejects
+from kenpin.load.spec import column_key
 from kenpin.load.spool import write_parquet
+from kenpin.load.strays import Strays, take_out_strays
 from kenpin.load.table import Columns, Observed, Plan
 from kenpin.load.types import type_name
 from kenpin.load.values.column import TextColumn
 from kenpin.progress import SILENT, Advance, Progress
 from kenpin.results.load import FileAccount, LoadedColumn, LoadResult, Reject
 from kenpin.storage import scratch_folder
+
+# Past this, the settings are wrong for the file, and to read on would only take long.
+_MOST_BROKEN_ROWS = 10_000
+
+
+class Part(NamedTuple):
+    """A file, a member of an archive, or the rows of a source that is not files."""
+
+    file: InputFile | None
+    tally: Tally
+
+
+class _Misfits(NamedTuple):
+    """The values of one column of a batch that do not fit its type."""
+
+    text: pa.Array
+    mask: pa.Array
+    # From a value, its file and its line.
+    error: Callable[[str, str, int], DataError]
 
 
 @dataclass
@@ -39,28 +64,55 @@ class Reader:
     progress: Progress = SILENT
     # Columns that stay text whatever they hold, because the destination has them so.
     text_columns: Collection[str] = ()
+    # Values that do not fit the destination's type, by column.
+    strays: Mapping[str, Strays] = field(default_factory=dict)
+    # Files that the destination has, which are read only to be compared with the new ones.
+    rereads: Collection[InputFile] = ()
+    habits: Habits = field(default_factory=Habits)
     # Stop after this many rows.
     limit: int | None = None
     # Gives the file's key-value metadata, once all rows are read.
     metadata: Callable[[LoadResult], Mapping[str, str]] = lambda result: {}
     loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     has_sheets: bool = False
+    keeps_lines: bool = False
+
+    # What the last pass found.
+    parts: list[Part] = field(init=False)
     rejects: Rejects = field(init=False)
+    faults: Faults = field(init=False)
+    # With `keeps_lines`, the line of each row that was written.
+    lines: list[pa.Array] = field(init=False)
 
     def read(self, into: Path) -> LoadResult:
-        columns = Columns(self.job.spec, self.text_columns, self.job.accept_schema_change)
-        description = f"Reading {self.job.name}"
+        """Write the good rows, and leave the others in `rejects` or `faults`.
+
+        If an incremental load's files are all empty, nothing is written and there are no columns.
+        """
+        job = self.job
+        may_differ = job.accept_schema_change or job.spec.allow_new_columns or bool(self.rereads)
+        columns = Columns(job.spec, self.text_columns, may_differ)
+        description = f"Reading {job.name}"
         # With a limit, most files are never fetched.
         size = 0 if self.limit else self._fetch()
         while True:
-            self.rejects = Rejects(self.scratch)
+            self.parts, self.lines = [], []
+            self.rejects, self.faults = Rejects(self.scratch), Faults()
             with self.progress.task(description, size or None, "bytes") as advance:
                 attempt = _Pass(self, columns, advance)
-                with closing(prefetch(attempt.tables())) as tables:
-                    write_parquet(tables, into, attempt.metadata)
+                try:
+                    with closing(prefetch(attempt.tables())) as tables:
+                        write_parquet(tables, into, attempt.metadata)
+                except DataError as last:
+                    self.faults.add(last)
+                    self.faults.raise_any()
             if attempt.result:
                 return attempt.result
-            description = f"Reading {self.job.name} again, with the types that its last rows need"
+            description = f"Reading {job.name} again, with the types that its last rows need"
+
+    @property
+    def new_parts(self) -> list[Part]:
+        return [part for part in self.parts if part.file not in self.rereads]
 
     def _fetch(self) -> int:
         """Bring the files to this machine, and return their size."""
@@ -78,7 +130,17 @@ def read_to_parquet(
     """Write a job's rows to a local Parquet file, for a look at them. Rejects are only counted."""
     with scratch_folder() as scratch:
         files = [] if job.source else find_inputs(job)
-        return Reader(job, files, scratch, progress, limit=limit).read(into)
+        reader = Reader(job, files, scratch, progress, limit=limit)
+        result = reader.read(into)
+    reader.faults.raise_any()
+    if not result.columns:
+        raise _no_columns(job.spec.path)
+    return result
+
+
+def _no_columns(file: str) -> DataError:
+    problem = "there are no records with keys, so there are no columns."
+    return DataError(problem, file=file, fix="Check the file.")
 
 
 class _Pass:
@@ -86,30 +148,35 @@ class _Pass:
 
     def __init__(self, reader: Reader, columns: Columns, advance: Advance) -> None:
         self.reader, self.job, self.columns, self.advance = reader, reader.job, columns, advance
-        self.tallies: list[Tally] = []
         # What the first rows were written under, and whether a later row has changed it.
         self.plan: Plan | None = None
         self.is_outdated = False
-        self.rows_seen = 0
+        self.rows_seen = self.broken_rows = 0
+        # The columns of the new files so far, by `column_key`.
+        self.names: dict[str, str] = {}
         self.schema = pa.schema([])
         # Both are filled at the end, if the plan held.
         self.result: LoadResult | None = None
         self.metadata: dict[str, str] = {}
 
     def tables(self) -> Iterator[pa.Table]:
+        reader = self.reader
         with closing(prefetch(self._batches())) as batches:
-            for tally, batch in batches:
-                table = self._take(self._within_limit(batch), tally)
+            for part, batch in batches:
+                self._refuse_lost_columns(batch, part)
+                table = self._take(self._within_limit(batch), part.tally)
                 if table is not None:
                     yield table
-                if self.reader.limit is not None and self.rows_seen >= self.reader.limit:
+                if reader.limit is not None and self.rows_seen >= reader.limit:
                     break
-        file = self.tallies[0].account.path if len(self.tallies) == 1 else self.job.spec.path
-        self.columns.check_finished(file)
+        file = reader.parts[0].tally.account.path if len(reader.parts) == 1 else self.job.spec.path
         plan = self.columns.plan()
+        if not plan and (reader.faults.count or (self.job.is_incremental and not self.rows_seen)):
+            self.result = self._result()
+            return
+        self.columns.check_finished(file)
         if not plan:
-            problem = "there are no records with keys, so there are no columns."
-            raise self.reader.rejects.first or DataError(problem, file=file, fix="Check the file.")
+            raise reader.rejects.first or _no_columns(file)
         if self.is_outdated or self.plan not in (None, plan):
             return
         if self.plan is None:
@@ -117,13 +184,40 @@ class _Pass:
             no_rows = self._convert(Observed(), 0)[0]
             yield self._finished(no_rows, FileAccount(file), pa.array([], pa.int64()))
         self.result = self._result()
-        self.metadata.update(self.reader.metadata(self.result))
+        self.metadata.update(reader.metadata(self.result))
 
-    def _batches(self) -> Iterator[tuple[Tally, RawBatch]]:
-        reader = self.reader
-        for tally, batches in open_files(self.job, reader.files, reader.scratch, self.advance):
-            self.tallies.append(tally)
-            yield from ((tally, batch) for batch in batches)
+    def _batches(self) -> Iterator[tuple[Part, RawBatch]]:
+        reader, habits = self.reader, self.reader.habits
+        inputs: list[InputFile | None] = [*reader.files]
+        for file in inputs or [None]:
+            is_new = file not in reader.rereads
+            files, earlier = [file] if file else [], habits if is_new else None
+            for tally, batches in open_files(
+                self.job, files, reader.scratch, self.advance, earlier
+            ):
+                reader.parts.append(part := Part(file, tally))
+                try:
+                    yield from ((part, batch) for batch in batches)
+                except EmptyFileError:
+                    if not self.job.is_incremental:
+                        raise
+                habits = tally.habits if is_new else habits
+
+    def _refuse_lost_columns(self, batch: RawBatch, part: Part) -> None:
+        """Where files may differ only because columns may be added, none may go."""
+        job, reader = self.job, self.reader
+        may_lack = job.accept_schema_change or job.spec.allow_missing_fields
+        is_unchecked = job.spec.allow_new_columns or reader.rereads
+        if may_lack or not is_unchecked or batch.origins is not None or part.file in reader.rereads:
+            return
+        names = {column_key(name): name for name in batch.table.column_names}
+        if lost := [name for key, name in self.names.items() if key not in names]:
+            raise DataError(
+                f"this file lacks columns that an earlier one has: {', '.join(lost)}.",
+                file=part.tally.account.path,
+                fix="If that is right, set `allow_missing_fields: true`: absent columns are NULL.",
+            )
+        self.names = names
 
     def _within_limit(self, batch: RawBatch) -> RawBatch:
         limit = self.reader.limit
@@ -138,68 +232,92 @@ class _Pass:
         return batch
 
     def _take(self, batch: RawBatch, tally: Tally) -> pa.Table | None:
-        account, rows = tally.account, batch.table.num_rows
+        reader, account, rows = self.reader, tally.account, batch.table.num_rows
+        strays = take_out_strays(batch, reader.strays, self.job.spec) if reader.strays else {}
         observed = self.columns.observe(batch, account.path, tally.delimiter)
-        table, bad_rows = None, batch.bad_rows
-        lines = batch.lines() if self.job.spec.provenance else None
-        if self.job.spec.provenance and account.sheet and not self.reader.has_sheets:
-            self.reader.has_sheets = True
-            self.is_outdated |= self.plan is not None
         if rows and not self.is_outdated:
-            plan = self.columns.plan()
-            self.plan = plan if self.plan is None else self.plan
-            self.is_outdated = plan != self.plan or None in plan.values()
+            self._check_plan(account)
+        table, misfits = None, dict[str, _Misfits]()
         if rows and not self.is_outdated:
             table, misfits = self._convert(observed, rows)
-            if misfits:
-                unfit = self._unfit_rows(batch, observed, misfits, account.path)
-                bad_rows = sorted([*bad_rows, *unfit.values()], key=lambda row: row.error.line or 0)
-                kept = pa.array([row not in unfit for row in range(rows)])
-                table, lines = table.filter(kept), lines and lines.filter(kept)
-        if bad_rows and not self.job.spec.allow_rejects:
-            raise bad_rows[0].error
-        if bad_rows:
-            self.reader.rejects.add(bad_rows)
+            misfits |= {n: _Misfits(*each, reader.strays[n].error) for n, each in strays.items()}
+        needs_lines = misfits or self.job.has_provenance or reader.keeps_lines
+        lines = batch.lines() if needs_lines else None
+        if self.job.spec.allow_rejects:
+            self._reject(batch, list(misfits.values()), account.path)
+        else:
+            self._note_faults(batch, list(misfits.values()), lines, account.path)
         account.rows_read += rows + len(batch.bad_rows)
-        account.rows_rejected += len(bad_rows)
+        account.rows_rejected += len(batch.bad_rows)
         if table is None:
             return None
+        if misfits:
+            kept = _rows_that_fit(list(misfits.values()))
+            table, lines = table.filter(kept), pc.filter(lines, kept)
+        account.rows_rejected += rows - table.num_rows
         account.rows_loaded += table.num_rows
+        if reader.keeps_lines:
+            reader.lines.append(lines)
         return self._finished(table, account, lines)
 
-    def _convert(self, observed: Observed, rows: int) -> tuple[pa.Table, dict[str, pa.Array]]:
+    def _check_plan(self, account: FileAccount) -> None:
+        plan = self.columns.plan()
+        if self.job.has_provenance and account.sheet and not self.reader.has_sheets:
+            self.reader.has_sheets, self.is_outdated = True, self.plan is not None
+        self.plan = plan if self.plan is None else self.plan
+        self.is_outdated |= plan != self.plan or None in plan.values()
+
+    def _convert(self, observed: Observed, rows: int) -> tuple[pa.Table, dict[str, _Misfits]]:
         columns, misfits = {}, {}
         for name, reading in (self.plan or {}).items():
             assert reading, "a plan with a column in doubt is never used"
             if name not in observed.finishes:
                 columns[name] = pa.nulls(rows, reading.type)
                 continue
-            columns[name], unfit = observed.finishes[name](reading)
-            if unfit is not None:
-                misfits[name] = unfit
+            columns[name], mask = observed.finishes[name](reading)
+            if mask is not None and mask.true_count:
+                error = partial(self._misfit_error, name)
+                misfits[name] = _Misfits(observed.text[name], mask, error)
         return pa.Table.from_arrays(list(columns.values()), names=list(columns)), misfits
 
-    def _unfit_rows(
-        self, batch: RawBatch, observed: Observed, misfits: dict[str, pa.Array], file: str
-    ) -> dict[int, BadRow]:
-        """Describe rows by their first value that does not fit; just one if it ends the load."""
-        sources, rows = batch.sources(), {}
-        for name, unfit in misfits.items():
-            column, reading = self.columns[name], (self.plan or {})[name]
-            assert isinstance(column, TextColumn), "only text can fail to fit"
-            assert reading
-            for row in pc.indices_nonzero(unfit)[
-                : None if self.job.spec.allow_rejects else 1
-            ].to_pylist():
-                if row not in rows:
-                    value = observed.text[name][row].as_py() or ""
-                    error = column.misfit_error(value, reading, file, sources[row].line)
-                    rows[row] = BadRow(error, sources[row].text)
-        return rows
+    def _misfit_error(self, name: str, value: str, file: str, line: int) -> DataError:
+        column, reading = self.columns[name], (self.plan or {})[name]
+        assert isinstance(column, TextColumn), "only text can fail to fit"
+        assert reading
+        return column.misfit_error(value, reading, file, line)
+
+    def _reject(self, batch: RawBatch, misfits: list[_Misfits], file: str) -> None:
+        """Keep each bad row, described by its first value that does not fit."""
+        sources = batch.sources() if misfits else ()
+        unfit: dict[int, BadRow] = {}
+        for text, mask, error in misfits:
+            for row in pc.indices_nonzero(mask).to_pylist():
+                if row not in unfit:
+                    line, whole = sources[row]
+                    unfit[row] = BadRow(error(text[row].as_py() or "", file, line), whole)
+        if rows := [*batch.bad_rows, *unfit.values()]:
+            self.reader.rejects.add(sorted(rows, key=lambda row: row.error.line or 0))
+
+    def _note_faults(
+        self, batch: RawBatch, misfits: list[_Misfits], lines: pa.Array, file: str
+    ) -> None:
+        faults = self.reader.faults
+        for row in batch.bad_rows:
+            faults.add(row.error)
+        for text, mask, error in misfits:
+            at = lines.filter(mask)[: DESCRIBED + LINES_LISTED].to_pylist()
+            values = text.filter(mask)[:DESCRIBED].to_pylist()
+            first = [
+                error(value or "", file, line) for value, line in zip(values, at, strict=False)
+            ]
+            faults.add_alike(first, at[DESCRIBED:], mask.true_count)
+        self.broken_rows += len(batch.bad_rows)
+        if self.broken_rows >= _MOST_BROKEN_ROWS:
+            raise DataError("so many rows are broken that the rest was not read.", file=file)
 
     def _finished(self, table: pa.Table, account: FileAccount, lines: pa.Array) -> pa.Table:
         table = self.job.transform(table) if self.job.transform else table
-        if self.job.spec.provenance:
+        if self.job.has_provenance:
             table = with_provenance(table, account.path, lines, self.reader.loaded_at)
             table = with_sheet(table, account.sheet) if self.reader.has_sheets else table
         self.schema = table.schema
@@ -208,16 +326,18 @@ class _Pass:
     def _result(self) -> LoadResult:
         described, notes = self.columns.describe()
         by_name = {(column.name, column.type): column for column in described}
-        accounts = [tally.account for tally in self.tallies]
+        tallies = [part.tally for part in self.reader.new_parts]
+        accounts = [tally.account for tally in tallies]
         if self.job.spec.decimal_mark is None and any(
             r and r.variant == "," for r in (self.plan or {}).values()
         ):
             for account in accounts:
                 account.inferred["decimal_mark"] = ","
         prefix = "{}: " if len(accounts) > 1 else ""
-        file_notes = [
-            prefix.format(t.account.path) + note for t in self.tallies for note in t.notes
-        ]
+        file_notes = [prefix.format(t.account.path) + note for t in tallies for note in t.notes]
+        reread = {part.tally.account.path for part in self.reader.parts} - {
+            account.path for account in accounts
+        }
         return LoadResult(
             self.job.name,
             rows_read=sum(account.rows_read for account in accounts),
@@ -225,16 +345,26 @@ class _Pass:
             rows_rejected=sum(account.rows_rejected for account in accounts),
             files=accounts,
             first_rejects=[
-                Reject(e.file, e.line, e.column, e.problem) for e in self.reader.rejects.errors
+                Reject(e.file, e.line, e.column, e.problem)
+                for e in self.reader.rejects.errors
+                if e.file not in reread
             ],
             columns=[
-                by_name.get((each.name, type_name(each.type)))
-                or LoadedColumn(
-                    each.name,
-                    type_name(each.type),
-                    "provenance" if is_provenance(each.name) else "declared",
-                )
+                by_name.get((each.name, type_name(each.type))) or self._added_column(each)
                 for each in self.schema
             ],
             notes=[*self.job.notes, *file_notes, *notes],
         )
+
+    def _added_column(self, column: pa.Field) -> LoadedColumn:
+        is_ours = self.job.has_provenance and is_provenance(column.name)
+        return LoadedColumn(
+            column.name, type_name(column.type), "provenance" if is_ours else "declared"
+        )
+
+
+def _rows_that_fit(misfits: list[_Misfits]) -> pa.Array:
+    unfit = misfits[0].mask
+    for each in misfits[1:]:
+        unfit = pc.or_(unfit, each.mask)
+    return pc.invert(unfit)

@@ -4,17 +4,32 @@ import json
 import re
 import shutil
 import uuid
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from kenpin.errors import DataError
 from kenpin.load.batches import BadRow
+from kenpin.results.load import Reject
 from kenpin.storage import explain_storage_errors
 
 FORMAT_VERSION = 1
-_ERRORS_SHOWN = 10
+# Of each file's.
+_LISTED = 100
 # Outside target/, so that `dbt clean` leaves it.
 FOLDER = Path(".kenpin", "rejects")
+
+
+def folder_name(load_name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", load_name).strip(".")[-60:]
+
+
+def new_rejects_path(load_name: str) -> str:
+    """Return where a load would keep its rejected rows, from the job's folder."""
+    name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}.jsonl"
+    return (FOLDER / folder_name(load_name) / name).as_posix()
 
 
 class Rejects:
@@ -23,6 +38,7 @@ class Rejects:
     def __init__(self, scratch: Path) -> None:
         self._path = scratch / "rejects.jsonl"
         self._path.unlink(missing_ok=True)
+        self._counts: Counter[str | None] = Counter()
         self.errors: list[DataError] = []
 
     @property
@@ -35,7 +51,8 @@ class Rejects:
             self._path.open("a", encoding="utf-8") as file,
         ):
             for error, text in rows:
-                if len(self.errors) < _ERRORS_SHOWN:
+                self._counts[error.file] += 1
+                if self._counts[error.file] <= _LISTED:
                     self.errors.append(error)
                 entry = {
                     "format_version": FORMAT_VERSION,
@@ -48,15 +65,23 @@ class Rejects:
                 }
                 file.write(json.dumps(entry, ensure_ascii=False) + "\n")
 
-    def keep(self, base_dir: Path, load_name: str) -> str | None:
-        """Move the rows to their lasting place and return it; None if there are none."""
-        if self.first is None:
-            return None
-        folder = base_dir / FOLDER / re.sub(r"[^\w.-]+", "_", load_name).strip(".")[-60:]
-        kept = folder / f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}.jsonl"
-        with explain_storage_errors("keep rejected rows", str(folder)):
-            folder.mkdir(parents=True, exist_ok=True)
+    def keep(self, base_dir: Path, path: str) -> None:
+        """Move the rows to their lasting place."""
+        kept = base_dir / path
+        with explain_storage_errors("keep rejected rows", str(kept.parent)):
+            kept.parent.mkdir(parents=True, exist_ok=True)
             # Raw rows may be personal data, which should not slip into a commit.
             (base_dir / FOLDER / ".gitignore").write_text("*\n")
             shutil.move(self._path, kept)
-        return str(kept)
+
+
+def kept_rejects(path: Path, names: Collection[str]) -> list[Reject]:
+    """Return the first rejects of these files from an earlier run, if they are still kept."""
+    counts: Counter[str] = Counter()
+    found = []
+    with suppress(OSError, ValueError, KeyError), path.open(encoding="utf-8") as file:
+        for entry in map(json.loads, file):
+            counts[entry["file"]] += 1
+            if entry["file"] in names and counts[entry["file"]] <= _LISTED:
+                found.append(Reject(entry["file"], entry["line"], entry["column"], entry["reason"]))
+    return found

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,16 +20,20 @@ from kenpin.load.spec import column_key
 from kenpin.load.types import ColumnType, Kind, is_text, type_name
 from kenpin.load.values.column import convert_text
 from kenpin.results.load import LoadedColumn
+from kenpin.samples import quotation
 
 # Types that no text is inferred to have, such as 1 and 0 for a boolean, but that a table may have.
 _SPELLED = {each.arrow: each for each in (ColumnType(Kind.BOOLEAN), ColumnType(Kind.JSON))}
-_LACKING = "is not in the new rows"
-# What a kind of change says, and how to avoid it.
-_HINTS = {
-    "becomes string": "To keep a type, declare it (`columns`, --column NAME=TYPE):"
-    " 20230703 can be a date.",
-    _LACKING: "If appended files may lack a column, set `allow_missing_fields: true`.",
-}
+_KEEP_TYPE = "To keep a type, declare it (`columns`, --column NAME=TYPE): 20230703 can be a date."
+_ALLOW_LACKING = "If appended files may lack a column, set `allow_missing_fields: true`."
+_ALLOW_NEW = "To accept new columns and no other change, set `allow_new_columns: true`."
+
+
+class Change(NamedTuple):
+    text: str
+    is_accepted: bool
+    # How to avoid it, or to accept it alone.
+    hint: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,9 @@ class Existing:
 class Fit:
     # The names and types to deliver, in the order of the new rows' columns.
     schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
-    changes: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    # The earlier types of columns that are now inferred to be text, perhaps for a stray value.
+    now_text: dict[str, pa.DataType] = field(default_factory=dict)
     # Columns that must be read again as text, since nothing else holds both old and new.
     needs_text: list[str] = field(default_factory=list)
     # Columns that stay in the destination though the new rows lack them.
@@ -58,8 +65,6 @@ class Fitter:
     parquet: Path
     columns: list[LoadedColumn]
     existing: Existing
-    # Whether the earlier rows stay, so that a type has to hold them too.
-    keeps_rows: bool
     stored_schema: Callable[[pa.Schema], pa.Schema]
     job: LoadJob
 
@@ -72,7 +77,9 @@ class Fitter:
             earlier = old.pop(column_key(new.name), None)
             if earlier is None:
                 if not is_provenance(new.name):
-                    fit.changes.append(f"+ {new.name} ({type_name(new.type)}) is new")
+                    is_accepted = self.job.accept_schema_change or self.job.spec.allow_new_columns
+                    text = f"+ {new.name} ({type_name(new.type)}) is new"
+                    fit.changes.append(Change(text, is_accepted, _ALLOW_NEW))
                 fit.schema = fit.schema.append(pa.field(new.name, new.type))
                 continue
             is_same = (
@@ -93,15 +100,16 @@ class Fitter:
         job, receipt = self.job, self.existing.receipt
         fills_itself = any(c.fills_itself for c in self.existing.columns if c.name == absent.name)
         described = f"- {absent.name} ({type_name(absent.type)})"
-        if not (self.keeps_rows or job.keeps_other_columns or fills_itself):
-            fit.changes.append(f"{described} is gone")
+        if not (job.keeps_rows or job.keeps_other_columns or fills_itself):
+            fit.changes.append(Change(f"{described} is gone", job.accept_schema_change))
             return
         fit.lacking.append(absent.name)
         is_expected = absent.name in receipt.lacking if receipt else fills_itself
         # A merge would empty the column in the rows that it replaces.
-        may_lack = job.spec.mode == "append" and job.spec.allow_missing_fields
+        may_lack = job.spec.mode in ("append", "by_file") and job.spec.allow_missing_fields
         if not (is_expected or may_lack or job.keeps_other_columns):
-            fit.changes.append(f"{described} {_LACKING}")
+            text = f"{described} is not in the new rows"
+            fit.changes.append(Change(text, job.accept_schema_change, _ALLOW_LACKING))
 
     def _choose(
         self, new: pa.Field, earlier: pa.DataType, column: LoadedColumn, fit: Fit
@@ -116,7 +124,7 @@ class Fitter:
             column.origin = "declared" if column.origin == "declared" else "existing"
             return earlier
         chosen = new.type
-        if self.keeps_rows and not is_text(chosen):
+        if self.job.keeps_rows and not is_text(chosen):
             chosen = common_type(earlier, new.type)
             if (
                 chosen is None
@@ -130,10 +138,13 @@ class Fitter:
                 fit.needs_text.append(new.name)
                 chosen = pa.string()
         example = self._first_misfit(new.name, earlier) if column.origin != "declared" else None
-        reason = f', for values such as "{example}"' if example is not None else ""
-        fit.changes.append(
-            f"~ {new.name}: {type_name(earlier)} becomes {type_name(chosen)}{reason}"
-        )
+        text = f"~ {new.name}: {type_name(earlier)} becomes {type_name(chosen)}"
+        if example is not None:
+            text = f"{text}, for values such as {quotation(str(example))}"
+        hint = _KEEP_TYPE if is_text(chosen) else None
+        fit.changes.append(Change(text, self.job.accept_schema_change, hint))
+        if is_text(new.type) and column.origin == "inferred":
+            fit.now_text[new.name] = earlier
         return chosen
 
     def _is_bare_decimal(self, name: str) -> bool:
@@ -187,11 +198,11 @@ def _no_common_type(new: pa.Field, earlier: pa.DataType) -> DataError:
     )
 
 
-def refuse_changes(changes: list[str], destination: str) -> DataError:
+def refuse_changes(changes: list[Change], destination: str) -> DataError:
     fix = "Nothing was written. If the change is right, run it with --accept-schema-change."
-    hints = [hint for words, hint in _HINTS.items() if any(words in change for change in changes)]
+    hints = dict.fromkeys(change.hint for change in changes if change.hint)
     return DataError(
-        "this load would change the columns:\n" + "\n".join(f"  {change}" for change in changes),
+        "this load would change the columns:\n" + "\n".join(f"  {each.text}" for each in changes),
         file=destination,
         fix="\n".join([fix, *hints]),
     )

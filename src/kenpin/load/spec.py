@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import (
     ValidationError,
@@ -12,32 +12,30 @@ from pydantic import (
 from kenpin.errors import KenpinError, suggest
 from kenpin.load.settings.base import Texts
 from kenpin.load.settings.containers import ContainerSettings
+from kenpin.load.settings.deliveries import DeliverySettings, LoadMode
 from kenpin.load.settings.layout import LayoutSettings
 from kenpin.load.settings.values import ColumnSpec, ValueSettings
 
 MAX_COLUMNS = 10_000
 
 
-class LoadSpec(ValueSettings, LayoutSettings, ContainerSettings):
+class LoadSpec(ValueSettings, LayoutSettings, ContainerSettings, DeliverySettings):
     # A file, folder, glob or URL.
     path: str
     allow_rejects: bool = False
-    # Add the columns that say which file and line each row came from.
-    provenance: bool = False
 
     # Writing
-    mode: Literal["replace", "append", "merge"] | None = None
+    mode: LoadMode | None = None
     key: Texts = []
     # Load only files that the destination has not had.
     incremental: bool = False
-    allow_empty: bool = False
 
     @model_validator(mode="after")
     def _check_mode(self) -> Self:
         if self.mode == "merge" and not self.key:
             raise ValueError("a merge needs the columns that identify a row. Set `key` or --key.")
-        if self.incremental and self.mode not in ("append", "merge"):
-            raise ValueError("an incremental load needs `mode: append` or `mode: merge`.")
+        if self.incremental and self.mode in (None, "replace"):
+            raise ValueError("an incremental load needs the `mode` append, merge or by_file.")
         return self
 
 

@@ -61,5 +61,5 @@ def read_typed(batches: Iterable[pa.RecordBatch]) -> Batches:
             texts = (json.dumps(row, ensure_ascii=False, default=str) for row in batch.to_pylist())
             return [RowSource(number, text) for number, text in enumerate(texts, first_row)]
 
-        yield RawBatch(pa.Table.from_batches([batch]), sources, is_typed=True)
-        first_row += batch.num_rows
+        numbers = range(first_row, first_row := first_row + batch.num_rows)
+        yield RawBatch(pa.Table.from_batches([batch]), sources, is_typed=True, known_lines=numbers)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kenpin.engines import Relation
+from kenpin.engines import Relation, engine_for
 from kenpin.errors import KenpinError
 from kenpin.load.job import LoadJob
 from kenpin.load.spec import parse_spec
@@ -17,6 +17,8 @@ from kenpin.sql.relations import relation_key
 
 # With either key, dbt-duckdb reads the source from somewhere other than its table.
 _BYPASSES = ("external_location", "plugin")
+# These say how a build treats the source, and nothing about its load.
+_PROJECT_SETTINGS = ("publish", "samples")
 _EXAMPLE = "Write it as:\n  config:\n    meta:\n      kenpin:\n        path: data/file.csv"
 
 
@@ -33,6 +35,9 @@ def is_declared(node: Node) -> bool:
         raise KenpinError("`kenpin` belongs under `meta`.", file=_where(node), fix=_EXAMPLE)
     if node.kind != "source" or "kenpin" not in node.meta:
         return False
+    own = node.meta["kenpin"]
+    if own and isinstance(own, Mapping) and set(own) <= set(_PROJECT_SETTINGS):
+        return bool(_shared_settings(node).keys() & {"path", "config"})
     shared = _shared_settings(node)
     return node.meta["kenpin"] != shared or not shared or "path" in shared or "config" in shared
 
@@ -109,15 +114,16 @@ def load_job(node: Node, root: Path, target: Mapping[str, Any], full_refresh: bo
     # Reading the same files again would double the rows of an append.
     reloads = full_refresh and job.spec.mode == "replace"
     storage = {**storage_options(target, job.spec.path), **job.storage}
-    return replace(job, storage=storage, skip_unchanged=not reloads)
+    return replace(job, storage=storage, skip_unchanged=not reloads, is_in_project=True)
 
 
 def _relation(project: Project, node: Node) -> Relation:
     assert node.relation
-    if project.adapter != "postgres":
+    engine = engine_for(project.adapter)
+    if not engine.dialect or not engine.syntax.lowercases_unquoted_names:
         return node.relation
     # Where the project turns quoting off, dbt reads the name in lower case.
-    database, schema, name = relation_key(str(node.relation_name), "postgres")
+    database, schema, name = relation_key(str(node.relation_name), engine.dialect)
     return Relation(name, schema, database)
 
 
@@ -126,6 +132,8 @@ def _declared_job(node: Node, root: Path) -> LoadJob:
     if not isinstance(declared, Mapping):
         raise KenpinError("`kenpin` must hold settings.", file=where, fix=_EXAMPLE)
     settings = {**_shared_settings(node), **declared}
+    for key in _PROJECT_SETTINGS:
+        settings.pop(key, None)
     config = settings.pop("config", None)
     if config is None:
         if "path" not in settings:

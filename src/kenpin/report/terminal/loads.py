@@ -27,10 +27,22 @@ def section(outcome: Outcome) -> Iterator[Line]:
 def describe_load(load: LoadResult) -> Iterator[Line]:
     destination = f" -> {load.destination}" if load.destination not in (None, load.name) else ""
     mode = f" ({load.mode})" if load.mode not in (None, "replace") else ""
-    yield [_HEADINGS[load.status], f" {load.name}{destination}{mode}"]
+    why = f": {_why_skipped(load)}" if load.status == "skipped" else ""
+    yield [_HEADINGS[load.status], f" {load.name}{destination}{mode}{why}"]
     if load.status == "loaded" and len(load.files) != 1:
         yield f"  {_accounting(load)}"
+    if load.rows_removed:
+        yield f"  {count(load.rows_removed, 'earlier row')} taken out"
+    if load.files_already_loaded and load.status != "skipped":
+        yield f"  {count(len(load.files_already_loaded), 'file')} already loaded"
     yield from describe_reading(load)
+
+
+def _why_skipped(load: LoadResult) -> str:
+    if load.earlier is None:
+        return "nothing new"
+    files, loaded = count(load.earlier.files, "file"), count(load.earlier.rows_loaded, "row")
+    return f"{files} unchanged, {loaded} loaded + {load.earlier.rows_rejected:,} rejected"
 
 
 def describe_reading(load: LoadResult) -> Iterator[Line]:
@@ -39,7 +51,7 @@ def describe_reading(load: LoadResult) -> Iterator[Line]:
         yield from _describe_file(file)
     if len(load.files) > _FILES_SHOWN:
         yield f"  and {count(len(load.files) - _FILES_SHOWN, 'more file')}: see --format json"
-    if load.columns:
+    if load.columns and load.columns_changed:
         yield "  columns:"
         yield from align(
             ([column.name, column.type, Styled(column.origin, "dim")] for column in load.columns),
@@ -50,6 +62,9 @@ def describe_reading(load: LoadResult) -> Iterator[Line]:
     for reject in load.first_rejects[:_REJECTS_SHOWN]:
         column = f", column {reject.column}" if reject.column else ""
         yield f"    {reject.file}, line {reject.line}{column}: {reject.reason}"
+    rejected = load.rows_rejected + (load.earlier.rows_rejected if load.earlier else 0)
+    if load.first_rejects and rejected > _REJECTS_SHOWN:
+        yield f"    and {rejected - _REJECTS_SHOWN:,} more"
     for note in load.notes:
         yield ["  ", Styled("note: ", "yellow"), note]
 

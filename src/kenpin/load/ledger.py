@@ -1,0 +1,242 @@
+"""Tells which of the files that are here now were loaded before, wherever they were then."""
+
+import os
+import posixpath
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from kenpin.load.inputs import SHA256, InputFile, file_at, place_of
+from kenpin.load.job import LoadJob
+from kenpin.load.listing import name_order
+from kenpin.load.receipt import LoadedFile
+from kenpin.storage import protocol_of
+
+
+@dataclass
+class Ledger:
+    """The loaded files, brought up to date with where they are now. Numbers index `records`."""
+
+    job: LoadJob
+    records: list[LoadedFile]
+    scratch: Path
+    # Files whose content is a record's, and files that have taken the place of a record's.
+    same: dict[InputFile, int] = field(default_factory=dict)
+    changed: dict[InputFile, int] = field(default_factory=dict)
+    # The earlier name of each file that this run found somewhere else.
+    moved: dict[InputFile, str] = field(default_factory=dict)
+    _listed: dict[str, InputFile] = field(default_factory=dict)
+    _claimed: set[int] = field(default_factory=set)
+    _real_folders: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.records = list(map(self._placed, self.records))
+        places = {self._real(each.place) for each in self.records}
+        from_state = map(self._placed, self.job.loaded_elsewhere or ())
+        self.records += [each for each in from_state if self._real(each.place) not in places]
+
+    def _placed(self, record: LoadedFile) -> LoadedFile:
+        if record.place:
+            return record
+        location = record.name if protocol_of(record.name) else self.job.base_dir / record.name
+        return replace(record, place=place_of(str(location)))
+
+    def recognise(self, files: Sequence[InputFile]) -> None:
+        self._listed = {self._real(file.place): file for file in files}
+        for file, number in self._in_their_places(files):
+            if self.holds(file, self.records[number]):
+                self._found(file, number)
+        moves = []
+        for file in files:
+            if file not in self.same and (moved := self._moved_here(file)) is not None:
+                if self.records[moved].has_rows:
+                    moves.append((self.records[moved].place, file.place))
+                self.moved[file] = self.records[moved].name
+                self._found(file, moved)
+        others = [file for file in files if file not in self.same]
+        self._follow_renamed_folders(moves, others)
+        self.changed = dict(self._in_their_places(others))
+        self._mark_overwritten()
+
+    def holds(self, file: InputFile, record: LoadedFile) -> bool:
+        """Tell whether a file has a record's content. It is read only if its stamp has changed."""
+        if file.stamp and file.stamp in (record.stamp, record.digest):
+            file.digest = file.digest or record.digest
+            return True
+        return record.digest in self._digests(file, with_checksums=_is_checksum(record))
+
+    def with_content_of(self, file: InputFile) -> list[int]:
+        if not self.records:
+            return []
+        digests = self._digests(file, self._has_checksums)
+        return sorted(number for each in digests for number in self._by_digest.get(each, ()))
+
+    def locate(self, number: int) -> InputFile | None:
+        """Return a loaded file as it was, if it can still be read."""
+        if number in self._claimed:
+            return self._by_number[number]
+        record = self.records[number]
+        file = self._at(record)
+        return file if file and self.holds(file, record) else None
+
+    def order(self, file: InputFile | LoadedFile) -> tuple[list[str | int], str]:
+        """Return where a file sorts. Moving files, or their folder, does not change that."""
+        return name_order(self.first_place(file) or file.place)
+
+    def first_place(self, file: InputFile | LoadedFile) -> str:
+        if isinstance(file, LoadedFile):
+            return file.first_place
+        number = self.same.get(file, self.changed.get(file))
+        if number is not None:
+            return self.records[number].first_place
+        for old, new in self._folder_moves:
+            # A folder can also move up into one that held it.
+            if file.place.startswith(new) and not (old.startswith(new) and old in file.place):
+                return old + file.place.removeprefix(new)
+        return ""
+
+    @cached_property
+    def _folder_moves(self) -> list[tuple[str, str]]:
+        moves = {
+            _folders(each.first_place, each.place) for each in self.records if each.first_place
+        }
+        return sorted(moves, key=lambda move: (-len(move[1]), move))
+
+    @cached_property
+    def _by_number(self) -> dict[int, InputFile]:
+        return {number: file for file, number in self.same.items()}
+
+    @cached_property
+    def _by_digest(self) -> dict[str, list[int]]:
+        numbers = defaultdict(list)
+        for number, record in enumerate(self.records):
+            numbers[record.digest].append(number)
+        return numbers
+
+    @cached_property
+    def _has_checksums(self) -> bool:
+        return any(map(_is_checksum, self.records))
+
+    def _digests(self, file: InputFile, with_checksums: bool) -> set[str]:
+        checksums = file.store_checksums(self.scratch) if with_checksums else set()
+        return {file.fingerprint(self.scratch), *checksums}
+
+    def _in_their_places(self, files: Sequence[InputFile]) -> Iterator[tuple[InputFile, int]]:
+        """Pair files with the unclaimed record that was last loaded from the same place."""
+        current = [
+            (number, record)
+            for number, record in enumerate(self.records)
+            if not record.is_overwritten and number not in self._claimed
+        ]
+        by_place = {self._real(record.place): number for number, record in current}
+        by_name = {record.name: number for number, record in current}
+        for file in files:
+            number = by_place.get(self._real(file.place))
+            if number is None and (named := by_name.get(file.name)) is not None:
+                # A project's second checkout has the same files; another shop's folder does not.
+                record = self.records[named]
+                is_listed = self._real(record.place) in self._listed
+                is_same_place = self.job.is_in_project or not self._at(record)
+                number = named if is_same_place and not is_listed else None
+            if number is not None:
+                yield file, number
+
+    def _moved_here(self, file: InputFile) -> int | None:
+        for number in self.with_content_of(file):
+            record = self.records[number]
+            is_candidate = (
+                number not in self._claimed
+                and _base_name(record.place) == _base_name(file.place)
+                and self._real(record.place) != self._real(file.place)
+            )
+            if is_candidate and self.locate(number) is None:
+                return number
+        return None
+
+    def _follow_renamed_folders(self, moves: list[tuple[str, str]], new: list[InputFile]) -> None:
+        """Where a folder is gone and its files are in another, so are its corrected ones."""
+        unknown = {file.place for file in new}
+        for (old, now), found in Counter(_folders(*move) for move in moves).items():
+            if self._has_folder(old):
+                continue
+            left = {
+                number: now + record.place.removeprefix(old)
+                for number, record in enumerate(self.records)
+                if number not in self._claimed and record.place.startswith(old)
+            }
+            # Two days' folders may have a file in common by chance.
+            if found >= len(unknown.intersection(left.values())):
+                for number, place in left.items():
+                    self.records[number] = _moved(self.records[number], place)
+
+    def _has_folder(self, folder: str) -> bool:
+        if protocol_of(folder):
+            return any(place.startswith(folder) for place in self._listed)
+        return Path(folder).is_dir()
+
+    def _found(self, file: InputFile, number: int) -> None:
+        record = self.records[number]
+        self.same[file] = number
+        self._claimed.add(number)
+        self.records[number] = replace(
+            _moved(record, file.place),
+            name=file.name,
+            labels=[label for label, _ in record.owners]
+            if file.name != record.name
+            else record.labels,
+            digest=file.digest or record.digest,
+            stamp=file.stamp,
+            is_overwritten=False,
+        )
+
+    def _mark_overwritten(self) -> None:
+        arrived = {self.records[self.same[file]].place for file in self.moved}
+        for number, record in enumerate(self.records):
+            if number not in self._claimed and record.place in arrived:
+                self.records[number] = replace(record, is_overwritten=True)
+
+    def _at(self, record: LoadedFile) -> InputFile | None:
+        if listed := self._listed.get(self._real(record.place)):
+            return listed
+        # The credentials of a store that the source has left may be gone too.
+        is_reachable = protocol_of(record.place) in (None, protocol_of(self.job.spec.path))
+        return file_at(record.place, record.name, self.job.storage) if is_reachable else None
+
+    def _real(self, place: str) -> str:
+        """Return one spelling for a file that links to its folder give several."""
+        if protocol_of(place):
+            return place
+        folder, name = posixpath.split(place)
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(folder)
+        return f"{self._real_folders[folder]}/{name}"
+
+
+def _is_checksum(record: LoadedFile) -> bool:
+    return not record.digest.startswith(SHA256)
+
+
+def _base_name(place: str) -> str:
+    """macOS and a file server may spell one name in two ways."""
+    address = place.partition("?")[0] if protocol_of(place) == "http" else place
+    return unicodedata.normalize("NFC", posixpath.basename(address))
+
+
+def _moved(record: LoadedFile, place: str) -> LoadedFile:
+    first_place = record.first_place or record.place
+    return replace(record, place=place, first_place="" if first_place == place else first_place)
+
+
+def _folders(before: str, after: str) -> tuple[str, str]:
+    """Return the folders whose renaming takes a file from one place to the other.
+
+    >>> _folders("/srv/in/07/a.csv", "/mnt/nas/07/a.csv")
+    ('/srv/in/', '/mnt/nas/')
+    """
+    old, new = before.split("/")[:-1], after.split("/")[:-1]
+    while len(old) > 1 and len(new) > 1 and old[-1] == new[-1]:
+        del old[-1], new[-1]
+    return "/".join(old) + "/", "/".join(new) + "/"

@@ -30,7 +30,9 @@ def test_a_selection_loads_what_it_reads_and_skips_what_the_target_has(shop, ken
 
     assert load("--select", "mart", "source:raw.c") == {"a": "loaded", "c": "loaded"}
     assert load("--exclude", "view_c", "source:raw.b") == {"a": "skipped", "unread": "loaded"}
-    assert shop.rows("select table_name from duckdb_tables() order by 1") == [
+    assert shop.rows(
+        "select table_name from duckdb_tables() where table_name != 'kenpin__receipts' order by 1"
+    ) == [
         ("a",),
         ("c",),
         ("unread",),
@@ -52,7 +54,7 @@ def test_no_source_is_swapped_in_until_all_are_good(shop, kenpin):
     assert statuses(run) == {"a": "held", "b": "failed", "c": "failed"}
     assert [error["value"] for error in run.json["errors"]] == ["x", "y"]
     assert shop.rows("from raw.a") == [(1,)]
-    assert shop.rows("select count(*) from duckdb_tables()") == [(3,)]
+    assert shop.rows("from duckdb_tables() where table_name like '%stage%'") == []
 
 
 def test_an_append_is_not_doubled_by_a_second_run(shop, kenpin):
@@ -60,6 +62,8 @@ def test_an_append_is_not_doubled_by_a_second_run(shop, kenpin):
     shop.write({"people.csv": PEOPLE, "models/sources.yml": sources_yaml(people=settings)})
     for flags in ([], [], ["--full-refresh"]):
         assert kenpin("load", shop.flag, *flags).code == 0
+    assert kenpin("load", shop.write({"people.csv": PEOPLE + "008,5\n"}).flag).code == 1
+    shop.write({"models/sources.yml": sources_yaml(people=settings | {"reused_name": True})})
     assert kenpin("load", shop.write({"people.csv": "code,amount\n008,5\n"}).flag).code == 0
     assert shop.rows("from raw.people order by 1") == [("007", 1200), ("008", 5)]
 

@@ -9,12 +9,11 @@ import pyarrow.json
 
 from kenpin.embulk.strftime import TICKS_PER_SECOND
 from kenpin.embulk.text import TimeStyle, to_text
-from kenpin.engines.values import first_misfit
 from kenpin.errors import DataError
-from kenpin.load.casts import exact_cast
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.column import convert_text
+from kenpin.sql.exact_cast import exact_cast, first_misfit
 
 _NUMBERS = (Kind.LONG, Kind.DECIMAL, Kind.DOUBLE)
 _TIMES = (Kind.DATE, Kind.TIME, Kind.DATETIME, Kind.TIMESTAMP)
@@ -100,17 +99,11 @@ def _refuse_respelt_numbers(text: pa.Array, numbers: pa.Array, name: str) -> Non
 
 
 def _narrowed(values: pa.Array, target: pa.DataType, name: str) -> pa.Array:
-    def cast(part: pa.Array) -> pa.Array | None:
-        if (part.type, target) != (pa.float64(), pa.float32()):
-            return exact_cast(part, target)
-        # A float is the same number as a double if it is spelt the same, as 1.1 is.
-        single = part.cast(target, safe=False)
-        is_same = pc.equal(single.cast(pa.string()).cast(part.type), part)
-        return None if pc.or_(is_same, pc.is_nan(part)).false_count else single
-
-    if (narrowed := cast(values)) is not None:
+    if (narrowed := exact_cast(values, target)) is not None:
         return narrowed
-    value = to_text(first_misfit(values, lambda part: cast(part) is not None))[0].as_py()
+    value = to_text(first_misfit(values, lambda part: exact_cast(part, target) is not None))[
+        0
+    ].as_py()
     problem = f"{value} does not fit {type_name(target)} exactly."
     raise DataError(problem, column=name, value=value, fix="Give the column a wider type.")
 

@@ -1,6 +1,5 @@
 """Gives rows the types of the table that they go into, as Embulk's database outputs do."""
 
-import re
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -10,24 +9,12 @@ from kenpin.embulk.filters import require_columns
 from kenpin.embulk.parsers import names_an_instant
 from kenpin.embulk.source import ConfigUse
 from kenpin.embulk.text import output_style
+from kenpin.engines.fitting import without_constraints
 from kenpin.errors import KenpinError
 from kenpin.load.spec import column_key
-from kenpin.load.types import MAX_DECIMAL_DIGITS, ColumnType, Kind
-
-# The first that matches the start of an SQL type decides. The engine checks sizes such as (20).
-_SQL_TYPES = {
-    r"\w+\s*(\([^)]*\))?\s*(\[|array\b)": None,
-    r"bool|tinyint\s*\(1\)": Kind.BOOLEAN,
-    r"(tiny|small|medium|big)?(int(eger|\d*)\b|serial)": Kind.LONG,
-    r"double|float|real": Kind.DOUBLE,
-    r"timestamptz|timestamp\s*(\(\d\))?\s*with time zone": Kind.TIMESTAMP,
-    r"datetime": Kind.DATETIME,
-    r"date\b": Kind.DATE,
-    r"time\b(?!.*with time zone)": Kind.TIME,
-    r"json": Kind.JSON,
-    r"n?(var)?char|(tiny|medium|long)?text|string|clob": Kind.STRING,
-}
-_DECIMAL = re.compile(r"(?:(?:big)?numeric|decimal)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
+from kenpin.load.types import MAX_DECIMAL_DIGITS, Kind
+from kenpin.sql.kinds import arrow_type_of
+from kenpin.sql.types import kind_of, limit_of, parse_type
 
 
 def arrow_type_for(sql_type: str, dialect: str) -> pa.DataType | None:
@@ -38,13 +25,14 @@ def arrow_type_for(sql_type: str, dialect: str) -> pa.DataType | None:
     >>> print(arrow_type_for("time(3) with time zone", "postgres"))
     None
     """
-    text = sql_type.strip().lower()
-    kinds = (kind for start, kind in _SQL_TYPES.items() if re.match(start, text))
-    if (decimal := _DECIMAL.match(text)) and 0 < int(decimal[1]) <= MAX_DECIMAL_DIGITS:
-        return pa.decimal128(int(decimal[1]), int(decimal[2] or 0))
-    bare_timestamp = Kind.DATETIME if dialect == "postgres" else Kind.TIMESTAMP
-    kind = next(kinds, bare_timestamp if text.startswith("timestamp") else None)
-    return kind and ColumnType(kind).arrow
+    parsed = parse_type(without_constraints(sql_type), dialect)
+    kind, sizes = kind_of(parsed), [int(n.name) for n in parsed.expressions if n.name.isdigit()]
+    if kind == "decimal":
+        is_held = sizes and 0 < sizes[0] <= MAX_DECIMAL_DIGITS
+        return pa.decimal128(sizes[0], limit_of(parsed)) if is_held else None
+    if parsed.is_type("tinyint") and sizes == [1]:
+        return pa.bool_()
+    return None if kind == "binary" else arrow_type_of(kind)
 
 
 @dataclass

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kenpin.errors import DataError
-from kenpin.load.casts import is_number
 from kenpin.load.destinations import Destination
 from kenpin.load.inputs import InputFile
 from kenpin.load.keys import as_table, key_list, keys_of, plain_keys, query
@@ -20,6 +19,7 @@ from kenpin.load.receipt import LoadedFile
 from kenpin.load.schema_change import Existing
 from kenpin.load.selection import RELOAD_WITH_PROVENANCE
 from kenpin.load.types import is_text
+from kenpin.sql.exact_cast import is_number
 
 _MARKS = [FILE, LOADED_AT]
 

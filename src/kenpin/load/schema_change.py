@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kenpin.engines import Column
-from kenpin.engines.values import first_misfit, parquet_batches
+from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
-from kenpin.load.casts import common_type, exact_cast
 from kenpin.load.job import LoadJob
 from kenpin.load.provenance import is_provenance
 from kenpin.load.receipt import Receipt
@@ -21,6 +20,7 @@ from kenpin.load.types import ColumnType, Kind, is_text, type_name
 from kenpin.load.values.column import convert_text
 from kenpin.results.load import LoadedColumn
 from kenpin.samples import quotation
+from kenpin.sql.exact_cast import common_type, exact_cast, first_misfit
 
 # Types that no text is inferred to have, such as 1 and 0 for a boolean, but that a table may have.
 _SPELLED = {each.arrow: each for each in (ColumnType(Kind.BOOLEAN), ColumnType(Kind.JSON))}

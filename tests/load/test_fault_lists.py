@@ -3,7 +3,6 @@
 import pytest
 
 
-
 def test_faults_are_grouped_by_column_and_kind(inbox):
     inbox.using("a.csv --mode merge --key id --column qty=long --column day=date")
     lines = [f"{number},x{number},2023-07-13" for number in range(10, 18)]

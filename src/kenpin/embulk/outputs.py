@@ -14,7 +14,7 @@ from typing import IO, Annotated, Any, Literal, Self, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from kenpin.embulk.csv_formatter import CsvFormatter
 from kenpin.embulk.settings import BY_TYPE, Settings
@@ -71,6 +71,9 @@ class Target:
 
 
 class Output(Settings, DeliverySettings):
+    # `Settings` has already refused or noted every other key.
+    model_config = ConfigDict(extra="ignore")
+
     def delivery_settings(self) -> dict[str, Any]:
         """Return kenpin's own keys that the config sets."""
         return self.model_dump(include=set(DeliverySettings.model_fields), exclude_unset=True)

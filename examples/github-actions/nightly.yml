@@ -1,4 +1,7 @@
-# Copy to .github/workflows/ of a dbt project whose uv.lock has kenpin and its adapter.
+# Copy to .github/workflows/ of a dbt project. uv installs kenpin and its adapter from the project's
+# uv.lock, so add them once, with your warehouse's extra, and commit pyproject.toml and uv.lock:
+#   uv init --bare
+#   uv add "kenpin[bigquery] @ git+URL_OF_KENPINS_REPOSITORY@TAG"
 name: Nightly build
 
 on:
@@ -8,6 +11,7 @@ on:
 
 permissions:
   contents: read
+  id-token: write # To sign in to a cloud through OIDC. Remove it if you use a stored key.
 
 concurrency: nightly-build
 
@@ -17,6 +21,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: astral-sh/setup-uv@v5
+      - name: Install kenpin
+        run: uv sync --locked
       # Add the step that signs in to your warehouse or cloud here.
       - run: uv run --locked dbt deps
       - run: uv run --locked kenpin build

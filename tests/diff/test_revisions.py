@@ -101,6 +101,7 @@ def test_one_selected_model_still_names_its_cause(kenpin, repository):
     run = kenpin("diff", repository.flag, "--base=main", "--select=shops")
 
     assert "different  shops  (inherited from orders)" in run.stdout
+    assert re.match(r"Base: main \([0-9a-f]{7}\)", run.stdout)
 
 
 def test_noise_failures_and_new_models(kenpin, repository):

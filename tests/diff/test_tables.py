@@ -139,12 +139,13 @@ def test_columns_and_types_count(diff, before, after, columns):
 @pytest.mark.parametrize(
     ("before", "after", "flags", "code"),
     [
-        ("0.3", "0.30000000000000004", [], 0),
-        ("0.3", "0.30000000000000004", ["--exact"], 1),
+        ("0.3", "0.30000000000000004", [], 1),
+        ("1700000000.001", "1700000000.002", [], 1),
+        ("0.3", "0.30000000000000004", ["--tolerance=1e-12"], 0),
         ("0.3", "0.3000000001", [], 1),
         ("0.3", "0.3000000001", ["--tolerance=1e-6"], 0),
-        ("1234567890123456", "1234567890123457", [], 1),
-        ("1e308", "-1e308", [], 1),
+        ("1234567890123456", "1234567890123457", ["--tolerance=1e-12"], 1),
+        ("1e308", "-1e308", ["--tolerance=1e-12"], 1),
     ],
 )
 def test_float_tolerance(diff, before, after, flags, code):
@@ -152,6 +153,14 @@ def test_float_tolerance(diff, before, after, flags, code):
 
     assert run.code == code
     assert ("within a relative tolerance" in run.stdout) == (code == 0)
+
+
+def test_provenance_columns_are_not_compared(diff):
+    run = diff(
+        "select 1 as n, 2 as _kenpin_line", "select 1 as n, 3 as _kenpin_line, '' _kenpin_file"
+    )
+
+    assert (run.code, "not compared: _kenpin_file" in run.stdout) == (0, True)
 
 
 def test_ignored_columns_and_filters_are_named(diff):

@@ -1,6 +1,5 @@
 """`kenpin diff --base-target` and its like: two builds that exist already. Reads only."""
 
-import json
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
@@ -9,8 +8,9 @@ from typing import Any
 
 from dbt_common.invocation import get_invocation_id
 
+from kenpin.diff.exports import add_file_changes
 from kenpin.diff.models.all_models import ModelComparer
-from kenpin.diff.models.build import Build
+from kenpin.diff.models.build import Build, read_manifest
 from kenpin.diff.models.graph import Graph, is_built, selected_tables
 from kenpin.diff.models.root_causes import find_root_causes
 from kenpin.diff.outcome import outcome_of
@@ -23,9 +23,11 @@ from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.lineage import lineage_of
+from kenpin.project.meta import nodes_hiding_values
 from kenpin.project.nodes import nodes_in
 from kenpin.results import Outcome
-from kenpin.storage import explain_storage_errors, scratch_folder
+from kenpin.samples import hiding_values
+from kenpin.storage import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class ExistingBase:
     # A manifest.json, or its folder.
     manifest: Path | None = None
 
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in vars(self).items() if value)
+
 
 def diff_existing(
     project: ProjectOptions,
@@ -47,7 +52,7 @@ def diff_existing(
     """Compare the tables of the project's target with those of another, paired by node id."""
     real = Project(project, progress)
     other = Project(replace(real.options, target=where.target), progress) if where.target else real
-    manifest = _read_manifest(where.manifest) if where.manifest else None
+    manifest = read_manifest(where.manifest) if where.manifest else None
     target = dict(other.target)
     if where.schema:
         target["dataset" if "dataset" in target else "schema"] = where.schema
@@ -58,33 +63,21 @@ def diff_existing(
             scratch_project(real, real.root, real.target, folder / "head", dbt)
         )
         old = stack.enter_context(scratch_project(other, real.root, target, folder / "base", dbt))
-        selected = selected_tables(new)
+        selected, hidden = selected_tables(new), nodes_hiding_values(new.nodes, real.root)
+        hidden |= nodes_hiding_values(nodes_in(manifest), real.root) if manifest else set()
+        stack.enter_context(hiding_values(bool(hidden)))
         head = _compiled(new, Graph(new.nodes).upstream(selected), notes)
         base = _base(old, manifest, selected)
         if not project.selection_flags():
             selected |= {id for id, n in base.nodes.items() if is_built(n)}
         selected -= _shared(selected, (old, new), base, head, notes)
-        comparer = ModelComparer(str(real.dialect), options or DiffOptions(), progress)
+        comparer = ModelComparer(str(real.dialect), options or DiffOptions(), progress, hidden)
         results = comparer.compare(base, head, selected)
+    if manifest:
+        add_file_changes(results, base.nodes, head.nodes, with_location=False)
     find_root_causes(results, Graph(base.nodes, head.nodes))
-    return outcome_of(results.values(), notes + comparer.flags.unused(), lineage_of(head.nodes))
-
-
-def _read_manifest(path: Path) -> Mapping[str, Any]:
-    file = path / "manifest.json" if path.is_dir() else path
-    with explain_storage_errors("read the manifest", str(file)):
-        content = file.read_bytes()
-    try:
-        manifest: Mapping[str, Any] = json.loads(content)
-        if manifest["metadata"] and nodes_in(manifest):
-            return manifest
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
-    raise KenpinError(
-        "this is not a manifest of dbt 1.4 or later.",
-        file=str(file),
-        fix="Give the target/manifest.json of the build to compare with.",
-    )
+    notes += comparer.flags.unused()
+    return outcome_of(results.values(), notes, lineage_of(head.nodes), str(where))
 
 
 def _compiled(project: Project, ids: set[str], notes: list[str]) -> Build:

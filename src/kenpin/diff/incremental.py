@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from kenpin.diff.models.all_models import ModelComparer
 from kenpin.diff.models.graph import Graph, is_stateful
 from kenpin.diff.models.root_causes import code_change
+from kenpin.diff.repeats import Repeats
 from kenpin.diff.scratch.version import ScratchVersion, build_both
 from kenpin.results.diff import TableDiff
 
@@ -14,6 +15,7 @@ def add_incremental_runs(
     versions: Sequence[ScratchVersion],
     comparer: ModelComparer,
     full_refresh: bool,
+    is_one_version: bool,
 ) -> None:
     """Put into each incremental model's and snapshot's result how its second run went."""
     ready = set()
@@ -32,7 +34,10 @@ def add_incremental_runs(
     sizes = {id: size for version in versions for id, size in version.restore(ready).items()}
     graph = Graph(*(version.project.nodes for version in versions))
     base, head = build_both(versions, graph.downstream(ready) & graph.upstream(ready))
-    for id, again in comparer.compare(base, head, ready).items():
+    second_runs = comparer.compare(base, head, ready)
+    if is_one_version:
+        Repeats(comparer, graph, (), None).set_aside(second_runs, base, head)
+    for id, again in second_runs.items():
         is_changed = bool(code_change(id, base, head, comparer.dialect))
         results[id] = _merge(results[id], again, sizes[id], is_changed)
 
@@ -40,12 +45,16 @@ def add_incremental_runs(
 def _merge(fresh: TableDiff, again: TableDiff, existing_rows: int, is_changed: bool) -> TableDiff:
     """Report the fresh build, unless only the run on the existing table differs."""
     result = again if again.failed and not fresh.failed else fresh
-    result.incremental = "same" if not again.failed else "error" if again.error else "different"
+    status = again.status
+    result.incremental = "different" if status == "added" or status == "removed" else status
     run = f"its run on a copy of the existing table (rows: {existing_rows:,})"
     if result is again:
         result.notes.append(f"A fresh build is the same; this is {run}.")
     elif again.failed:
         result.notes.append(f"This is the fresh build; {run} is {again.status} too.")
+    elif again.status == "unchecked":
+        result.notes.append(f"unchecked: {run} could not be compared.")
+        result.notes += [*again.notes, *filter(None, [again.error])]
     elif again.rows_after == existing_rows and is_changed:
         result.incremental = "unchecked"
         result.notes.append(f"unchecked: its code changed, but {run} had no new row to try it on.")

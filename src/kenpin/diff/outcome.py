@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from kenpin.errors import KenpinError
 from kenpin.results import Outcome
 from kenpin.results.diff import TableDiff
 from kenpin.results.lineage import LineageNode
@@ -13,9 +14,17 @@ _FALSE_SAME = (
 
 
 def outcome_of(
-    tables: Iterable[TableDiff], notes: Sequence[str] = (), lineage: list[LineageNode] | None = None
+    tables: Iterable[TableDiff],
+    notes: Sequence[str] = (),
+    lineage: list[LineageNode] | None = None,
+    base: str | None = None,
 ) -> Outcome:
     """Wherever a table is the same, say how sure that is."""
     tables = list(tables)
-    caveats = [] if all(table.failed for table in tables) else [_FALSE_SAME]
-    return Outcome("diff", tables=tables, notes=[*notes, *caveats], lineage=lineage)
+    caveats = [_FALSE_SAME] if any(table.status == "same" for table in tables) else []
+    outcome = Outcome("diff", tables=tables, notes=[*notes, *caveats], lineage=lineage, base=base)
+    # Unlike a table that no two builds agree on, these may hide a real change.
+    if names := [table.model for table in tables if table.status == "unchecked" and table.error]:
+        problem = f"The scan budget ran out before these were compared: {', '.join(names)}."
+        outcome.errors.append(KenpinError(problem, fix="Raise it with --scan-budget."))
+    return outcome

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 # Relative. Adding millions of doubles in another order moves their sum by less than this.
-TOLERANCE = 1e-12
+SUM_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,8 @@ class DiffOptions:
     key: Sequence[str] = ()
     ignore_columns: Sequence[str] = ()
     where: str | None = None
-    # 0 compares floats exactly.
-    tolerance: float = TOLERANCE
+    # Relative, for every float. None is exact, but for the sums in a project's models.
+    tolerance: float | None = None
     # Rows shown for each kind of difference.
     samples: int = 3
     # For the local DuckDB, as in `4GB`.
@@ -43,7 +43,7 @@ class Rules:
     ignored: Mapping[str, str] = field(default_factory=dict)
     # Columns whose values change with every run. Their types still count.
     volatile: Mapping[str, str] = field(default_factory=dict)
-    tolerance: float = TOLERANCE
-    # Floats that are known to be no sum, and so get no tolerance.
+    tolerance: float = 0
+    # Floats that get no tolerance.
     exact: frozenset[str] = frozenset()
     samples: int = 3

@@ -12,11 +12,13 @@ from kenpin.diff.rules import DiffOptions, Key, Rules, columns_in
 from kenpin.engines import QueryError, open_table
 from kenpin.errors import KenpinError, suggest
 from kenpin.progress import SILENT, Progress
-from kenpin.redact import redact
+from kenpin.redact import redact_url
 from kenpin.results import Outcome
+from kenpin.samples import values_are_hidden
 
 
 class _Opened(NamedTuple):
+    name: str
     side: Side
     keys: Sequence[Key] = ()
     notes: Sequence[str] = ()
@@ -36,10 +38,12 @@ def diff_tables(
             old, new = old.where(options.where), new.where(options.where)
         except QueryError as error:
             raise KenpinError(f"--where does not fit both sides: {error.problem}") from error
-        result = compare(redact(f"{before} -> {after}"), *local.meet(old, new), rules)
+        result = compare(" -> ".join(one.name for one in opened), *local.meet(old, new), rules)
     result.root_cause = result.failed
     if options.where:
         result.notes.append(f"Only rows where {options.where} were compared.")
+    if result.failed and values_are_hidden():
+        result.notes.append("No rows are shown, since the project sets `samples` to false.")
     result.notes += [note for one in opened for note in one.notes]
     return outcome_of([result])
 
@@ -51,17 +55,19 @@ def _open(address: str, local: LocalDuckDB, stack: ExitStack) -> _Opened:
         from kenpin.diff.rows.read_file import open_file
 
         side, notes = open_file(address, local)
-        return _Opened(side, notes=notes)
+        return _Opened(redact_url(address), side, notes=notes)
     warehouse, relation = stack.enter_context(table[0]), table[1]
     warehouse.progress = local.progress
-    if warehouse.capabilities.in_process:
+    if warehouse.engine.in_process:
         found = local.take(warehouse, {address: relation})[address]
     else:
         found = find_side(warehouse, relation)
     if isinstance(found, KenpinError):
         raise KenpinError(found.problem, file=address, fix=found.fix or "Check the table's name.")
     key = warehouse.primary_key(relation)
-    return _Opened(found, [Key(tuple(key), "primary key")] if key else [])
+    # A database URL names its table in the query, which is never shown.
+    name = f"{redact_url(address.partition('?')[0])}:{relation}" if "://" in address else address
+    return _Opened(name, found, [Key(tuple(key), "primary key")] if key else [])
 
 
 def _rules(options: DiffOptions, before: Side, after: Side, declared: Sequence[Key]) -> Rules:
@@ -73,8 +79,8 @@ def _rules(options: DiffOptions, before: Side, after: Side, declared: Sequence[K
     return Rules(
         keys=[Key(tuple(key), "--key")] if key else declared,
         ignored=dict.fromkeys(ignored, "--ignore-column"),
-        tolerance=options.tolerance,
-        samples=options.samples,
+        tolerance=options.tolerance or 0,
+        samples=0 if values_are_hidden() else options.samples,
     )
 
 

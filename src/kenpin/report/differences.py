@@ -1,9 +1,12 @@
 """A diff in words, for the terminal and for Markdown."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import zip_longest
+from os.path import commonprefix
+from typing import NamedTuple
+from unicodedata import is_normalized, normalize
 
 from kenpin.report.terminal.text import count
 from kenpin.results.diff import ColumnChange, RowSample, TableDiff
@@ -11,6 +14,10 @@ from kenpin.results.diff import ColumnChange, RowSample, TableDiff
 _LONGEST_VALUE = 60
 _SQL_LINES = 60
 _COLUMNS_SHOWN = 20
+_LEAD = 10
+_NEEDS_QUOTES = re.compile(r'^[\s"]|\s$|\s\s|,')
+
+_Values = Mapping[str, str | None]
 
 
 def in_reading_order(tables: Sequence[TableDiff]) -> list[TableDiff]:
@@ -23,6 +30,10 @@ def tally(tables: Sequence[TableDiff]) -> str:
     roots = sum(table.root_cause for table in tables)
     causes = f"; {count(roots, 'root cause')}" if roots else ""
     return f"{count(len(tables), 'table')} compared: {parts}{causes}."
+
+
+def base(name: str) -> str:
+    return f"Base: {name}"
 
 
 def cause(table: TableDiff) -> str:
@@ -39,7 +50,7 @@ def sql_change(table: TableDiff) -> list[str]:
 
 
 def size(table: TableDiff) -> str:
-    return count(table.rows_after or 0, "row")
+    return "" if table.rows_after is None else count(table.rows_after, "row")
 
 
 def rows(table: TableDiff) -> str:
@@ -51,6 +62,8 @@ def rows(table: TableDiff) -> str:
     if table.key_origin:
         key = f", by {', '.join(table.key)} ({table.key_origin})" if table.key else ""
         return f"{sizes}; {moved}, {table.rows_changed:,} changed{key}"
+    if table.error:
+        return sizes
     if table.rows_added or table.rows_removed:
         return f"{sizes}; {moved}; no key pairs them (name one with --key)"
     return f"{sizes}; equal in the columns compared"
@@ -73,48 +86,88 @@ def column(change: ColumnChange) -> str:
     return values
 
 
-def sample(row: RowSample) -> tuple[str, str]:
-    """Return a row's key, and its values.
+class Cell(NamedTuple):
+    """One column of a sample. A side that lacks the row is None."""
 
-    >>> sample(RowSample("changed", {"id": "7"}, {"note": None}, {"note": ""}))
+    column: str
+    before: str | None
+    after: str | None
+
+
+class ShownRow(NamedTuple):
+    """A sample as it is shown: values that differ look different, however they are cut."""
+
+    kind: str
+    key: str
+    cells: list[Cell]
+    # How many more columns it has.
+    more: int
+
+    @property
+    def values(self) -> str:
+        parts = [
+            f"{name}: {before} -> {after}" if before and after else f"{name}={before or after}"
+            for name, before, after in self.cells
+        ]
+        return ", ".join(parts + [more_columns(self.more)] * (self.more > 0))
+
+
+def more_columns(number: int) -> str:
+    return f"and {count(number, 'more column')}: see --format json"
+
+
+def samples(
+    table: TableDiff, longest: int = _LONGEST_VALUE, most: int = _COLUMNS_SHOWN
+) -> Iterator[ShownRow]:
+    """
+    >>> row = RowSample("changed", {"id": "7"}, {"note": None}, {"note": ""})
+    >>> (shown,) = samples(TableDiff("t", "different", samples=[row]))
+    >>> shown.key, shown.values
     ('id=7', 'note: NULL -> ""')
     """
-    if row.kind != "changed":
-        values = {name: v for name, v in (row.before | row.after).items() if name not in row.key}
-        return _listed(row.key), _listed(values)
-    changes = []
-    for name, before in row.before.items():
-        after = row.after[name]
-        # Long values are shown from just before where they part.
-        pairs = enumerate(zip_longest(before or "", after or ""))
-        start = next((place for place, (old, new) in pairs if old != new), 0)
-        start = start - 10 if start > _LONGEST_VALUE - 10 else 0
-        changes.append(f"{name}: {_value(before, start)} -> {_value(after, start)}")
-    return _listed(row.key), _joined(changes)
+    unpaired = [row.before | row.after for row in table.samples if row.kind != "changed"]
+    for row in table.samples:
+        # A row with no partner is told from the other such rows.
+        rivals = [row.before, row.after] if row.kind == "changed" else unpaired
+        names = [name for name in row.before | row.after if name not in row.key]
+        if len(names) > most:
+            names.sort(key=lambda name: name not in table.columns)
+        cells = [
+            Cell(name, *(_shown(side, name, rivals, longest) for side in (row.before, row.after)))
+            for name in names[:most]
+        ]
+        keys = [other.key for other in table.samples]
+        key = ", ".join(f"{name}={_shown(row.key, name, keys, longest)}" for name in row.key)
+        yield ShownRow(row.kind, key, cells, len(names[most:]))
 
 
-def _listed(values: Mapping[str, str | None]) -> str:
-    return _joined([f"{name}={_value(value)}" for name, value in values.items()])
+def sample(row: RowSample) -> tuple[str, str]:
+    (shown,) = samples(TableDiff("", "different", samples=[row]))
+    return shown.key, shown.values
 
 
-def _joined(parts: list[str]) -> str:
-    more = len(parts) - _COLUMNS_SHOWN
-    return ", ".join(parts[:_COLUMNS_SHOWN] + [f"and {more} more"] * (more > 0))
-
-
-def _value(text: str | None, start: int = 0) -> str:
-    if text is None:
+def _shown(row: _Values, name: str, rivals: Sequence[_Values], longest: int) -> str | None:
+    if name not in row:
+        return None
+    if (text := row[name]) is None:
         return "NULL"
-    end = start + _LONGEST_VALUE
-    shown = f"{'...' if start else ''}{text[start:end]}{'...' if text[end:] else ''}"
-    if shown in ("", "NULL") or shown != shown.strip() or not shown.isprintable() or "," in shown:
-        quoted = json.dumps(shown, ensure_ascii=False)
+    others = [other for rival in rivals if (other := rival.get(name)) not in (None, text)]
+    # A long value is shown from just before where it parts from the one most like it.
+    shared = max((len(commonprefix([text, other or ""])) for other in others), default=0)  # noqa: RUF071
+    start = shared - _LEAD if shared > longest - _LEAD else 0
+    end = start + longest
+    part = f"{'...' if start else ''}{text[start:end]}{'...' if text[end:] else ''}"
+    is_lookalike = any(normalize("NFC", other or "") == normalize("NFC", text) for other in others)
+    if is_lookalike and not is_normalized("NFC", text):
+        return json.dumps(part)
+    if part in ("", "NULL") or not part.isprintable() or _NEEDS_QUOTES.search(part):
+        quoted = json.dumps(part, ensure_ascii=False)
         return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
-    return shown
+    return part
 
 
 def remarks(table: TableDiff) -> Iterator[str]:
-    """What was not compared, or not exactly."""
+    """What was not compared, or not exactly, and what differs apart from the rows."""
     for skipped in table.not_compared:
         yield f"not compared: {skipped.column} ({skipped.reason})"
     for close in table.tolerated:
@@ -123,4 +176,7 @@ def remarks(table: TableDiff) -> Iterator[str]:
             f"{count(close.rows, 'row')}, by at most {close.largest_difference:.1e} "
             "(--exact counts these)"
         )
+    yield from (f"Its file is written differently: {change}" for change in table.file_changes)
+    if table.status == "unchecked" and table.error:
+        yield table.error
     yield from table.notes

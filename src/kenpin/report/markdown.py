@@ -17,7 +17,11 @@ _WITHHELD = "The message may quote data, so it is left out. Run the diff with --
 def to_markdown(outcome: Outcome, show_values: bool = False) -> str:
     tables = differences.in_reading_order(outcome.tables or [])
     failed = [table for table in tables if table.failed]
-    blocks = [f"### kenpin diff: {_TITLES[outcome.status]}"]
+    title = _TITLES[outcome.status]
+    if outcome.status == "pass" and any(table.status == "unchecked" for table in tables):
+        title = "no differences found, but some tables are unchecked"
+    blocks = [f"### kenpin diff: {title}"]
+    blocks += [_text(differences.base(outcome.base))] if outcome.base else []
     blocks += [differences.tally(tables)] if tables else []
     blocks += [_fenced(str(error)) if show_values else _WITHHELD for error in outcome.errors]
     blocks += ["\n".join(_summary(failed))] if failed else []
@@ -45,15 +49,17 @@ def _details(table: TableDiff, show_values: bool) -> Iterator[str]:
     yield f"#### {_text(table.model)}: {table.status}\n"
     if lines := differences.sql_change(table):
         yield _fenced("\n".join(lines), "diff") + "\n"
-    if table.error:
+    if table.status == "error" and table.error:
         yield (_fenced(table.error) if show_values else _WITHHELD) + "\n"
     if table.failed and (rows := differences.rows(table)):
         yield f"- Rows: {_text(rows)}"
+    if table.status == "different" and table.error:
+        yield f"- {_text(table.error)}"
     for change in table.column_changes:
         yield f"- Column **{_text(change.name)}**: {_text(differences.column(change))}"
     yield from (f"- {_text(remark)}" for remark in differences.remarks(table))
     if show_values and table.samples:
-        samples = ("  ".join([row.kind, *differences.sample(row)]) for row in table.samples)
+        samples = ("  ".join([r.kind, r.key, r.values]) for r in differences.samples(table))
         yield "\n" + _fenced("\n".join(samples))
 
 

@@ -46,7 +46,7 @@ class Tolerated:
 @dataclass
 class TableDiff:
     model: str
-    status: Literal["same", "different", "added", "removed", "error"]
+    status: Literal["same", "different", "added", "removed", "error", "unchecked"]
     rows_added: int = 0
     rows_removed: int = 0
     rows_changed: int = 0
@@ -65,6 +65,8 @@ class TableDiff:
     inherits_from: list[str] = field(default_factory=list)
     # A unified diff of the compiled SQL and the config.
     sql_change: str | None = None
+    # How an export's file is written differently, such as `delimiter: "," -> "|"`.
+    file_changes: list[str] = field(default_factory=list)
     # For incremental models and snapshots: the run on a copy of the existing table.
     incremental: Literal["same", "different", "error", "unchecked"] | None = None
     error: str | None = None
@@ -72,4 +74,4 @@ class TableDiff:
 
     @property
     def failed(self) -> bool:
-        return self.status != "same"
+        return self.status not in ("same", "unchecked")

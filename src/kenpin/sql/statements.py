@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from sqlglot.dialects import Dialect
@@ -17,6 +17,7 @@ _SESSION = {"set", "reset", "start", "commit", "rollback", "end", "transaction",
 _ROW_VERBS = {"insert", "update", "delete", "merge"}
 _OBJECTS = {"table", "view", "schema", "index", "column", "function", "procedure", "macro"}
 _OBJECTS |= {"sequence", "type", "database", "policy", "trigger", "constraint"}
+_TABLES = ("table", "view", "rows")
 # The table that these belong to follows `on`.
 _ATTACHED = {"index", "policy", "trigger", "constraint"}
 _FILLERS = {"if", "not", "exists", "only", "into", "overwrite", "table", "from", "concurrently"}
@@ -41,6 +42,12 @@ class Write(NamedTuple):
     def schema(self) -> str | None:
         place = {"schema": -1, "database": -1, "column": -3}.get(self.kind, -2)
         return self.name[place] if len(self.name) >= -place else None
+
+    @property
+    def table(self) -> tuple[str, ...]:
+        """The schema and name, in lower case, of the table or view that it changes."""
+        names = {"column": self.name[-3:-1], **dict.fromkeys(_TABLES, self.name[-2:])}
+        return tuple(part.lower() for part in names.get(self.kind, ()))
 
 
 @dataclass(frozen=True)
@@ -141,6 +148,17 @@ class Statement:
             if word.key == "to" and before.key != "similar" and depth in copies:
                 return after
         return None
+
+    def copy_options(self) -> str:
+        """Return what follows a COPY's destination, in one spelling.
+
+        >>> split("COPY t TO 'a.csv' WITH (HEADER, sep '|')", "duckdb")[0].copy_options()
+        "header sep '|'"
+        """
+        destination = self.copy_destination()
+        rest = list(dropwhile(lambda word: word is not destination, self.words))[1:]
+        words = (word for word in rest if word.key not in ("with", "(", ",", ")"))
+        return " ".join(f"'{w.text}'" if w.key == "'" else w.key or w.text for w in words)
 
 
 def split(script: str, dialect: str) -> list[Statement]:

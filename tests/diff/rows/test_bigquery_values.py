@@ -9,7 +9,7 @@ from sqlglot.optimizer.qualify import qualify
 from kenpin.diff.rows.compare import compare
 from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import Rules
-from kenpin.engines import Capabilities, Column
+from kenpin.engines import Column, engine_for
 
 RECORDS = pa.list_(pa.struct([("a", pa.string())]))
 NUMERIC, BIGNUMERIC = pa.decimal128(38, 9), pa.decimal256(76, 38)
@@ -48,8 +48,9 @@ def side(zetasql, columns, *rows):
         names = qualify(sqlglot.parse_one(sql, "bigquery"), dialect="bigquery").named_selects
         return pa.Table.from_pylist([dict(zip(names, row, strict=True)) for row in zetasql(sql)])
 
-    capabilities = Capabilities("BigQuery", bills_by_scan=True)
-    engine = SimpleNamespace(dialect="bigquery", capabilities=capabilities, quote=str, query=query)
+    engine = SimpleNamespace(
+        dialect="bigquery", engine=engine_for("bigquery"), quote=str, query=query
+    )
     selects = (
         ", ".join(
             f"cast({v} as {c.sql_type}) as {c.name}" for v, c in zip(row, columns, strict=True)
@@ -78,7 +79,7 @@ def test_duplicates_tolerance_and_changed_types(zetasql):
     before = side(zetasql, old, [10, 0.3], [0, 1e308], [0, 1e308], [0, 1e308])
     after = side(zetasql, new, [10, 0.1 + 0.2], [0, 1e308], [0, -1e308])
 
-    found = compare("t", before, after, Rules())
+    found = compare("t", before, after, Rules(tolerance=1e-12))
 
     assert (found.rows_removed, found.rows_added) == (2, 1)
     assert [(close.column, close.rows) for close in found.tolerated] == [("total", 1)]

@@ -172,7 +172,7 @@ def test_order_and_float_noise_do_not_count(kenpin, engine):
     engine.load("a", {"n": [1, 1, 2], "total": [0.1 + 0.2, NAN, None]})
     engine.load("b", {"total": [None, NAN, 0.3], "n": [2, 1, 1]})
 
-    table = diff(kenpin, engine)
+    table = diff(kenpin, engine, "--tolerance=1e-12")
 
     assert table["status"] == "same"
     assert [(close["column"], close["rows"]) for close in table["tolerated"]] == [("total", 1)]

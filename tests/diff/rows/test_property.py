@@ -9,11 +9,11 @@ import pyarrow as pa
 import pytest
 
 from kenpin.diff.rows.compare import compare
-from kenpin.diff.rows.hash_sql import engine_of
 from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import Rules
 from kenpin.engines import Column
 from kenpin.engines.duckdb import DuckDBWarehouse
+from kenpin.engines.hashing import hashing_of
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 # Few values of each type, close to each other, so that duplicates and near misses are common.
@@ -99,7 +99,7 @@ def test_one_change_is_found_and_a_shuffle_is_not(warehouse, seed):
 
 
 def test_text_that_duckdb_hashes_alike_is_told_apart(warehouse):
-    engine = engine_of(warehouse)
+    engine = hashing_of(warehouse)
     texts = (
         "select '1234567' || chr(a::int) || '1234567' || chr(b::int) as text "
         "from range(32, 127) as a(a), range(32, 127) as b(b)"

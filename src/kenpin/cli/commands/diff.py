@@ -1,5 +1,6 @@
 """kenpin diff"""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,13 +10,17 @@ from typer import Argument, Option
 
 from kenpin.cli.finish import attempt, exit_with, print_outcome, write_report
 from kenpin.cli.project_options import with_project_options
-from kenpin.diff.rules import TOLERANCE, DiffOptions
+from kenpin.diff.rules import DiffOptions
 from kenpin.errors import KenpinError
 from kenpin.progress import Progress
+from kenpin.samples import hiding_values
 
 if TYPE_CHECKING:
     from kenpin.project import ProjectOptions
     from kenpin.results import Outcome
+
+_CODE = (".sql", ".py", ".yml", ".yaml")
+_SAMPLES_SET = re.compile(rb"""\bsamples['"]?\s*[:=]\s*['"]?(false|no|off|0|\{\{)""", re.I)
 
 
 class DiffFormat(StrEnum):
@@ -30,6 +35,20 @@ def _text(help: str, metavar: str) -> object:
 
 def _switch(name: str, help: str) -> object:
     return Option(name, help=help)
+
+
+def _may_hide_values(project: "ProjectOptions") -> bool:
+    """Whether the project around, if any, has `samples: false`. A parse would take seconds."""
+    from kenpin.project.inputs import code_folders
+    from kenpin.project.options import PROJECT_FILE, find_project
+
+    try:
+        root = find_project(project.project_dir)
+    except KenpinError:
+        return False
+    files = [file for folder in code_folders(root) for file in folder.rglob("*")]
+    code = (f for f in [root / PROJECT_FILE, *files] if f.suffix in _CODE and f.is_file())
+    return any(_SAMPLES_SET.search(file.read_bytes()) for file in code)
 
 
 @with_project_options
@@ -54,12 +73,17 @@ def command(
     key: Annotated[list[str] | None, _text("What identifies a row.", "[MODEL.]COLUMN,...")] = None,
     ignore_column: Annotated[list[str] | None, _text("Leave it out.", "[MODEL.]COLUMN,...")] = None,
     where: Annotated[str | None, _text("Compare only the rows that meet this.", "SQL")] = None,
-    exact: Annotated[bool, _switch("--exact", "Give floats no tolerance.")] = False,
+    exact: Annotated[bool, _switch("--exact", "Give a model's float sums no tolerance.")] = False,
     tolerance: Annotated[
-        float, Option(help="The relative tolerance for float sums.", min=0, max=1, metavar="X")
-    ] = TOLERANCE,
-    samples: Annotated[int, Option(help="Rows shown of each kind.", min=0, metavar="N")] = 3,
+        float | None, Option(help="A relative tolerance for all floats.", min=0, max=1, metavar="X")
+    ] = None,
+    samples: Annotated[
+        int | None, Option(help="Rows shown of each kind; 3 by default.", min=0, metavar="N")
+    ] = None,
     everything: Annotated[bool, _switch("--all", "Compare what no change reaches, too.")] = False,
+    defer: Annotated[
+        bool, _switch("--defer", "Read unchanged ancestors from the target, or from --state.")
+    ] = False,
     keep: Annotated[bool, _switch("--keep", "Keep both scratch builds.")] = False,
     skip_hooks: Annotated[bool, _switch("--skip-hooks", "Run no hook on either side.")] = False,
     trust: Annotated[
@@ -73,7 +97,12 @@ def command(
 ) -> None:
     """Compare two tables or files, or every model of two builds."""
     options = DiffOptions(
-        key or (), ignore_column or (), where, 0 if exact else tolerance, samples, memory_limit
+        key or (),
+        ignore_column or (),
+        where,
+        0 if exact else tolerance,
+        DiffOptions.samples if samples is None else samples,
+        memory_limit,
     )
     builds = bool(base or base_dbt or head_dbt)
     reads = bool(base_target or base_schema or base_manifest)
@@ -89,14 +118,22 @@ def command(
         if tables:
             from kenpin.diff.tables import diff_tables
 
-            return diff_tables(tables[0], tables[1], options, progress)
+            with hiding_values(samples is None and _may_hide_values(project)):
+                return diff_tables(tables[0], tables[1], options, progress)
         from kenpin import api
         from kenpin.diff.existing import ExistingBase
         from kenpin.diff.revisions import Revisions
 
         existing = ExistingBase(base_target, base_schema, base_manifest)
         revisions = Revisions(
-            base or "HEAD", base_dbt, head_dbt, everything, keep, skip_hooks, trust or ()
+            base or "HEAD",
+            base_dbt,
+            head_dbt,
+            everything,
+            keep,
+            skip_hooks,
+            trust or (),
+            defer=defer,
         )
         return api.diff(project, existing if reads else revisions, options, progress=progress)
 

@@ -10,7 +10,7 @@ from kenpin.diff.models.flags import Flags
 from kenpin.diff.models.graph import Graph
 from kenpin.diff.models.noise import NoiseTracer, Traits
 from kenpin.diff.models.one_model import OneModel
-from kenpin.diff.models.root_causes import code_change
+from kenpin.diff.models.root_causes import code_change, written_change
 from kenpin.diff.rows.local_duckdb import LocalDuckDB, open_local_duckdb
 from kenpin.diff.rows.side import Found, Side, find_side
 from kenpin.diff.rules import DiffOptions
@@ -29,14 +29,19 @@ class ModelComparer:
         dialect: str,
         options: DiffOptions,
         progress: Progress,
+        hidden: Collection[str],
         with_new_data: Collection[str] = (),
     ) -> None:
-        """`with_new_data` has the nodes whose rows may differ though their code does not."""
         self.dialect = dialect
         self.flags = Flags(options)
         self.progress = progress
-        self._with_new_data = with_new_data
-        self._tracer = NoiseTracer(dialect)
+        # The nodes whose rows may differ though their code does not.
+        self.with_new_data = with_new_data
+        # By node, the columns that were seen to differ between two builds of the same code.
+        self.unrepeatable: dict[str, Collection[str]] = {}
+        self.tracer = NoiseTracer(dialect)
+        # The nodes that `samples: false` covers.
+        self._hidden = hidden
 
     def compare(self, base: Build, head: Build, ids: Collection[str]) -> dict[str, TableDiff]:
         """Return a result for each node, parents first."""
@@ -46,7 +51,7 @@ class ModelComparer:
         touched = graph.downstream(
             id
             for id, change in changes.items()
-            if change or id in self._with_new_data or not base.is_its_own_code
+            if change or id in self.with_new_data or not base.is_its_own_code
         )
         with ExitStack() as stack:
             local = stack.enter_context(
@@ -60,8 +65,11 @@ class ModelComparer:
                 before, after = old.get(id), new.get(id)
                 traits = Traits()
                 if isinstance(before, Side) and isinstance(after, Side):
-                    traits = self._tracer.trace(id, after.names, builds)
-                model = OneModel(id, builds, self.flags, traits, id in touched)
+                    traits = self.tracer.trace(id, after.names, builds)
+                unrepeatable = self.unrepeatable.get(id, ())
+                model = OneModel(
+                    id, builds, self.flags, traits, id in touched, unrepeatable, id in self._hidden
+                )
                 futures[id] = pool.submit(model.compare, before, after, local)
             for number, future in enumerate(as_completed(futures.values()), 1):
                 done = future.result()
@@ -71,6 +79,9 @@ class ModelComparer:
         results = {id: future.result() for id, future in futures.items()}
         for id, result in results.items():
             result.sql_change = changes[id] if result.failed else None
+            # A macro may have written values from the warehouse into the compiled SQL.
+            if result.sql_change and id in self._hidden:
+                result.sql_change = written_change(base.nodes[id], head.nodes[id])
         return results
 
     def _read(
@@ -82,7 +93,7 @@ class ModelComparer:
         with ExitStack() as connection:
             warehouse = connection.enter_context(build.connect())
             warehouse.progress = self.progress
-            if warehouse.capabilities.in_process:
+            if warehouse.engine.in_process:
                 return {**local.take(warehouse, relations), **failed}
             stack.enter_context(connection.pop_all())
         return {**{id: find_side(warehouse, place) for id, place in relations.items()}, **failed}

@@ -1,16 +1,20 @@
 """One of the two builds of a project that are compared."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from kenpin.diff.rules import Key
 from kenpin.engines import Warehouse
+from kenpin.errors import KenpinError
 from kenpin.project import Node
-from kenpin.project.nodes import BUILT, ancestors
+from kenpin.project.nodes import BUILT, ancestors, nodes_in
+from kenpin.storage import explain_storage_errors
 
 
 @dataclass
@@ -26,6 +30,10 @@ class Build:
     errors: dict[str, str] = field(default_factory=dict)
     # False where the tables may have been built from other code than that of the nodes.
     is_its_own_code: bool = True
+    # Whether this run built it.
+    is_scratch: bool = False
+    # The real schema that each scratch schema stands in for.
+    real_schemas: Mapping[str, str] = field(default_factory=dict)
 
     def parents(self, node: Node) -> list[Node]:
         """Return the stored nodes that a node's compiled SQL names."""
@@ -43,7 +51,7 @@ class Build:
                 database, schema, name = (rf"[`\"]?{part}[`\"]?" for part in parts)
                 label = re.sub(r"\W", "_", named.label)
                 sql = re.sub(rf"(?<!\w)({database}\.)?{schema}\.{name}(?!\w)", label, sql)
-        return sql
+        return sql and with_real_schemas(sql, self.real_schemas)
 
     @cached_property
     def code(self) -> str:
@@ -77,6 +85,34 @@ class Build:
                 key = Key(tuple(map(str, names)), "unique test")
                 keys.setdefault(test.depends_on[0], []).append(key)
         return keys
+
+
+def read_manifest(path: Path) -> Mapping[str, Any]:
+    """Read a manifest.json, given as the file or its folder."""
+    file = path / "manifest.json" if path.is_dir() else path
+    with explain_storage_errors("read the manifest", str(file)):
+        content = file.read_bytes()
+    try:
+        manifest: Mapping[str, Any] = json.loads(content)
+        if manifest["metadata"] and nodes_in(manifest):
+            return manifest
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise KenpinError(
+        "this is not a manifest of dbt 1.4 or later.",
+        file=str(file),
+        fix="Give the target/manifest.json of the build to compare with.",
+    )
+
+
+def with_real_schemas(text: str, real_schemas: Mapping[str, str]) -> str:
+    """
+    >>> with_real_schemas("s1.a, s10.b", {"s1": "marts", "s10": "raw"})
+    'marts.a, raw.b'
+    """
+    for scratch in sorted(real_schemas, key=len, reverse=True):
+        text = text.replace(scratch, real_schemas[scratch])
+    return text
 
 
 def snapshot_column(node: Node, name: str) -> str:

@@ -1,6 +1,6 @@
 """The lineage of both versions of a project, as one graph of node ids."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from kenpin.errors import KenpinError
@@ -52,9 +52,14 @@ class Graph:
                     for parent in parents:
                         self.children.setdefault(parent, set()).add(id)
 
-    def upstream(self, ids: Iterable[str]) -> set[str]:
-        """Return these and all that they read."""
-        return _reach(ids, self.parents)
+    def upstream(self, ids: Iterable[str], stop_at: Container[str] = ()) -> set[str]:
+        """Return these and all that they read, looking no further up than `stop_at`."""
+        return _reach(ids, self.parents, stop_at)
+
+    def inputs(self, id: str, among: Container[str]) -> set[str]:
+        """Return the nearest of these nodes that a node reads."""
+        above = self.upstream(self.parents[id], stop_at=among)
+        return {parent for parent in above if parent in among}
 
     def downstream(self, ids: Iterable[str]) -> set[str]:
         """Return these and all that read them."""
@@ -71,11 +76,14 @@ class Graph:
             return sorted(wanted, key=lambda id: (len(self.upstream([id])), id))
 
 
-def _reach(ids: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
+def _reach(
+    ids: Iterable[str], edges: Mapping[str, set[str]], stop_at: Container[str] = ()
+) -> set[str]:
     found = set(ids)
     waiting = list(found)
     while waiting:
-        new = edges.get(waiting.pop(), set()) - found
+        id = waiting.pop()
+        new = set() if id in stop_at else edges.get(id, set()) - found
         found |= new
         waiting += new
     return found

@@ -11,8 +11,9 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from kenpin.diff.models.build import Build, snapshot_column
+from kenpin.load.provenance import LOADED_AT
 from kenpin.project import Node
-from kenpin.sql.origins import Origin, Origins
+from kenpin.sql.lineage import Lineage, Origin
 from kenpin.sql.parse import SqlError, parse_query
 
 CLOCK, RANDOM, INVOCATION = "the clock", "random numbers", "the invocation id"
@@ -46,8 +47,12 @@ class Traits:
     """What one node's columns are made of."""
 
     noise: dict[str, Noise] = field(default_factory=dict)
-    # Columns that hold no sum, so that the order of rows cannot move them.
-    exact: set[str] = field(default_factory=set)
+    # Columns that may hold a sum, whose last digits depend on the order of the rows.
+    summed: set[str] = field(default_factory=set)
+    # False for a Python model, or SQL that cannot be parsed.
+    is_traced: bool = True
+    # Whether it calls a random function, here or upstream.
+    is_random: bool = False
     # Volatile columns whose expression the two builds do not share.
     rewritten: set[str] = field(default_factory=set)
     # What volatile functions the SQL calls anywhere, as in a filter.
@@ -56,7 +61,7 @@ class Traits:
 
 class _Column(NamedTuple):
     noise: Noise | None
-    is_exact: bool
+    is_summed: bool
     recipe: frozenset[str]
 
 
@@ -77,23 +82,32 @@ class NoiseTracer:
         before, after = (self._columns_in(build, id, traits) for build in builds)
         for name in before.keys() & after.keys():
             old, new = before[name], after[name]
-            if old.is_exact and new.is_exact:
-                traits.exact.add(name)
+            if old.is_summed or new.is_summed:
+                traits.summed.add(name)
             if new.noise and old.noise and old.recipe == new.recipe:
                 traits.noise[name] = new.noise
             elif old.noise or new.noise:
                 traits.rewritten.add(name)
         traits.noise = {name: traits.noise[name] for name in columns if name in traits.noise}
+        parents = self._of_parents(builds[1], id)
+        traits.is_random = RANDOM in traits.calls or any(one.is_random for one in parents)
         self._traits[id] = traits
         return traits
+
+    def is_random(self, id: str) -> bool:
+        return id in self._traits and self._traits[id].is_random
+
+    def _of_parents(self, build: Build, id: str) -> list[Traits]:
+        ids = (parent.id for parent in build.parents(build.nodes[id]))
+        return [self._traits[id] for id in ids if id in self._traits]
 
     def _columns_in(self, build: Build, id: str, traits: Traits) -> dict[str, _Column]:
         node, names = build.nodes[id], self._columns[id].values()
         if node.kind in ("seed", "source"):
-            return dict.fromkeys(names, _Column(None, True, frozenset()))
-        found = {}
-        # SQL that cannot be traced is compared in full.
-        with suppress(SqlError, SqlglotError, RecursionError):
+            return dict.fromkeys(names, _Column(None, False, frozenset()))
+        reads_sums = any(parent.summed for parent in self._of_parents(build, id))
+        found = dict.fromkeys(names, _Column(None, reads_sums, frozenset()))
+        try:
             query = parse_query(node.compiled_sql or "", self._dialect)
             traits.calls |= set(filter(None, (_source_of(part, build) for part in query.walk())))
             parents = {
@@ -105,34 +119,40 @@ class NoiseTracer:
             def parent_of(table: exp.Table | None) -> str:
                 return parents.get((table.db.lower(), table.name.lower()), "") if table else ""
 
-            origins = Origins(query, lambda table: self._columns.get(parent_of(table)))
+            lineage = Lineage(lambda table: self._columns.get(parent_of(table)))
+            has_sums = reads_sums or any(map(_adds, query.walk()))
             for name in names:
-                origin = origins.of(name)
+                origin = lineage.of_output(query, name)
                 inputs = [(parent_of(table), column) for table, column in origin.inputs]
                 found[name] = self._judge(origin, inputs, build)
+                if has_sums and not origin.is_complete:
+                    found[name] = found[name]._replace(is_summed=True)
+        # SQL that cannot be traced is compared in full.
+        except (SqlError, SqlglotError, RecursionError):
+            traits.is_traced = False
         has_own_times = node.config.get("updated_at")
         for column in _clocked_by_snapshot(node, found):
             if name := self._columns[id].get(column.lower(), ""):
                 is_pure = column != snapshot_column(node, "dbt_valid_to") or not has_own_times
-                found[name] = _Column(Noise(CLOCK, is_pure), True, frozenset())
+                found[name] = _Column(Noise(CLOCK, is_pure), False, frozenset())
         return found
 
     def _judge(self, origin: Origin, inputs: list[tuple[str, str]], build: Build) -> _Column:
         parts = [part for step in origin.steps for part in step.walk()]
         sources = set(filter(None, (_source_of(part, build) for part in parts)))
-        is_pure, is_exact = origin.is_complete, origin.is_complete and not any(map(_adds, parts))
+        is_pure, is_summed = origin.is_complete, any(map(_adds, parts))
         for parent, column in inputs:
             traits, name = self._traits.get(parent), self._columns.get(parent, {}).get(column, "")
             inherited = traits.noise.get(name) if traits else None
+            inherited = Noise(CLOCK, True) if column == LOADED_AT else inherited
             sources |= {inherited.source} if inherited else set()
             is_pure &= bool(inherited and inherited.is_pure)
-            is_raw = not parent or build.nodes[parent].kind in ("seed", "source")
-            is_exact &= is_raw or bool(traits and name in traits.exact)
+            is_summed |= bool(traits and name in traits.summed)
         if not sources:
-            return _Column(None, is_exact, frozenset())
+            return _Column(None, is_summed, frozenset())
         steps = (step for step in origin.steps if not isinstance(step, exp.Column))
         recipe = frozenset(step.transform(_plain, build).sql(comments=False) for step in steps)
-        return _Column(Noise(" and ".join(sorted(sources)), is_pure), is_exact, recipe)
+        return _Column(Noise(" and ".join(sorted(sources)), is_pure), is_summed, recipe)
 
 
 def without_run_facts(query: exp.Query, build: Build) -> exp.Expr:
@@ -182,7 +202,18 @@ def _is_time_of_run(text: str, build: Build) -> bool:
 
 def _adds(part: exp.Expr) -> bool:
     is_aggregate = isinstance(part, exp.AggFunc) and not isinstance(part, _ORDER_FREE)
-    return is_aggregate or isinstance(part, exp.Anonymous | exp.ArraySum | exp.Reduce)
+    return is_aggregate or isinstance(part, exp.ArraySum | exp.Reduce) or _may_aggregate(part)
+
+
+def _may_aggregate(part: exp.Expr) -> bool:
+    """Whether a function that sqlglot does not know stands where an aggregate could."""
+    if not isinstance(part, exp.Anonymous) or (select := part.parent_select) is None:
+        return False
+    if select.args.get("group") or isinstance(part.parent, exp.Window):
+        return True
+    return not select.is_star and not any(
+        isinstance(projection.unalias(), exp.Column) for projection in select.selects
+    )
 
 
 def _clocked_by_snapshot(node: Node, columns: Mapping[str, _Column]) -> Iterator[str]:

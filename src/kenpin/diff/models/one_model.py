@@ -1,6 +1,6 @@
 """Compare one model of two builds, with its keys, and with its noise set aside."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from kenpin.diff.models.build import Build
@@ -8,10 +8,13 @@ from kenpin.diff.models.flags import Flags
 from kenpin.diff.models.noise import CLOCK, RANDOM, Traits
 from kenpin.diff.rows.compare import MovingRowsError, compare
 from kenpin.diff.rows.local_duckdb import LocalDuckDB
-from kenpin.diff.rows.side import ROW, Found, Side
-from kenpin.diff.rules import Key, Rules
+from kenpin.diff.rows.side import ROW, Found, NoTableError, Side
+from kenpin.diff.rules import SUM_TOLERANCE, Key, Rules
+from kenpin.engines import OverBudgetError
 from kenpin.errors import KenpinError
 from kenpin.results.diff import TableDiff
+
+UNREPEATABLE = "differs between two builds of the same code"
 
 
 @dataclass
@@ -22,11 +25,19 @@ class OneModel:
     traits: Traits
     # Whether code or data, here or upstream, may differ between the builds.
     is_touched: bool
+    # Columns that were seen to differ between two builds of the same code.
+    unrepeatable: Collection[str]
+    # Whether `samples: false` covers it.
+    hides_values: bool
 
     @property
     def label(self) -> str:
         base, head = self.builds
         return (head.nodes.get(self.id) or base.nodes[self.id]).label
+
+    @property
+    def _was_built(self) -> bool:
+        return all(build.is_scratch for build in self.builds)
 
     def compare(self, before: Found | None, after: Found | None, local: LocalDuckDB) -> TableDiff:
         errors = [
@@ -34,6 +45,9 @@ class OneModel:
             for build, side in zip(self.builds, (before, after), strict=True)
             if isinstance(side, KenpinError)
         ]
+        if isinstance(before, NoTableError) and isinstance(after, NoTableError) and self._was_built:
+            note = "dbt built it, but a hook or its materialization left no table to compare."
+            return TableDiff(self.label, "unchecked", notes=[note])
         try:
             if isinstance(before, Side) and isinstance(after, Side):
                 return self._both(before, after, local)
@@ -43,6 +57,8 @@ class OneModel:
             if isinstance(before, Side) and not errors:
                 rows = _count(before)
                 return TableDiff(self.label, "removed", rows_removed=rows, rows_before=rows)
+        except OverBudgetError as error:
+            return TableDiff(self.label, "unchecked", error=error.problem)
         except KenpinError as error:
             errors.append(str(error))
         return TableDiff(self.label, "error", error="\n".join(errors) or "Neither build has it.")
@@ -51,6 +67,20 @@ class OneModel:
         before, after, notes = self.flags.filtered(before, after)
         sides = local.meet(before, after)
         rules = self._rules(before, after)
+        try:
+            result = self._without_noise(sides, rules)
+        except MovingRowsError:
+            if self.is_touched or not self.traits.is_random:
+                raise
+            note = "Its rows depend on random numbers, and change from one query to the next."
+            return TableDiff(self.label, "unchecked", notes=[note])
+        left_out = {one.column for one in result.not_compared}
+        if self.unrepeatable and not result.failed and left_out >= {*after.names}:
+            result.status = "unchecked"
+        result.notes += [*notes, *self._suspicions(result)]
+        return result
+
+    def _without_noise(self, sides: tuple[Side, Side], rules: Rules) -> TableDiff:
         try:
             result = compare(self.label, *sides, rules)
             noisy = self._noisy_columns(result)
@@ -61,7 +91,6 @@ class OneModel:
         if noisy.keys() - rules.volatile.keys():
             volatile = {**rules.volatile, **noisy}
             result = compare(self.label, *sides, replace(rules, volatile=volatile))
-        result.notes += [*notes, *self._suspicions(result)]
         return result
 
     def _rules(self, before: Side, after: Side) -> Rules:
@@ -78,18 +107,23 @@ class OneModel:
                 keys.append(Key(tuple(columns), origin))
         # A view on a server gives new random numbers to each query.
         is_view = "view" in (build.nodes[self.id].materialized for build in self.builds)
-        is_live = is_view and not after.warehouse.capabilities.in_process
+        is_live = is_view and not after.warehouse.engine.in_process
+        options, exact = self.flags.options, frozenset[str]()
+        # Where nothing changed, code that cannot be traced may be taken to hold a sum.
+        if options.tolerance is None and (self.traits.is_traced or self.is_touched):
+            exact = frozenset(known) - self.traits.summed
         return Rules(
             keys=keys,
             ignored=dict.fromkeys(self.flags.ignored(self.label, known), "--ignore-column"),
-            volatile={
+            volatile=dict.fromkeys(self.unrepeatable, UNREPEATABLE)
+            | {
                 name: noise.reason
                 for name, noise in self.traits.noise.items()
                 if noise.is_pure or (is_live and RANDOM in noise.source)
             },
-            tolerance=self.flags.options.tolerance,
-            exact=frozenset(self.traits.exact),
-            samples=self.flags.options.samples,
+            tolerance=SUM_TOLERANCE if options.tolerance is None else options.tolerance,
+            exact=exact,
+            samples=0 if self.hides_values else options.samples,
         )
 
     def _noisy_columns(self, result: TableDiff) -> dict[str, str]:
@@ -120,7 +154,7 @@ class OneModel:
                 f"changed, so it counts. --ignore-column {self.label}.{name} leaves it out."
             )
         moved = result.rows_added or result.rows_removed
-        if moved and not self.is_touched and self.traits.calls:
+        if moved and self.traits.calls:
             yield f"Its SQL uses {' and '.join(sorted(self.traits.calls))}, which may be the cause."
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from kenpin.diff.models.build import Build
 from kenpin.diff.models.graph import Graph
@@ -29,6 +29,16 @@ def code_change(id: str, base: Build, head: Build, dialect: str) -> str | None:
     code = [node.raw_sql for node in nodes] if None in sqls else [sql or "" for sql in sqls]
     if code[0] != code[1] and _meaning(code[0], base, dialect) == _meaning(code[1], head, dialect):
         code[0] = code[1]
+    return _unified(nodes, code)
+
+
+def written_change(before: Node, after: Node) -> str:
+    """Return a change in the code as it was written, for a node whose compiled SQL changed."""
+    withheld = "-- The compiled SQL changed. It is not shown, since `samples` is false."
+    return _unified([before, after], [before.raw_sql, after.raw_sql]) or withheld
+
+
+def _unified(nodes: Sequence[Node], code: Sequence[str]) -> str | None:
     before, after = (
         [*_settings(node), *(line.rstrip() for line in text.splitlines() if line.strip())]
         for node, text in zip(nodes, code, strict=True)
@@ -68,6 +78,6 @@ def find_root_causes(results: Mapping[str, TableDiff], graph: Graph) -> None:
             roots[id] = []
             continue
         result.inherits_from = list(roots[id])
-        is_own = result.sql_change or result.status in ("added", "removed")
+        is_own = result.sql_change or result.file_changes or result.status in ("added", "removed")
         result.root_cause = not roots[id] or bool(is_own and result.status != "error")
         roots[id] += [result.model] if result.root_cause else []

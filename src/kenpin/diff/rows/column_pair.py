@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 
 import pyarrow as pa
 
-from kenpin.diff.rows.hash_sql import Engine, engine_of
+from kenpin.diff.rows.portable_types import DATED
 from kenpin.diff.rows.side import ROW, Side
-from kenpin.diff.rows.type_families import EXACT_NUMBERS, MOMENTS, Family, family_of
 from kenpin.engines import Column
+from kenpin.engines.hashing import Hashing, hashing_of
+from kenpin.sql.kinds import EXACT_NUMBERS, FLOATS, NUMBERS, TypeKind
 
 
 class Half(NamedTuple):
@@ -17,7 +18,7 @@ class Half(NamedTuple):
 
     column: Column
     # Of the declared type: a long number may have arrived as text.
-    family: Family
+    kind: TypeKind
     # Its SQL, in a query of the side's rows.
     value: str
 
@@ -28,7 +29,7 @@ class Pair:
 
     name: str
     halves: tuple[Half, Half]
-    engine: Engine
+    hashing: Hashing
     tolerance: float = 0
 
     @classmethod
@@ -37,13 +38,13 @@ class Pair:
             index = side.names.index(name)
             column = side.columns[index]
             value = f"{ROW}.{side.warehouse.quote(column.name)}"
-            return Half(column, family_of(side.declared[index]), value)
+            return Half(column, side.declared[index].kind, value)
 
-        return cls(name, (half(before), half(after)), engine_of(before.warehouse))
+        return cls(name, (half(before), half(after)), hashing_of(before.warehouse))
 
     @property
-    def families(self) -> set[Family]:
-        return {half.family for half in self.halves}
+    def kinds(self) -> set[TypeKind]:
+        return {half.kind for half in self.halves}
 
     @property
     def _is_one_type(self) -> bool:
@@ -51,34 +52,34 @@ class Pair:
 
     def parts(self, side: int, value: str | None = None) -> list[str]:
         """Return what to hash so that equal values hash alike on both sides, whatever the types."""
-        engine, families = self.engine, self.families
-        column, family, own_value = self.halves[side]
+        hashing, kinds = self.hashing, self.kinds
+        column, kind, own_value = self.halves[side]
         value = value or own_value
-        if self._is_one_type and all(family_of(half.column) is half.family for half in self.halves):
-            return engine.parts(value, column)
-        if families == {Family.JSON}:
-            return engine.parts(f"cast({value} as json)", Column("", "json", pa.json_()))
-        if families <= EXACT_NUMBERS:
-            return engine.text_parts(engine.number_text(value))
-        if families <= {*EXACT_NUMBERS, Family.FLOAT}:
+        if self._is_one_type and all(half.column.kind == half.kind for half in self.halves):
+            return hashing.parts(value, column)
+        if kinds == {"json"}:
+            return hashing.parts(f"cast({value} as json)", Column("", "json", pa.json_()))
+        if kinds <= {*EXACT_NUMBERS}:
+            return hashing.text_parts(hashing.number_text(value))
+        if kinds <= {*NUMBERS}:
             is_kept = "true"
-            if family is not Family.FLOAT:
-                is_kept = f"coalesce({engine.survives_as_double(value, column)}, {value} is null)"
-            double = Column("", engine.double_type.upper(), pa.float64())
-            return [is_kept, *engine.parts(engine.double(value), double)]
-        if len(families) > 1 and families <= MOMENTS:
-            value = f"cast({value} as {engine.datetime_type})"
-        return engine.text_parts(engine.text(value, column))
+            if kind not in FLOATS:
+                is_kept = f"coalesce({hashing.survives_as_double(value, column)}, {value} is null)"
+            double = Column("", hashing.double_type.upper(), pa.float64())
+            return [is_kept, *hashing.parts(hashing.double(value), double)]
+        if len(kinds) > 1 and kinds <= DATED:
+            value = f"cast({value} as {hashing.datetime_type})"
+        return hashing.text_parts(hashing.text(value, column))
 
     def text(self, side: int, value: str) -> str:
         """Return a value as a sample shows it."""
         column = self.halves[side].column
         # As a float and as a double, 0.1 is two numbers with one spelling.
         if column.arrow_type == pa.float32() and not self._is_one_type:
-            value = self.engine.double(value)
-        return self.engine.text(value, column)
+            value = self.hashing.double(value)
+        return self.hashing.text(value, column)
 
 
-def hash_of(engine: Engine, pairs: Sequence[Pair], side: int) -> str:
+def hash_of(hashing: Hashing, pairs: Sequence[Pair], side: int) -> str:
     """Return SQL for the hash of these columns in one side's row."""
-    return engine.hash([part for pair in pairs for part in pair.parts(side)] or ["0"])
+    return hashing.hash([part for pair in pairs for part in pair.parts(side)] or ["0"])

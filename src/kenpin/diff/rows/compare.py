@@ -8,12 +8,16 @@ from kenpin.diff.rows.column_pair import Pair
 from kenpin.diff.rows.explain import Explainer, Explanation
 from kenpin.diff.rows.fingerprint import Fingerprinter, count_rows, differing_buckets
 from kenpin.diff.rows.keys import KeyFinder
+from kenpin.diff.rows.portable_types import portable_type
 from kenpin.diff.rows.side import Side
-from kenpin.diff.rows.type_families import Family, family_of, portable_type
 from kenpin.diff.rules import Rules
-from kenpin.engines import Column
+from kenpin.engines import Column, OverBudgetError
 from kenpin.errors import KenpinError
+from kenpin.load.provenance import is_provenance
 from kenpin.results.diff import ColumnChange, NotCompared, TableDiff
+from kenpin.sql.kinds import FLOATS
+
+_PROVENANCE = "says where a row was loaded from"
 
 
 class MovingRowsError(KenpinError):
@@ -23,6 +27,8 @@ class MovingRowsError(KenpinError):
 def compare(name: str, before: Side, after: Side, rules: Rules) -> TableDiff:
     """Equal means the same columns, types and multiset of rows."""
     result = TableDiff(name, "same")
+    provenance = filter(is_provenance, [*before.names, *after.names])
+    rules = replace(rules, ignored={**dict.fromkeys(provenance, _PROVENANCE), **rules.ignored})
     changes = {change.name: change for change in _columns(before, after, rules)}
     unread = {**rules.volatile, **rules.ignored}
     result.not_compared = [NotCompared(column, reason) for column, reason in unread.items()]
@@ -38,12 +44,18 @@ def compare(name: str, before: Side, after: Side, rules: Rules) -> TableDiff:
     result.rows_before, result.rows_after = map(count_rows, fingerprints)
     if buckets := differing_buckets(*fingerprints):
         narrowed = [scan.narrow(side, index, buckets) for index, side in enumerate(sides)]
-        pairing = keys.choose(
-            scan.bucket_by, narrowed, result.rows_before == result.rows_after == 1
-        )
-        found = _explain(result, Explainer(narrowed, pairs, pairing, rules.samples))
-        for column, rows in found.columns.items():
-            changes[column].values_changed, changes[column].rows = True, rows
+        try:
+            is_one_row = result.rows_before == result.rows_after == 1
+            pairing = keys.choose(scan.bucket_by, narrowed, is_one_row)
+            found = _explain(result, Explainer(narrowed, pairs, pairing, rules.samples))
+        except OverBudgetError as error:
+            # The hashes have settled it, unless the floats may be within their tolerance.
+            if result.rows_before == result.rows_after and any(pair.tolerance for pair in pairs):
+                raise
+            result.status, result.error = "different", error.problem
+        else:
+            for column, rows in found.columns.items():
+                changes[column].values_changed, changes[column].rows = True, rows
     result.column_changes = [
         change
         for change in changes.values()
@@ -82,7 +94,7 @@ def _loads_as(column: Column, other: Column, side: Side) -> bool:
         return True
     with suppress(KenpinError):
         stored = side.source.stored_type(column.arrow_type)
-        is_faithful = family_of(column) is family_of(replace(column, sql_type=""))
+        is_faithful = column.kind == replace(column, sql_type="").kind
         return is_faithful and portable_type(Column("", "", stored)) == portable_type(other)
     return False
 
@@ -90,7 +102,7 @@ def _loads_as(column: Column, other: Column, side: Side) -> bool:
 def _pair(name: str, before: Side, after: Side, rules: Rules) -> Pair:
     pair = Pair.of(name, before, after)
     is_key = any(name in key.columns for key in rules.keys)
-    if pair.families == {Family.FLOAT} and name not in rules.exact and not is_key:
+    if pair.kinds <= {*FLOATS} and name not in rules.exact and not is_key:
         return replace(pair, tolerance=rules.tolerance)
     return pair
 

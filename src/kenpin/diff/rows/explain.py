@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from kenpin.diff.rows.column_pair import Pair, hash_of
-from kenpin.diff.rows.hash_sql import Engine, engine_of
 from kenpin.diff.rows.keys import Pairing
+from kenpin.diff.rows.portable_types import ORDERED
 from kenpin.diff.rows.side import ROW, Side
-from kenpin.diff.rows.type_families import ORDERED
+from kenpin.engines.hashing import Hashing, hashing_of
 from kenpin.results.diff import RowSample, Tolerated
 
 # A paired row's pattern has one of these for each column.
@@ -41,7 +41,7 @@ class Explainer:
     samples: int
 
     def explain(self) -> Explanation:
-        for setting in self._engine.settings:
+        for setting in self._hashing.settings:
             self.sides[0].warehouse.execute(setting)
         rows = self.sides[0].fetch(self._query())
         totals = {name: int(value or 0) for name, value in rows[0].items() if name[:2] == "n_"}
@@ -60,8 +60,8 @@ class Explainer:
         return Explanation(added, removed, changed, columns, tolerated, self._choose(rows))
 
     @property
-    def _engine(self) -> Engine:
-        return engine_of(self.sides[0].warehouse)
+    def _hashing(self) -> Hashing:
+        return hashing_of(self.sides[0].warehouse)
 
     def _query(self) -> str:
         steps = {"rows0": self._rows(0), "rows1": self._rows(1)}
@@ -85,10 +85,10 @@ class Explainer:
 
     def _rows(self, side: int) -> str:
         # Without a key, rows that differ only in their floats may still be a pair.
-        exact = hash_of(self._engine, [pair for pair in self.pairs if not pair.tolerance], side)
-        key = hash_of(self._engine, self.pairing.key, side) if self.pairing.origin else exact
+        exact = hash_of(self._hashing, [pair for pair in self.pairs if not pair.tolerance], side)
+        key = hash_of(self._hashing, self.pairing.key, side) if self.pairing.origin else exact
         fields = [
-            f"{hash_of(self._engine, self.pairs, side)} as h",
+            f"{hash_of(self._hashing, self.pairs, side)} as h",
             f"{key} as k",
             *([] if self.pairing.is_unique else [f"{exact} as exact"]),
             *(f"{pair.halves[side].value} as v{i}" for i, pair in enumerate(self.pairs)),
@@ -124,10 +124,10 @@ class Explainer:
         )
 
     def _mark(self, pair: Pair, before: str, after: str) -> str:
-        hashes = self._engine.hash(pair.parts(0, before)), self._engine.hash(pair.parts(1, after))
+        hashes = self._hashing.hash(pair.parts(0, before)), self._hashing.hash(pair.parts(1, after))
         close = ""
         if pair.tolerance:
-            b, a = self._engine.double(before), self._engine.double(after)
+            b, a = self._hashing.double(before), self._hashing.double(after)
             # Out of this range the arithmetic may fail. Whole numbers add up exactly in any order.
             close = (
                 f"when abs({b}) between 1e-280 and 1e280 and abs({a}) between 1e-280 and 1e280 "
@@ -138,7 +138,7 @@ class Explainer:
         return f"case when {hashes[0]} = {hashes[1]} then '{_EQUAL}' {close} else '{_CHANGED}' end"
 
     def _totals(self) -> str:
-        engine = self._engine
+        hashing = self._hashing
         fields = [
             f"count(case when kind = '{kind}' then 1 end) as n_{kind}"
             for kind in ("added", "removed", "changed")
@@ -149,15 +149,15 @@ class Explainer:
                 fields.append(f"count(case when {mark} = '{_CHANGED}' then 1 end) as n_{i}")
             else:
                 before, after = (
-                    engine.total(
+                    hashing.total(
                         f"case when {name}h is not null and {mark} <> '{_CLOSE}' "
-                        f"then {engine.hash(pair.parts(side, f'{name}{i}'))} else 0 end"
+                        f"then {hashing.hash(pair.parts(side, f'{name}{i}'))} else 0 end"
                     )
                     for side, name in enumerate("ba")
                 )
                 fields.append(f"case when {before} = {after} then 0 else 1 end as n_{i}")
             if pair.tolerance:
-                b, a = engine.double(f"b{i}"), engine.double(f"a{i}")
+                b, a = hashing.double(f"b{i}"), hashing.double(f"a{i}")
                 gap = f"abs({b} - {a}) / greatest(abs({b}), abs({a}))"
                 fields.append(f"count(case when {mark} = '{_CLOSE}' then 1 end) as n_close{i}")
                 fields.append(f"max(case when {mark} = '{_CLOSE}' then {gap} end) as gap{i}")
@@ -167,7 +167,7 @@ class Explainer:
         order = [
             f"{name}{i}"
             for i, pair in enumerate(self.pairs)
-            if pair in self.pairing.key and pair.families <= ORDERED
+            if pair in self.pairing.key and pair.kinds <= ORDERED
             for name in "ba"
         ]
         texts = "".join(

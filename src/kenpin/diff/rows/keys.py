@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kenpin.diff.rows.column_pair import Pair, hash_of
-from kenpin.diff.rows.hash_sql import engine_of
+from kenpin.diff.rows.portable_types import ORDERED
 from kenpin.diff.rows.side import ROW, Side
-from kenpin.diff.rows.type_families import ORDERED, Family
 from kenpin.diff.rules import Key
+from kenpin.engines.hashing import hashing_of
+from kenpin.sql.kinds import FLOATS
 
 _KEY_NAME = re.compile(r"(^|_)(id|key|code|no|uuid)$|(?-i:[a-z]I[Dd])$|コード|番号|ＩＤ", re.I)
 _GUESS_ROWS = 2_000
@@ -36,7 +37,7 @@ class KeyFinder:
 
     def likely(self) -> Sequence[Pair]:
         """Guess the key from a few rows, where a query costs nothing."""
-        if not self.sides[0].warehouse.capabilities.in_process:
+        if not self.sides[0].warehouse.engine.in_process:
             return ()
         keys = [given.key for given in self._given()] or _candidates(self.pairs)
         return next(iter(_unique(self.sides[:1], keys[:1], f"limit {_GUESS_ROWS}")), ())
@@ -55,7 +56,7 @@ class KeyFinder:
         if is_one_row and not any(_KEY_NAME.search(pair.name) for pair in self.pairs):
             return Pairing((), "the only row", True)
         keys = _candidates(self.pairs)
-        if self.sides[0].warehouse.capabilities.bills_by_scan:
+        if self.sides[0].warehouse.engine.bills_by_scan:
             found = iter(_unique(self.sides, keys))
         else:
             keys = _unique(self.sides, keys, f"limit {_SAMPLE_ROWS}")[:_MOST_VERIFIED]
@@ -70,11 +71,11 @@ class KeyFinder:
 
 
 def _candidates(pairs: Sequence[Pair]) -> Keys:
-    usable = [pair for pair in pairs if pair.families <= ORDERED - {Family.FLOAT}]
+    usable = [pair for pair in pairs if pair.kinds <= ORDERED - {*FLOATS}]
     named = [pair for pair in usable if _KEY_NAME.search(pair.name)][:_MOST_CANDIDATES]
     # A summary's groups come first, and identify its rows better than a count that is unique.
     leading = [usable[:size] for size in range(1, min(len(usable), _MOST_COLUMNS) + 1)]
-    others = [pair for pair in usable[1:_MOST_CANDIDATES] if pair.families == {Family.TEXT}]
+    others = [pair for pair in usable[1:_MOST_CANDIDATES] if pair.kinds == {"text"}]
     candidates = [
         *([pair] for pair in named),
         *([named[:_MOST_COLUMNS]] if len(named) > 1 else []),
@@ -90,8 +91,8 @@ def _unique(sides: Sequence[Side], keys: Keys, limit: str = "") -> Keys:
     for index, side in enumerate(sides):
         if not keys:
             break
-        engine = engine_of(side.warehouse)
-        hashes = ", ".join(f"{hash_of(engine, key, index)} as k{n}" for n, key in enumerate(keys))
+        hashing = hashing_of(side.warehouse)
+        hashes = ", ".join(f"{hash_of(hashing, key, index)} as k{n}" for n, key in enumerate(keys))
         repeats = ", ".join(f"count(*) - count(distinct k{n}) as r{n}" for n in range(len(keys)))
         (row,) = side.fetch(
             f"select {repeats} from (select {hashes} from {side.rows} as {ROW} {limit}) as hashes"

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from kenpin.diff.rows.hash_sql import engine_of
 from kenpin.diff.rows.side import ROW, Found, Side, find_side
-from kenpin.diff.rows.type_families import Family, family_of
 from kenpin.engines import Column, QueryError, Relation, Warehouse
 from kenpin.engines.duckdb import DuckDBWarehouse
+from kenpin.engines.hashing import hashing_of
 from kenpin.errors import KenpinError
 from kenpin.progress import Progress
 from kenpin.storage import scratch_folder
@@ -81,12 +80,12 @@ class LocalDuckDB:
     def _fetch(self, side: Side) -> Side:
         if side.warehouse is self.warehouse:
             return side
-        engine = engine_of(side.warehouse)
+        hashing = hashing_of(side.warehouse)
 
         def exactly(column: Column) -> str:
             value = f"{ROW}.{side.warehouse.quote(column.name)}"
             is_long = column.unsized or pa.types.is_decimal256(column.arrow_type)
-            return engine.text(value) if is_long and family_of(column) is Family.DECIMAL else value
+            return hashing.text(value) if is_long and column.kind == "decimal" else value
 
         values = (f"{exactly(column)} as c{index}" for index, column in enumerate(side.columns))
         batches = side.warehouse.stream(f"select {', '.join(values)} from {side.rows} as {ROW}")

@@ -13,6 +13,7 @@ from kenpin.diff.rows.side import Side
 from kenpin.engines import Column, QueryError, UnstorableError
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import KenpinError
+from kenpin.redact import redact_url
 from kenpin.results.load import LoadResult
 from kenpin.storage import explain_storage_errors
 
@@ -33,7 +34,7 @@ def open_file(address: str, local: LocalDuckDB) -> tuple[Side, list[str]]:
     from kenpin.load.read import read_to_parquet
     from kenpin.load.spec import LoadSpec
 
-    job = LoadJob(address, LoadSpec(path=address, allow_empty=True))
+    job = LoadJob(redact_url(address), LoadSpec(path=address, allow_empty=True))
     files = [file.local_path(local.folder) for file in find_inputs(job)]
     if all(map(_is_parquet, files)):
         return _parquet(files, address, local), []

@@ -43,9 +43,13 @@ class Side:
 
     def fetch(self, sql: str) -> list[dict[str, Any]]:
         # In this process only a stream runs beside other threads' queries.
-        if self.warehouse.capabilities.in_process:
+        if self.warehouse.engine.in_process:
             return list(pa.Table.from_batches(list(self.warehouse.stream(sql))).to_pylist())
         return list(self.warehouse.query(sql).to_pylist())
+
+
+class NoTableError(KenpinError):
+    """A relation does not exist."""
 
 
 Found = Side | KenpinError
@@ -55,7 +59,7 @@ def find_side(warehouse: Warehouse, relation: Relation) -> Found:
     """Return a table where it is, or why it cannot be read."""
     try:
         if warehouse.columns(relation) is None:
-            return KenpinError("there is no such table or view.", file=str(relation))
+            return NoTableError("there is no such table or view.", file=str(relation))
         return Side.of(warehouse, warehouse.scan(relation))
     except QueryError as error:
         return error

@@ -1,7 +1,6 @@
 """Where a scratch build goes: a copy of a DuckDB database, or new schemas on a server."""
 
 import hashlib
-import os
 import re
 import secrets
 import shutil
@@ -9,15 +8,17 @@ import socket
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from kenpin.diff.scratch.guard import NotIsolatedError
-from kenpin.engines import QueryError, Relation, Warehouse
-from kenpin.engines.duckdb import DuckDBWarehouse
+from kenpin.engines import QueryError, Relation, Warehouse, engine_for
+from kenpin.engines.duckdb import ENGINE, DuckDBWarehouse
+from kenpin.errors import KenpinError
 from kenpin.project import Node, Project
+from kenpin.sql.relations import relation_key
 from kenpin.storage import explain_storage_errors
 
 # These only read, now that no model is written to a file.
@@ -25,8 +26,6 @@ _READING_PLUGINS = {"delta", "excel", "glue", "gsheet", "iceberg", "pd_utils", "
 _SCRATCH_SCHEMA = re.compile(r"kenpin_diff_(?P<run>(?P<hour>\d+)_(?P<machine>\w{6})\w{6})_\w+")
 _HOURS_KEPT = 24
 _ELSEWHERE = "Build both versions yourself, and compare them with --base-target or --base-schema."
-# The guard knows how these adapters send their statements.
-_SERVERS = ("postgres", "bigquery", "spark")
 
 
 class ScratchDatabase(ABC):
@@ -34,8 +33,9 @@ class ScratchDatabase(ABC):
 
     # The target that dbt gets.
     target: Mapping[str, Any]
-    # The schemas that may be written. None: all, since the database is a copy.
-    schemas: set[str] | None
+    # The schemas that may be written, each with the real one that it stands in for. None: all,
+    # since the database is a copy.
+    schemas: dict[str, str] | None
 
     @abstractmethod
     def relation_for(self, node: Node) -> Relation:
@@ -48,6 +48,10 @@ class ScratchDatabase(ABC):
     @abstractmethod
     def clear(self, warehouse: Warehouse, node: Node, save: bool) -> Relation | None:
         """Make way for a fresh build. With `save`, return where the existing rows are, if any."""
+
+    @abstractmethod
+    def bring_rows(self, warehouse: Warehouse, source: Node) -> None:
+        """Give a declared source what earlier loads left in its real table, and their receipt."""
 
 
 class DatabaseCopy(ScratchDatabase):
@@ -85,7 +89,7 @@ class DatabaseCopy(ScratchDatabase):
         if path.startswith(":memory:"):
             return entry
         is_writable = not (entry.get("read_only") or options.pop("read_only", None))
-        is_duckdb = (entry.get("type") or options.get("type") or "duckdb").lower() == "duckdb"
+        is_duckdb = (entry.get("type") or options.get("type") or "").lower() in ("", ENGINE.name)
         if is_writable and is_duckdb and _is_file(path):
             return {**entry, "path": str(self._copy_of(path))}
         options.pop("read_only", None)
@@ -121,6 +125,9 @@ class DatabaseCopy(ScratchDatabase):
         warehouse.drop(relation)
         return saved
 
+    def bring_rows(self, warehouse: Warehouse, source: Node) -> None:
+        """The copy has them."""
+
 
 def _is_file(path: str) -> bool:
     return not re.match(r"\w{2,}:", path) and "=" not in Path(path).name
@@ -129,11 +136,11 @@ def _is_file(path: str) -> bool:
 class ScratchSchemas(ScratchDatabase):
     """One new schema stands in for each real one."""
 
-    schemas: set[str]
+    schemas: dict[str, str]
 
     def __init__(self, real: Project, warehouse: Warehouse, prefix: str) -> None:
         self.target = real.target
-        self.schemas = set()
+        self.schemas = {}
         self._warehouse = warehouse
         self._prefix = prefix
         self._names: dict[tuple[str | None, str | None], str] = {}
@@ -144,8 +151,9 @@ class ScratchSchemas(ScratchDatabase):
         assert node.relation
         real = (node.relation.database, node.relation.schema)
         schema = self._names.setdefault(real, f"{self._prefix}{len(self._names)}")
-        self.schemas.add(schema)
-        return Relation(node.relation.name, schema, real[0] and (self._database or real[0]))
+        self.schemas[schema] = node.relation.schema or schema
+        name = self._stored_as(node).name
+        return Relation(name, schema, real[0] and (self._database or real[0]))
 
     def make(self) -> None:
         for schema in sorted(self.schemas):
@@ -155,24 +163,40 @@ class ScratchSchemas(ScratchDatabase):
         assert node.relation
         return node.relation if save and warehouse.columns(node.relation) is not None else None
 
+    def bring_rows(self, warehouse: Warehouse, source: Node) -> None:
+        real, copy = self._stored_as(source), self.relation_for(source)
+        if warehouse.columns(real) is not None:
+            receipt = warehouse.receipt(real)
+            warehouse.copy_table(real, copy)
+            if warehouse.receipt(real) != receipt:
+                raise KenpinError("a load changed it while it was being copied.", file=str(real))
+            if receipt:
+                warehouse.store_receipt(copy, receipt)
+
+    def _stored_as(self, node: Node) -> Relation:
+        """Where a project turns quoting off, a source's name may be read in lower case."""
+        assert node.relation
+        if node.kind != "source" or not self._warehouse.engine.syntax.lowercases_unquoted_names:
+            return node.relation
+        database, schema, name = relation_key(str(node.relation_name), self._warehouse.dialect)
+        return Relation(name, schema, database)
+
 
 @contextmanager
 def scratch_databases(
     real: Project, folder: Path, trusted: Collection[str], keep: bool
-) -> Iterator[tuple[ScratchDatabase, ScratchDatabase]]:
-    """Yield one for the base and one for the head. `folder` lasts as long as this run."""
-    if real.adapter == "duckdb":
-        base, head = (
-            DatabaseCopy(real, folder / s / "database", trusted) for s in ("base", "head")
-        )
-        yield base, head
+) -> Iterator[Callable[[str], ScratchDatabase]]:
+    """Yield a function from a build's label to its database. `folder` lasts as long as this run."""
+    engine = engine_for(real.adapter)
+    if engine.in_process:
+        yield lambda label: DatabaseCopy(real, folder / label / "database", trusted)
         return
-    if real.adapter not in _SERVERS:
+    if engine.dbt_sends_through is None:
         raise NotIsolatedError(
             f"kenpin cannot check what dbt-{real.adapter} sends.", fix=_ELSEWHERE
         )
-    if real.target.get("method") == "session" and not os.environ.get("SPARK_REMOTE"):
-        reason = "a local Spark session's tables are open to only one process at a time."
+    if engine.is_single_process(real.target):
+        reason = f"a local {engine.title} session's tables are open to only one process at a time."
         raise NotIsolatedError(reason, fix=_ELSEWHERE)
     run = f"{_hour()}_{_machine()}{secrets.token_hex(3)}"
     (folder / run).touch()
@@ -181,10 +205,7 @@ def scratch_databases(
         _drop_abandoned(warehouse)
         if not keep:
             stack.callback(_drop_all, warehouse, prefix)
-        yield (
-            ScratchSchemas(real, warehouse, f"{prefix}base"),
-            ScratchSchemas(real, warehouse, f"{prefix}head"),
-        )
+        yield lambda label: ScratchSchemas(real, warehouse, f"{prefix}{label}")
 
 
 def _drop_all(warehouse: Warehouse, prefix: str) -> None:

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kenpin.diff.scratch.schema_values import with_real_schema_values
 from kenpin.errors import KenpinError
+from kenpin.samples import values_are_hidden
 from kenpin.sql.parse import SqlError
 from kenpin.sql.statements import Statement, Write, split
 from kenpin.storage import protocol_of
@@ -19,6 +21,7 @@ _WRITING_FUNCTION = re.compile(
     r"|ducklake_(cleanup|expire|delete|merge|rewrite|add|set)\w*"
 )
 _LONGEST_QUOTE = 200
+_START_OF_VALUES = re.compile(r"['($=]|\b(values|select|set|where)\b", re.IGNORECASE)
 
 
 class NotIsolatedError(KenpinError):
@@ -42,7 +45,13 @@ class Guard:
     functions: Collection[str] = ()
     # Files that a real build writes and this one does not, so that reading them would mislead.
     unwritten: set[str] = field(default_factory=set)
+    # The project's real tables that are not part of this build, by schema and name.
+    outside: Collection[tuple[str, ...]] = ()
+    # The real schema that each scratch schema stands in for.
+    real_schemas: Mapping[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
+    # The options of each `COPY ... TO`, by its destination.
+    exports: dict[str, str] = field(default_factory=dict)
     _temporary: set[tuple[str, ...]] = field(default_factory=set)
     # Out of its turn, a name with no schema may be a temporary table that is yet to be made.
     _is_in_turn: bool = True
@@ -58,14 +67,19 @@ class Guard:
             if is_plain:
                 return script
             raise _refusal(script, "kenpin cannot read it") from None
-        kept = [statement.sql for statement in statements if self._admits(statement)]
-        return script if len(kept) == len(statements) else "\n;".join(kept) or "select 1"
+        kept = [
+            with_real_schema_values(statement, self.dialect, self.real_schemas)
+            for statement in statements
+            if self._admits(statement)
+        ]
+        is_as_given = kept == [statement.sql for statement in statements]
+        return script if is_as_given else "\n;".join(kept) or "select 1"
 
     def foresee(self, script: str) -> None:
         """Raise now what `admit` is sure to raise later, and remember nothing."""
-        replace(self, unwritten=set(), left_out=[], _temporary=set(), _is_in_turn=False).admit(
-            script
-        )
+        replace(
+            self, unwritten=set(), left_out=[], exports={}, _temporary=set(), _is_in_turn=False
+        ).admit(script)
 
     def admit_schema(self, schema: str) -> None:
         """Judge a change that is made through an API."""
@@ -82,6 +96,11 @@ class Guard:
         is_export = destination and not self._is_scratch(destination.text)
         if destination and is_export:
             self.unwritten.add(destination.text)
+        elif destination and self._is_in_turn:
+            # The scratch copy has no folder that was empty.
+            (self.project / destination.text).parent.mkdir(parents=True, exist_ok=True)
+        if destination:
+            self.exports[destination.text] = statement.copy_options()
         is_grant = statement.keys[:3] == ["alter", "default", "privileges"]
         if is_export or is_grant or statement.verb in _LEFT_OUT:
             self.left_out.append(_excerpt(statement.sql))
@@ -94,6 +113,9 @@ class Guard:
             writes = statement.writes()
             if writes is None:
                 raise _refusal(statement.sql, "kenpin cannot tell what it writes")
+            if writes and all(write.table in self.outside for write in writes):
+                self.left_out.append(_excerpt(statement.sql))
+                return False
             for write in writes:
                 self._check_write(statement, write)
         return True
@@ -145,6 +167,9 @@ class Guard:
 
 def _excerpt(sql: str) -> str:
     text = " ".join(re.sub(r"/\*.*?\*/", " ", sql, flags=re.DOTALL).split())
+    # A macro may have fetched values, and written them into the statement.
+    if values_are_hidden() and (values := _START_OF_VALUES.search(text)):
+        text = f"{text[: values.start()]}..."
     return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
 
 

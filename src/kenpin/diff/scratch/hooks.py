@@ -1,6 +1,6 @@
 """Checks a hook before the build, if its SQL needs no more than `this` and `target`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 
 from jinja2 import StrictUndefined, TemplateError, meta
@@ -24,18 +24,24 @@ def refuse_writing_hooks(project: Project, places: Mapping[str, Relation], guard
             raise
 
 
-def _plain_hooks(project: Project, places: Mapping[str, Relation]) -> Iterator[tuple[Node, str]]:
-    target = {**project.target, "name": project.profile.target_name}
+def has_hooks(project: Project, ids: Container[str]) -> bool:
+    return bool(_hooks(project, ids))
+
+
+def _hooks(project: Project, ids: Container[str]) -> list[tuple[Node, str]]:
     nodes = project.nodes.values()
-    hooks = [(node, node.raw_sql) for node in nodes if node.kind == "operation"]
-    hooks += [
+    return [(node, node.raw_sql) for node in nodes if node.kind == "operation"] + [
         (node, hook["sql"])
         for node in nodes
-        if node.id in places
+        if node.id in ids
         for when in ("pre-hook", "post-hook")
         for hook in node.config.get(when) or ()
     ]
-    for node, text in hooks:
+
+
+def _plain_hooks(project: Project, places: Mapping[str, Relation]) -> Iterator[tuple[Node, str]]:
+    target = {**project.target, "name": project.profile.target_name}
+    for node, text in _hooks(project, places):
         known: dict[str, object] = {"target": target}
         if place := places.get(node.id):
             known["this"] = exp.table_(place.name, place.schema, quoted=True).sql(project.dialect)

@@ -1,8 +1,9 @@
 """One version of a project, built in a scratch database."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from kenpin.diff.models.build import Build
@@ -16,15 +17,7 @@ from kenpin.engines import Relation, Warehouse
 from kenpin.errors import KenpinError
 from kenpin.project import DbtRun, Node, Project
 from kenpin.project.nodes import BUILT, nodes_in
-
-# PostgreSQL lets only a volatile function write.
-_WRITING_FUNCTIONS = {
-    "postgres": """
-        select distinct lower(proname) from pg_proc p join pg_namespace n on n.oid = pronamespace
-        where provolatile = 'v' and nspname not in ('pg_catalog', 'information_schema')
-          and not exists (select from pg_depend where objid = p.oid and deptype = 'e')
-    """
-}
+from kenpin.samples import engine_message
 
 
 class Loader(NamedTuple):
@@ -34,44 +27,62 @@ class Loader(NamedTuple):
     load: Callable[[Project, Warehouse, Node, Relation], object]
 
 
+def is_made(node: Node, loader: Loader | None) -> bool:
+    """Whether a build makes a table or view for a node, by dbt or by a load."""
+    return is_built(node) or bool(loader and loader.is_declared(node))
+
+
+@dataclass(frozen=True)
+class Task:
+    """What each version is to build, and how."""
+
+    ids: Collection[str]
+    # Nodes that are read where they already are.
+    deferred: Mapping[str, Relation]
+    loader: Loader | None
+    trusted: Collection[str]
+    skip_hooks: bool
+    # The nodes that `samples: false` covers.
+    hidden: Collection[str]
+
+
 class ScratchVersion:
-    def __init__(
-        self,
-        copy: ProjectCopy,
-        ids: Collection[str],
-        loader: Loader | None,
-        trusted: Collection[str],
-        skip_hooks: bool,
-    ) -> None:
+    def __init__(self, copy: ProjectCopy, task: Task) -> None:
         """Settle what to build and where, or refuse. Nothing is written yet."""
         self.label, self.project, self.database, folder = copy
-        self._loader, self._trusted, self._skip_hooks = loader, trusted, skip_hooks
+        self._task = task
         # Copies of the incremental models' and snapshots' real tables can be made from these.
         self.existing: dict[str, Relation] = {}
         self._errors: dict[str, str] = {}
         nodes = self.project.nodes
-        self.wanted = [
-            node
-            for id, node in nodes.items()
-            if id in ids and (is_built(node) or (loader and loader.is_declared(node)))
-        ]
-        refuse_writing_models(node for node in self.wanted if node.label not in trusted)
+        self.wanted = [n for id, n in nodes.items() if id in task.ids and is_made(n, task.loader)]
+        refuse_writing_models(node for node in self.wanted if node.label not in task.trusted)
         self._places = {node.id: self.database.relation_for(node) for node in self.wanted}
+        self.guard = self._guard(folder)
+        if not task.skip_hooks:
+            refuse_writing_hooks(self.project, self._places, self.guard)
+        self._places |= {id: place for id, place in task.deferred.items() if id in nodes}
         for source, seed in seeds_behind_sources(nodes).items():
             if seed in self._places:
                 self._places[source] = self._places[seed]
-        views = (node.id for node in self.wanted if node.materialized == "view")
-        self.guard = Guard(
+        self.dbt = GuardedDbt(self.project, self.guard, self.label)
+
+    def _guard(self, folder: Path) -> Guard:
+        def names(relations: Iterable[Relation | None]) -> set[tuple[str, ...]]:
+            return {(str(one.schema).lower(), one.name.lower()) for one in relations if one}
+
+        built = filter(is_built, self.project.nodes.values())
+        outside = [node.relation for node in built if node.id not in self._places]
+        return Guard(
             str(self.project.dialect),
             self.project.root,
             folder,
             self.database.schemas,
-            views={(str(self._places[id].schema), self._places[id].name.lower()) for id in views},
+            views=names(self._places[n.id] for n in self.wanted if n.materialized == "view"),
             unwritten={self._export_of(n) for n in self.wanted if n.materialized == "external"},
+            outside=names([*outside, *self._task.deferred.values()]),
+            real_schemas=self.database.schemas or {},
         )
-        if not skip_hooks:
-            refuse_writing_hooks(self.project, self._places, self.guard)
-        self.dbt = GuardedDbt(self.project, self.guard, self.label)
 
     def _export_of(self, node: Node) -> str:
         root = self.project.target.get("external_root") or "."
@@ -81,16 +92,19 @@ class ScratchVersion:
     def prepare(self) -> None:
         """Make the database, clear it, and load the declared sources into it."""
         self.database.make()
+        loader = self._task.loader
         with self.project.warehouse() as warehouse:
-            if sql := _WRITING_FUNCTIONS.get(warehouse.dialect):
-                self.guard.functions = {*warehouse.query(sql)[0].to_pylist()} - {*self._trusted}
+            if sql := warehouse.engine.writing_functions_query:
+                functions = warehouse.query(sql)[0].to_pylist()
+                self.guard.functions = {*functions} - {*self._task.trusted}
             # Children first, since a foreign key holds its table in place.
             nodes = self.project.nodes
             order = Graph(nodes).in_order(node.id for node in self.wanted)
             for node in (nodes[id] for id in reversed(order)):
-                if node.kind == "source" and self._loader:
+                if node.kind == "source" and loader:
                     try:
-                        self._loader.load(self.project, warehouse, node, self._places[node.id])
+                        self.database.bring_rows(warehouse, node)
+                        loader.load(self.project, warehouse, node, self._places[node.id])
                     except KenpinError as error:
                         self._errors[node.id] = str(error)
                 elif saved := self.database.clear(warehouse, node, save=is_stateful(node)):
@@ -120,7 +134,7 @@ class ScratchVersion:
         moved = {id: place for id, place in self._places.items() if place != nodes[id].relation}
         run, manifest = DbtRun(True), self.project.manifest
         if ready:
-            run, manifest = self.dbt.carry_out("build", Plan(build, moved, self._skip_hooks))
+            run, manifest = self.dbt.carry_out("build", Plan(build, moved, self._task.skip_hooks))
         self._record(run, asked)
         built = {**nodes, **nodes_in(manifest)}
         built |= {id: replace(built[id], relation=place) for id, place in self._places.items()}
@@ -130,6 +144,8 @@ class ScratchVersion:
             manifest["metadata"],
             lambda: self.project.warehouse(read_only=True),
             dict(self._errors),
+            is_scratch=True,
+            real_schemas=self.database.schemas or {},
         )
 
     def _record(self, run: DbtRun, asked: Sequence[Node]) -> None:
@@ -137,7 +153,7 @@ class ScratchVersion:
         for result in run.results:
             if result.id.startswith("operation.") and result.status == "error":
                 raise KenpinError(
-                    f"A hook of the {self.label} failed: {result.message}",
+                    f"A hook of the {self.label} failed: {engine_message(str(result.message))}",
                     fix="Mend it, or add --skip-hooks.",
                 )
         for node in asked:
@@ -145,7 +161,9 @@ class ScratchVersion:
             if found is None or found.status == "skipped":
                 self._errors[node.id] = "it was not built, since something upstream failed."
             elif found.status != "success":
-                self._errors[node.id] = found.message or found.status
+                message = found.message or found.status
+                is_hidden = node.id in self._task.hidden
+                self._errors[node.id] = engine_message(message) if is_hidden else message
 
 
 def build_both(versions: Sequence[ScratchVersion], ids: Collection[str]) -> tuple[Build, Build]:

@@ -7,12 +7,14 @@ from kenpin.report.terminal.text import Line, Styled, align
 from kenpin.results import Outcome
 from kenpin.results.diff import TableDiff
 
-_COLOURS = {"same": "green", "added": "yellow", "removed": "yellow"}
+_COLOURS = {"same": "green", "added": "yellow", "removed": "yellow", "unchecked": "yellow"}
 _LINE_COLOURS = {"+": "green", "-": "red", "@": "dim"}
 
 
 def section(outcome: Outcome) -> Iterator[Line]:
     tables = differences.in_reading_order(outcome.tables or [])
+    if outcome.base:
+        yield from (differences.base(outcome.base), "")
     for table in tables:
         if table.failed:
             yield from _describe(table, alone=len(tables) == 1)
@@ -54,6 +56,6 @@ def _describe(table: TableDiff, alone: bool) -> Iterator[Line]:
         yield from align(changes, indent="    ")
     if table.samples:
         yield "  samples:"
-        samples = ([sample.kind, *differences.sample(sample)] for sample in table.samples)
+        samples = ([row.kind, row.key, row.values] for row in differences.samples(table))
         yield from align(([cell for cell in row if cell] for row in samples), indent="    ")
     yield from _remarks(table)

@@ -103,7 +103,7 @@ def test_allowed_rejects_are_kept_whole_and_counted(kenpin, tmp_path):
 
     run = kenpin(
         *("run", "in.csv", "--to", "out/rows.parquet", "--format", "json"),
-        *("--column", "qty=long", "--allow-rejects"),
+        *("--column", "qty=long", "--allow-rejects", "--set", "max_reject_share=0.6"),
     )
 
     (load,) = run.json["loads"]

@@ -20,7 +20,7 @@ from kenpin.embulk.guess_rows import has_nulls, same_values
 from kenpin.embulk.parsers import CsvParser
 from kenpin.embulk.preview import SAMPLE_FILES, SAMPLE_ROWS
 from kenpin.embulk.seed import read_seed
-from kenpin.embulk.source import Context
+from kenpin.embulk.source import ConfigUse
 from kenpin.errors import DataError, KenpinError, some_of
 from kenpin.load.read import read_to_parquet
 from kenpin.load.spec import column_key, parse_spec
@@ -71,7 +71,7 @@ def guess_config(
 ) -> Guess:
     """Complete a seed config, or write a config for a data file or a glob."""
     options = options or GuessOptions()
-    seed, context = read_seed(path, dict(options.settings)), Context(path)
+    seed, context = read_seed(path, dict(options.settings)), ConfigUse(path)
     if options.timezone:
         find_zone(options.timezone)
     config = check_config(_with_parser_type(seed), context)
@@ -81,7 +81,9 @@ def guess_config(
     with config.in_embulks_words(), scratch_folder() as scratch:
         guesser = _Guesser(seed, config, context, options, scratch, progress)
         document, result = guesser.guess()
-    context.read_as_utc = dict.fromkeys(check_config(document, Context(path)).parser.read_as_utc())
+    context.read_as_utc = dict.fromkeys(
+        check_config(document, ConfigUse(path)).parser.read_as_utc()
+    )
     result.status, result.notes = "held", [*result.notes, *closing_notes(context)]
     return Guess(document, result)
 
@@ -99,7 +101,7 @@ def check_output_path(seed: str, output: str) -> None:
 class _Guesser:
     seed: Document
     config: Config
-    context: Context
+    context: ConfigUse
     options: GuessOptions
     scratch: Path
     progress: Progress
@@ -202,7 +204,7 @@ class _Guesser:
 
     def _read_config(self, parser: dict[str, Any]) -> Path:
         config = check_config(
-            {"in": self.seed["in"] | {"parser": parser}}, Context(self.context.where)
+            {"in": self.seed["in"] | {"parser": parser}}, ConfigUse(self.context.where)
         )
         self._read(config.parser.load_settings(), self.scratch / "again.parquet")
         return self.scratch / "again.parquet"

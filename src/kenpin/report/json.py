@@ -23,7 +23,8 @@ def to_document(outcome: Outcome) -> dict[str, object]:
         for field in fields(outcome)
         if isinstance(value := getattr(outcome, field.name), list) and field.name != "lineage"
     }
-    return {"status": outcome.status, "command": outcome.command, **lists}
+    base = {"base": to_plain(outcome.base)} if outcome.base else {}
+    return {"status": outcome.status, "command": outcome.command, **base, **lists}
 
 
 def to_plain(value: object) -> object:

@@ -100,8 +100,10 @@ def matching(text: pa.Array, pattern: str) -> pa.Array:
 
 
 def matching_with(text: pa.Array, clue: bytes, pattern: str) -> pa.Array | None:
-    """Return which values match a rare pattern that holds `clue`, or quickly None if none does."""
-    if clue not in bytes_of(text).tobytes():
+    """Return which values match a rare pattern with the two bytes `clue`; None if none does."""
+    data, (first, second) = bytes_of(text), clue
+    starts = data[:-1] == first
+    if not starts.any() or not (starts & (data[1:] == second)).any():
         return None
     matches = matching(text, pattern)
     return matches if some(matches) else None

@@ -39,6 +39,8 @@ _LIKELY = ("cp932", "euc-jp", "cp1252", "utf-8")
 # The detector is given this much text that is not ASCII, or else this much of the file.
 _EVIDENCE_BYTES, _SAMPLE_BYTES = 4096, 1 << 20
 _ASCII = bytes(range(128))
+# The second byte of a Shift JIS character may be ASCII.
+_RUN_OF_LETTERS = re.compile(rb"(?:[\x81-\x9f][\x40-\x7e]|[\x80-\xff])+")
 _WORDS_SHOWN = 4
 
 
@@ -140,11 +142,19 @@ def _detect(sample: bytes, file: str) -> str:
 
 
 def _is_doubtful(encoding: str, sample: bytes) -> bool:
+    """Tell the answers that the detector is known to get wrong."""
     evidence = sample.translate(None, _ASCII)
+    if encoding in ("utf-8", "iso2022-jp"):
+        return False
     # One damaged byte rules out UTF-8 for the detector, which then names another encoding.
     as_utf8 = sample.decode(errors="ignore").encode().translate(None, _ASCII)
-    is_damaged_utf8 = encoding != "utf-8" and len(as_utf8) * 4 > len(evidence) * 3
-    return is_damaged_utf8 or len(set(evidence)) < _LEAST_EVIDENCE.get(encoding, 0)
+    if len(as_utf8) * 4 > len(evidence) * 3:
+        return True
+    if encoding == "cp1252":
+        # Accented letters stand alone, where Japanese comes in runs.
+        return len(_RUN_OF_LETTERS.findall(sample)) * 2 <= len(evidence)
+    may_be_half_width_kana = encoding != "cp932" and min(evidence) > 0xA5 and max(evidence) < 0xE0
+    return may_be_half_width_kana or len(set(evidence)) < _LEAST_EVIDENCE.get(encoding, 0)
 
 
 def _ask_for_encoding(sample: bytes, answer: str, file: str) -> DataError:

@@ -67,3 +67,19 @@ def test_an_exports_file_options_and_floats_that_are_no_sum(kenpin, repository):
     causes = {name for name, table in tables.items() if table["root_cause"]}
     assert causes == {"piped", "moved", "out/hook.csv", "seconds"}
     assert tables["hooked"]["status"] == "same"
+
+
+def test_a_package_that_is_committed_is_each_sides_own(kenpin, repository):
+    repository.commit(
+        {
+            "packages.yml": {"packages": [{"package": "acme/money", "version": "1.0.0"}]},
+            "dbt_packages/money/dbt_project.yml": {"name": "money"},
+            "dbt_packages/money/macros/tax.sql": "{% macro tax() %} 8 {% endmacro %}",
+            "models/taxed.sql": "select {{ money.tax() }} as tax",
+        }
+    )
+    repository.edit("dbt_packages/money/macros/tax.sql", "8", "10")
+
+    tables, _ = diff(kenpin, repository, "--base=main")
+
+    assert tables["taxed"]["columns"] == ["tax"]

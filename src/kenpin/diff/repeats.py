@@ -24,8 +24,8 @@ class Repeats:
         for id, result in results.items():
             is_unexplained = result.status == "different" and not result.sql_change
             is_query = id in head.nodes and head.nodes[id].kind in ("model", "snapshot")
-            has_cause = self._has_changed_input(id, results, unless=suspects)
-            if is_query and is_unexplained and _has_other_rows(result) and not has_cause:
+            may_be_noise = is_query and is_unexplained and _has_other_rows(result)
+            if may_be_noise and not self._has_changed_input(id, results, unless=suspects):
                 suspects.append(id)
         if not suspects:
             return

@@ -81,6 +81,7 @@ class _Copier:
     ) -> None:
         self._real, self._revisions, self._stack = real, revisions, stack
         self.repository = repository
+        self._reuses_packages = True
         self._folder = stack.enter_context(scratch_folder()).resolve()
         if revisions.keep:
             self._folder = Path(tempfile.mkdtemp(prefix="kenpin-diff-")).resolve()
@@ -90,16 +91,18 @@ class _Copier:
         )
 
     def copy(self, label: str) -> ProjectCopy:
-        """Copy the working tree for `head`, and the base for any other label."""
+        """Copy the working tree for `head`, and the base for any other label. Base comes first."""
         real, repository, is_head = self._real, self.repository, label == "head"
         database, home = self._database_for(label), self._folder / label
         tree = repository.make_room(home / "tree")
         root = repository.copy_working_tree(tree) if is_head else repository.copy_revision(tree)
+        # Where the list has changed, what is installed may be either side's.
+        self._reuses_packages &= have_same_packages(root, real.root)
         wanted = self._revisions.head_dbt if is_head else self._revisions.base_dbt
         dbt = find_dbt(wanted, real.adapter, real.progress) if wanted else real.options.dbt
         project = self._stack.enter_context(scratch_project(real, root, database.target, home, dbt))
         try:
-            install_packages(project, repository, tree, have_same_packages(root, real.root))
+            install_packages(project, repository, tree, self._reuses_packages)
             real.progress.log(f"{label}: dbt {_dbt_version(project)}")
         except DbtError as error:
             if is_head:

@@ -39,13 +39,14 @@ def _switch(name: str, help: str) -> object:
 
 def _may_hide_values(project: "ProjectOptions") -> bool:
     """Whether the project around, if any, has `samples: false`. A parse would take seconds."""
-    from kenpin.project.inputs import code_folders
     from kenpin.project.options import PROJECT_FILE, find_project
 
     try:
         root = find_project(project.project_dir)
     except KenpinError:
         return False
+    from kenpin.project.inputs import code_folders
+
     files = [file for folder in code_folders(root) for file in folder.rglob("*")]
     code = (f for f in [root / PROJECT_FILE, *files] if f.suffix in _CODE and f.is_file())
     return any(_SAMPLES_SET.search(file.read_bytes()) for file in code)

@@ -8,6 +8,7 @@ from kenpin.diff.scratch.guard import NotIsolatedError
 from kenpin.errors import KenpinError
 from kenpin.project import Project
 from kenpin.project.inputs import PACKAGE_LISTS, settings_of
+from kenpin.project.options import PROJECT_FILE
 
 _LOCK = "package-lock.yml"
 
@@ -28,11 +29,13 @@ def install_packages(project: Project, repository: Repository, tree: Path, reuse
             f"packages would be installed in `{path}`, which may be outside the repository.",
             fix="Give packages-install-path a plain path inside it.",
         )
-    if reuse and installed.is_dir() and any(installed.iterdir()):
-        shutil.rmtree(folder, ignore_errors=True)
-        shutil.copytree(installed, folder, symlinks=True)
-    elif not project.run("deps").success:
-        raise KenpinError("dbt could not install the packages.", fix="Try `dbt deps`.")
+    # The copy of a revision has the packages that were committed with it.
+    if not any(folder.glob(f"*/{PROJECT_FILE}")):
+        if (reuse or repository.tracks(installed)) and any(installed.glob("*")):
+            shutil.rmtree(folder, ignore_errors=True)
+            shutil.copytree(installed, folder, symlinks=True)
+        elif not project.run("deps").success:
+            raise KenpinError("dbt could not install the packages.", fix="Try `dbt deps`.")
     # dbt links a local package, and each side must read its own version of it.
     for package in filter(Path.is_symlink, folder.iterdir()):
         real = (installed / package.readlink()).resolve()

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kenpin.errors import KenpinError
-from kenpin.project.inputs import settings_of
+from kenpin.project.inputs import packages_folder, settings_of
 from kenpin.project.options import PROJECT_FILE
 from kenpin.storage import explain_storage_errors, scratch_folder
 
@@ -86,8 +86,20 @@ class Repository:
     def changed_files(self) -> list[Path]:
         """Return the files that the two copies do not share, from the project's folder."""
         files = (self.root / name for name in [*self._tracked_changes, *self._new_code])
-        kept = (file for file in files if not self._is_left_out(file))
+        packages = packages_folder(self.project)
+        are_committed = self.tracks(packages)
+        kept = (
+            file
+            for file in files
+            if not self._is_left_out(file) or (are_committed and file.is_relative_to(packages))
+        )
         return [Path(os.path.relpath(file, self.project)) for file in kept]
+
+    def tracks(self, packages: Path) -> bool:
+        """Whether the dbt packages in a folder are committed, and so are part of the code."""
+        pattern = f":(glob){os.path.relpath(packages, self.root)}/*/{PROJECT_FILE}"
+        is_inside = packages.resolve().is_relative_to(self.root)
+        return is_inside and bool(self._git("ls-files", "-z", "--", pattern))
 
     @cached_property
     def _tracked_changes(self) -> list[str]:

@@ -38,9 +38,6 @@ class ConfigUse:
             )
 
 
-Context = ConfigUse
-
-
 class Source:
     """An input's rows, less those that earlier runs have loaded."""
 

@@ -28,6 +28,8 @@ class LoadJob:
     base_dir: Path = field(default_factory=Path.cwd)
     # `base_dir` is a project's root, so a relative name means one file in every checkout.
     is_in_project: bool = False
+    # The dbt target, for a load that can be held. Each target has its own held files.
+    target: str | None = None
     storage: StorageOptions = field(default_factory=dict)
     accept_schema_change: bool = False
     # Do not load again what the destination's receipt shows that it has.

@@ -149,7 +149,7 @@ class Ledger:
             record = self.records[number]
             is_candidate = (
                 number not in self._claimed
-                and _base_name(record.place) == _base_name(file.place)
+                and base_name(record.place) == base_name(file.place)
                 and self._real(record.place) != self._real(file.place)
             )
             if is_candidate and self.locate(number) is None:
@@ -219,7 +219,7 @@ def _is_checksum(record: LoadedFile) -> bool:
     return not record.digest.startswith(SHA256)
 
 
-def _base_name(place: str) -> str:
+def base_name(place: str) -> str:
     """macOS and a file server may spell one name in two ways."""
     address = place.partition("?")[0] if protocol_of(place) == "http" else place
     return unicodedata.normalize("NFC", posixpath.basename(address))

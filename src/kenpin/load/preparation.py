@@ -310,6 +310,6 @@ class Preparation:
             rows=sum(account.rows_loaded for account in accounts),
             rejected=rejected,
             rejects_path=self.rejects_path if rejected else None,
-            loaded_at=self.reader.loaded_at.isoformat() if labels else None,
+            loaded_at=self.reader.loaded_at(file).isoformat() if labels else None,
             labels=[] if labels == [file.name] else labels,
         )

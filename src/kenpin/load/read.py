@@ -8,8 +8,8 @@ are read once more.
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from functools import partial
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,7 +73,7 @@ class Reader:
     limit: int | None = None
     # Gives the file's key-value metadata, once all rows are read.
     metadata: Callable[[LoadResult], Mapping[str, str]] = lambda result: {}
-    loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     has_sheets: bool = False
     keeps_lines: bool = False
 
@@ -109,6 +109,18 @@ class Reader:
             if attempt.result:
                 return attempt.result
             description = f"Reading {job.name} again, with the types that its last rows need"
+
+    def loaded_at(self, file: InputFile | None) -> datetime:
+        """Files of one name, such as a held one and today's, differ in this alone."""
+        earlier = self._namesakes[file.name].index(file) if file else 0
+        return self.started_at + timedelta(microseconds=earlier)
+
+    @cached_property
+    def _namesakes(self) -> dict[str, list[InputFile]]:
+        by_name: dict[str, list[InputFile]] = {}
+        for file in self.files:
+            by_name.setdefault(file.name, []).append(file)
+        return by_name
 
     @property
     def new_parts(self) -> list[Part]:
@@ -164,7 +176,7 @@ class _Pass:
         with closing(prefetch(self._batches())) as batches:
             for part, batch in batches:
                 self._refuse_lost_columns(batch, part)
-                table = self._take(self._within_limit(batch), part.tally)
+                table = self._take(self._within_limit(batch), part)
                 if table is not None:
                     yield table
                 if reader.limit is not None and self.rows_seen >= reader.limit:
@@ -182,7 +194,7 @@ class _Pass:
         if self.plan is None:
             self.plan = plan
             no_rows = self._convert(Observed(), 0)[0]
-            yield self._finished(no_rows, FileAccount(file), pa.array([], pa.int64()))
+            yield self._finished(no_rows, reader.parts[0], pa.array([], pa.int64()))
         self.result = self._result()
         self.metadata.update(reader.metadata(self.result))
 
@@ -231,10 +243,10 @@ class _Pass:
         self.rows_seen += batch.table.num_rows
         return batch
 
-    def _take(self, batch: RawBatch, tally: Tally) -> pa.Table | None:
-        reader, account, rows = self.reader, tally.account, batch.table.num_rows
+    def _take(self, batch: RawBatch, part: Part) -> pa.Table | None:
+        reader, account, rows = self.reader, part.tally.account, batch.table.num_rows
         strays = take_out_strays(batch, reader.strays, self.job.spec) if reader.strays else {}
-        observed = self.columns.observe(batch, account.path, tally.delimiter)
+        observed = self.columns.observe(batch, account.path, part.tally.delimiter)
         if rows and not self.is_outdated:
             self._check_plan(account)
         table, misfits = None, dict[str, _Misfits]()
@@ -258,7 +270,7 @@ class _Pass:
         account.rows_loaded += table.num_rows
         if reader.keeps_lines:
             reader.lines.append(lines)
-        return self._finished(table, account, lines)
+        return self._finished(table, part, lines)
 
     def _check_plan(self, account: FileAccount) -> None:
         plan = self.columns.plan()
@@ -315,10 +327,11 @@ class _Pass:
         if self.broken_rows >= _MOST_BROKEN_ROWS:
             raise DataError("so many rows are broken that the rest was not read.", file=file)
 
-    def _finished(self, table: pa.Table, account: FileAccount, lines: pa.Array) -> pa.Table:
+    def _finished(self, table: pa.Table, part: Part, lines: pa.Array) -> pa.Table:
+        account = part.tally.account
         table = self.job.transform(table) if self.job.transform else table
         if self.job.has_provenance:
-            table = with_provenance(table, account.path, lines, self.reader.loaded_at)
+            table = with_provenance(table, account.path, lines, self.reader.loaded_at(part.file))
             table = with_sheet(table, account.sheet) if self.reader.has_sheets else table
         self.schema = table.schema
         return table

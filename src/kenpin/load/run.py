@@ -1,13 +1,15 @@
 """One load, in the order that it happens: choose files, read, check, stage, swap."""
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from kenpin.engines import Relation
 from kenpin.errors import KenpinError
 from kenpin.load import warnings
-from kenpin.load.destinations import Delivery, Destination, open_destination
+from kenpin.load.destinations import Delivery, Destination, TableDestination, open_destination
+from kenpin.load.held import HeldFiles
 from kenpin.load.inputs import InputFile, inbox_of, matching_inputs, no_match
 from kenpin.load.job import LoadJob
 from kenpin.load.preparation import Preparation
@@ -36,12 +38,14 @@ class PendingLoad:
     existing: Existing | None = None
     # Every file that counts as loaded once this is committed.
     files: list[LoadedFile] = field(default_factory=list)
+    _read: Sequence[InputFile] = ()
+    _held: HeldFiles | None = None
     _cleanup: ExitStack = field(default_factory=ExitStack)
 
     @property
     def has_work(self) -> bool:
         """Whether `commit` has anything to write."""
-        return bool(self.delivery or self.receipt)
+        return bool(self.delivery or self.receipt or (self._held and self._held.files))
 
     def rehearse(self, destination: Destination) -> None:
         """Raise what `commit` would, and change nothing."""
@@ -61,7 +65,31 @@ class PendingLoad:
             elif self.receipt and self.existing:
                 destination.store_receipt(self.receipt, self.existing)
             self.delivery = self.receipt = None
+            if self._held:
+                self._held.release()
         return self.result
+
+    def preview_sql(self, destination: TableDestination) -> str:
+        """Return a SELECT of what the table would hold after `commit`."""
+        from kenpin.load.candidate import candidate_sql
+
+        warehouse, relation = destination.warehouse, destination.relation
+        if not (self.delivery and self.staged):
+            return f"select * from {warehouse.scan(relation)} as t"
+        return candidate_sql(warehouse, relation, self.staged, self.delivery)
+
+    def keep_files(self) -> None:
+        """Copy the new files, so that later loads offer their rows until one is committed."""
+        if self.delivery and self._held:
+            self._held.keep(self._read, self.delivery.parquet.parent)
+
+    def hold(self) -> None:
+        """End the load unpublished. The staged table stays until the next load clears it."""
+        with self._cleanup:
+            self.keep_files()
+            if self.delivery and self._held and self._held.files:
+                self.result.notes.append(self._held.how_to_take_out())
+            self.delivery = self.receipt = None
 
     def discard(self, destination: Destination) -> None:
         with self._cleanup:
@@ -91,14 +119,17 @@ def prepare_load(
         files = [] if job.source else matching_inputs(job)
         _refuse_own_input(files, destination)
         existing = destination.existing()
-        if not files and not job.source:
+        held = HeldFiles.open(job, destination.name)
+        if not (files or held.files or job.source):
             _refuse_no_files(job, existing)
         _refuse_without_mode(job, destination, existing)
         scratch = cleanup.enter_context(scratch_folder(beside=destination.staged_beside))
-        earlier, selection, has_input = find_start(job, files, existing, destination.name, scratch)
+        earlier, selection, has_input = find_start(
+            job, files, held, existing, destination.name, scratch
+        )
         work = Preparation(job, destination, existing, earlier, selection, scratch, progress)
         result, delivery = work.prepare() if has_input else (LoadResult(job.name), None)
-        pending = PendingLoad(result, delivery, existing=existing)
+        pending = PendingLoad(result, delivery, existing=existing, _read=selection.new, _held=held)
         if delivery:
             with progress.task(f"Writing {destination.name}"):
                 pending.staged = destination.stage(delivery)
@@ -110,7 +141,7 @@ def prepare_load(
         pending.files = selection.records_with(work.loaded)
     result.status = "held" if delivery else "skipped"
     result.destination, result.mode = destination.name, job.spec.mode or "replace"
-    _describe_choice(result, job, selection, has_files=bool(files or job.source))
+    _describe_choice(result, job, selection, has_files=bool(files or selection.new or job.source))
     return pending
 
 

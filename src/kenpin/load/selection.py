@@ -90,6 +90,9 @@ class _Selector:
         if file in ledger.same:
             self._take_again(file, ledger.same[file])
             return
+        if job.is_incremental and (removed := self._taken_out(file)):
+            selection.skipped[file] = removed
+            return
         # A replace finds its copies after reading, and only warns. To a merge they do no harm.
         seeks_copies = job.keeps_rows or job.is_incremental or job.spec.copies == "skip"
         original = self._original_of(file) if seeks_copies and job.spec.mode != "merge" else None
@@ -113,6 +116,13 @@ class _Selector:
         else:
             selection.findings.append(warnings.appended_again(self.job, file.name))
 
+    def _taken_out(self, file: InputFile) -> LoadedFile | None:
+        ledger = self.selection.ledger
+        records = (ledger.records[number] for number in ledger.with_content_of(file))
+        return next(
+            (each for each in records if each.is_removed and each.place == file.place), None
+        )
+
     def _original_of(self, file: InputFile) -> str | None:
         ledger = self.selection.ledger
         for number in ledger.with_content_of(file):
@@ -127,8 +137,7 @@ class _Selector:
         if not record.has_rows:
             selection.forgotten.add(number)
         elif spec.mode == "merge":
-            is_next_day = spec.reused_name or spec.file_order == "arrival" or self.is_one_name
-            if job.is_incremental and not is_next_day:
+            if job.is_incremental and not spec.takes_changed_file_as_new(self.is_one_name):
                 selection.corrected[file] = number
             else:
                 selection.forgotten.add(number)

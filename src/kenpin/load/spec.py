@@ -38,6 +38,11 @@ class LoadSpec(ValueSettings, LayoutSettings, ContainerSettings, DeliverySetting
             raise ValueError("an incremental load needs the `mode` append, merge or by_file.")
         return self
 
+    def takes_changed_file_as_new(self, is_one_name: bool) -> bool:
+        """Otherwise it is a correction. A merge of one fixed name takes each day's changes."""
+        is_by_arrival = is_one_name or self.file_order == "arrival"
+        return self.reused_name or (self.mode == "merge" and is_by_arrival)
+
 
 def column_key(name: str) -> str:
     """Return the same text for the spellings of one column's name.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kenpin import __version__
 from kenpin.errors import DataError, some_of
+from kenpin.load.held import HeldFiles
 from kenpin.load.inputs import InputFile
 from kenpin.load.job import LoadJob
 from kenpin.load.ledger import Ledger
@@ -33,7 +34,12 @@ def settings_digest(job: LoadJob) -> str:
 
 
 def find_start(
-    job: LoadJob, files: list[InputFile], existing: Existing | None, name: str, scratch: Path
+    job: LoadJob,
+    files: list[InputFile],
+    held: HeldFiles,
+    existing: Existing | None,
+    name: str,
+    scratch: Path,
 ) -> Start:
     """`name` is the destination's."""
     stored, rows = _receipt_of_rows(existing), existing.rows if existing else 0
@@ -51,7 +57,11 @@ def find_start(
         return Start(
             earlier, Selection(Ledger(job, earlier.files, scratch)), has_rows or not existing
         )
-    selection = select_files(job, files, earlier.files, scratch)
+    taken_out, loaded_to_remove = held.take_out()
+    records = [*earlier.files, *taken_out]
+    files = held.offered_with(files, records, scratch)
+    selection = select_files(replace(job, remove=loaded_to_remove), files, records, scratch)
+    selection.notes += held.notes
     if is_unknown and told == "adopt":
         _adopt(selection)
     if is_unknown and may_double and selection.new and not job.has_position:

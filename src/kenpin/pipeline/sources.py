@@ -103,7 +103,7 @@ def _source(project: Project, node: Node) -> Source:
     if project.duckdb:
         _refuse_bypass(node)
     job = load_job(node, project.root, project.target, project.options.full_refresh)
-    return Source(node, _relation(project, node), job)
+    return Source(node, _relation(project, node), replace(job, target=project.profile.target_name))
 
 
 def load_job(node: Node, root: Path, target: Mapping[str, Any], full_refresh: bool) -> LoadJob:

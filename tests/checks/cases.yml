@@ -87,7 +87,7 @@ flow:
       # Guards and fallbacks.
       select if(kind = 'num', try_cast(x as int), null) as n from t: [n nulled 1]
       select case kind when 'text' then 0 else try_cast(x as int) end as n from t: [n nulled 1]
-      select case when x ~ '[0-9]+' then x::int end as n from t: []
+      select case when x ~ '[0-9]+' then x::int end as n from t: [n nulled 2]
       select case when x in ('abc', '?') then null else try_cast(x as int) end as n from t: []
       select case when try_cast(x as int) is null then 'bad' else 'ok' end as n from t: []
       select case when try_cast(x as int) is null then x end as rejected from t: []

@@ -40,6 +40,10 @@ bigquery:
       select coalesce(safe.parse_date('%Y/%m/%d', x), safe.parse_date('%Y-%m-%e', x)) as d from t: [d nulled 2]
       select safe_cast(x as date format 'YYYY/MM/DD') as d from t where id > 1: [d nulled 2]
       select safe.timestamp(x) as d from t: [d nulled 1]
+  - rows: [["△300"], ["12.5"], ["1,200"], ["7"]]
+    cases:
+      select cast(regexp_replace(x, r'\D', '') as int64) as n from t: [n altered 2]
+      select if(regexp_contains(x, r'^\d+$'), cast(x as int64), null) as n from t: [n nulled 3]
 
 postgres:
   - rows: [["1.00", "2023-07-13 10:00:00"], ["1.005", "2023-07-13 10:00:00+09"], ["9007199254740993", "2023-07-13 10:00:00 PM"], [" 7 ", "2023-07-13"]]
@@ -55,13 +59,24 @@ postgres:
       select to_number(x, '9.99') as n from t where id < 3: [n altered 1]
   - rows: *mixed
     cases:
-      select case when x ~ '^[0-9]+$' then x::int end as n from t: []
+      select case when x ~ '^[0-9]+$' then x::int end as n from t: [n nulled 2]
       with a as (select * from t where x ~ '^[0-9]+$') select x::numeric(9, 2) as n from a: []
       select SCHEMA.try_to_int(x) as n from t: [n nulled 2]
       select k from (select a.kind as k, b.id from t as a join t as b on SCHEMA.try_to_int(a.x) = b.id join t as c on c.id = a.id) as j where k = 'num': ["- nulled 1"]
       select id from t where SCHEMA.try_to_int(x) > 5 and kind = 'num': ["- nulled 1"]
+  - rows: &money [["△300"], ["12.5"], ["1,200"], ["７"], ["-"], ["5"]]
+    cases:
+      select nullif(regexp_replace(x, '[^0-9]', '', 'g'), '')::int as n from t: [n altered 3]
+      select substring(x from '\d+')::int as n from t where id < 4: [n altered 3]
+      select (regexp_match(x, '^([0-9]+)$'))[1]::int as n from t: [n nulled 5]
+      select to_number(x, '9G999D9') as n from t where id in (1, 3): [n altered 1]
+      select case when x !~ '^[0-9]+$' then 0 else x::int end as n from t: [n nulled 5]
 
 spark:
+  - rows: *money
+    cases:
+      select cast(nullif(regexp_replace(x, '[^0-9]', ''), '') as int) as n from t: [n altered 3]
+      select if(x rlike '^[0-9]+$', cast(x as int), null) as n from t: [n nulled 5]
   - rows: *mixed
     cases:
       select try_cast(x as int) as n, try_to_number(y, '9') as m, year(day) as d from t: [n nulled 2, m nulled 1]

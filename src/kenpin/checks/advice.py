@@ -21,6 +21,11 @@ def for_unchecked(errors: Sequence[Exception]) -> str:
 
 def fix_for(site: Site) -> str:
     """Say how to stop a conversion from changing values."""
+    if site.conversion.form == "digits" or isinstance(site.node, exp.ToNumber):
+        return (
+            "Keep the sign and the decimal point, or let the load read the amount: it knows "
+            "△300, (300) and 1,200円."
+        )
     if not site.conversion.is_written:
         return (
             "The table keeps the types of its first build. Alter the column, or cast in the model "
@@ -52,13 +57,17 @@ def add_acceptance(finding: Finding, model: AuditedModel, values: Sequence[str] 
         setting = f"accept_share: {share_above(finding.rows / finding.total_rows)}"
     else:
         setting = f"accept_kinds: [{finding.kind}]"
-    keys = ["config", "meta", "kenpin"]
-    if finding.column:
-        keys += ["columns", _key(finding.column)]
-    lines = [f"{model.kind}s:", f"  - name: {_key(model.yaml_name or model.name)}"]
-    lines += [f"{'  ' * depth}{key}:" for depth, key in enumerate(keys, start=2)]
-    lines.append("  " * (len(keys) + 2) + setting)
-    finding.accept, finding.accept_file = "\n".join(lines), model.yaml_file
+    keys = ["kenpin", *(["columns", yaml_key(finding.column)] if finding.column else [])]
+    if model.package_path:
+        # An edit of the package's own files would be lost at the next `dbt deps`.
+        lines, keys = [f"{model.kind}s:"], [*map(yaml_key, model.package_path), "+meta", *keys]
+    else:
+        lines = [f"{model.kind}s:", f"  - name: {yaml_key(model.yaml_name or model.name)}"]
+        keys = ["config", "meta", *keys]
+    steps = [*(f"{key}:" for key in keys), setting]
+    lines += [f"{'  ' * depth}{step}" for depth, step in enumerate(steps, start=len(lines))]
+    finding.accept = "\n".join(lines)
+    finding.accept_file = "dbt_project.yml" if model.package_path else model.yaml_file
     return finding
 
 
@@ -73,8 +82,8 @@ def share_above(share: float) -> str:
     return f"{above:.{places}f}".rstrip("0").rstrip(".")
 
 
-def _key(name: str) -> str:
-    is_plain = name.isidentifier() and name.lower() not in _YAML_WORDS
+def yaml_key(name: str) -> str:
+    is_plain = name.removeprefix("+").isidentifier() and name.lower() not in _YAML_WORDS
     return name if is_plain else _quoted(name)
 
 

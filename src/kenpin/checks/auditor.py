@@ -17,6 +17,7 @@ from kenpin.checks.kept_plans import KeptPlans
 from kenpin.checks.model import AuditedModel, audited_model
 from kenpin.checks.onsets.check import NullOnsets
 from kenpin.checks.protocol import AuditedRun, Check, Stage, Verdict, Visit
+from kenpin.checks.seeds import Seeds
 from kenpin.checks.stand_ins import Swaps
 from kenpin.checks.table_counts import CountedTable
 from kenpin.engines import ConnectionLostError, Relation, Warehouse
@@ -26,7 +27,7 @@ from kenpin.project.project import Project
 from kenpin.results.audit import Finding
 
 # Within a stage, they run in this order.
-CHECKS: tuple[type[Check], ...] = (Casts, NullOnsets, History)
+CHECKS: tuple[type[Check], ...] = (Casts, Seeds, NullOnsets, History)
 _REF = re.compile(r"\{\{-?\s*(ref|source)\s*\([^{}]*\)\s*-?\}\}")
 _CONFIG = re.compile(r"\{\{-?\s*config\s*\(.*?\)\s*-?\}\}", re.DOTALL)
 

@@ -8,7 +8,7 @@ from typing import Any
 from kenpin.checks.settings import AuditSettings, parse_settings
 from kenpin.engines import OverBudgetError, Relation
 from kenpin.errors import KenpinError
-from kenpin.project.meta import kenpin_meta, setting_of
+from kenpin.project.meta import is_installed, kenpin_meta, setting_of
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
 from kenpin.results.kinds import KINDS, FindingKind, Severity
@@ -35,10 +35,16 @@ class AuditedModel:
     # dbt's resource_type: model, snapshot, seed or source.
     kind: str = "model"
     materialized: str | None = None
+    # Where dbt_project.yml would configure it, if it comes from an installed package.
+    package_path: tuple[str, ...] = ()
 
     @property
     def is_query(self) -> bool:
         return self.kind in ("model", "snapshot")
+
+    @property
+    def is_view(self) -> bool:
+        return self.materialized == "view"
 
     @property
     def dated_by(self) -> str | None:
@@ -105,12 +111,13 @@ def audited_model(node: Node, full_refresh: bool = False, root: Path | None = No
         relation=node.relation,
         settings=settings,
         date_column=_configured_date(node.config),
-        yaml_file=node.yaml_path,
+        yaml_file=node.yaml_path or (node.path if node.path.endswith((".yml", ".yaml")) else None),
         yaml_name=node.name,
         keeps_column_types=_keeps_column_types(node, full_refresh),
         contract_types=_contract_types(node),
         kind=node.kind,
         materialized=node.materialized,
+        package_path=tuple(node.entry["fqn"]) if root and is_installed(node, root) else (),
     )
 
 

@@ -26,6 +26,8 @@ def audit_project(
         project.warehouse(read_only=True, missing_ok=True) as warehouse,
         project.progress.task("Auditing", len(nodes), "models") as advance,
     ):
+        for seed in (node for node in project.selected if node.kind == "seed"):
+            findings += auditor.inspect("after_build", seed, warehouse, is_fresh=False)
         for node in nodes:
             findings += _before_build(node, stand_ins, auditor, warehouse)
             findings += auditor.inspect("after_build", node, warehouse, is_fresh=False)

@@ -39,7 +39,7 @@ class CountedTable:
         self, model: AuditedModel, relation: Relation, types: dict[str, str], dialect: str
     ) -> None:
         self.relation, self.types = relation, types
-        self.is_view = model.materialized == "view"
+        self.is_view = model.is_view
         self.counted = [name for name in types if not is_provenance(name)][:COLUMNS_COUNTED]
         described = {name: _described(spelled, dialect) for name, spelled in types.items()}
         self.kinds = {name: kind for name, (kind, _) in described.items()}

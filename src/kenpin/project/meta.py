@@ -34,6 +34,12 @@ def setting_of(node: Node, name: str, root: Path) -> object:
     return next((level[name] for level in given), None)
 
 
+def is_installed(node: Node, root: Path) -> bool:
+    """Whether a node is a package's, and not the project's own."""
+    name = _document(root / "dbt_project.yml").get("name")
+    return isinstance(name, str) and "{" not in name and name != node.package
+
+
 def nodes_hiding_values(nodes: Mapping[str, Node], root: Path) -> set[str]:
     """Return the ids of the nodes with `samples: false`, and of all that share values with them."""
 

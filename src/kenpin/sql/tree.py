@@ -64,6 +64,12 @@ def bare(node: exp.Expr) -> exp.Expr:
     return node
 
 
+def unqualified_sql(node: exp.Expr, dialect: str) -> str:
+    """Write an expression for a message, without the tables and quotes that qualifying adds."""
+    plain = node.transform(lambda x: exp.column(x.name) if isinstance(x, exp.Column) else x)
+    return plain.sql(dialect, comments=False)
+
+
 def null_test(node: exp.Expr) -> tuple[exp.Expr, bool] | None:
     """Return what a condition tests for NULL, and whether it holds when that is NULL."""
     node = bare(node)

@@ -1,10 +1,12 @@
-"""Which expressions convert a value: casts, parsers and TRY()."""
+"""Which expressions convert a value: casts, parsers, TRY() and their hand-made likes."""
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from sqlglot import exp
 
+from kenpin.checks.casts.by_hand import digit_patterns, digits_of, guard_of
 from kenpin.engines import engine_for
 from kenpin.sql.tree import bare
 from kenpin.sql.types import kind_of
@@ -19,7 +21,7 @@ _SAFE_PARSER = re.compile(
     r"date|datetime|time|timestamp|int64|float64|bool|string)\(",
     re.IGNORECASE,
 )
-_PARSERS = (
+PARSERS = (
     exp.ParseJSON,
     exp.StrToDate,
     exp.StrToTime,
@@ -46,20 +48,38 @@ class Conversion:
     lenient: bool
     # False for the cast that an INSERT makes.
     is_written: bool = True
+    # A `guard` is a CASE that tests a pattern before it casts; `digits` takes them from a text.
+    form: Literal["call", "guard", "digits"] = "call"
+    # A plain CAST, which is counted as if it were lenient.
+    raises: bool = False
 
 
-def tag_conversions(query: exp.Expr, dialect: str) -> None:
+def tag_conversions(query: exp.Expr, dialect: str, counts_failures: bool = False) -> None:
     """Tag each conversion, so that copies of it are known too."""
+    digits = {id(node) for node in digit_patterns(query)}
+    counts_failures &= engine_for(dialect).casts.has_safe_twin
     found = 0
     for node in query.walk(bfs=False):
-        lenient = _is_lenient(node, dialect)
-        if lenient is None or not operands(node):
+        form: Literal["call", "guard", "digits"] = "call"
+        lenient, raises = _is_lenient(node, dialect), False
+        if id(node) in digits or guard_of(node):
+            form, lenient = "digits" if id(node) in digits else "guard", True
+        elif lenient is None or not operands(node):
             continue
+        elif not lenient and isinstance(node, exp.Cast):
+            lenient = raises = counts_failures and _failure_shows(node)
+            if not raises and _keeps_every_text(node.to, dialect):
+                continue
         shown = node.parent if isinstance(node.parent, exp.Try) else node
-        if not lenient and isinstance(node, exp.Cast) and _keeps_every_text(node.to, dialect):
-            continue
         found += 1
-        node.meta["conversion"] = Conversion(found, shown.sql(dialect, comments=False), lenient)
+        written = shown.sql(dialect, comments=False)
+        node.meta["conversion"] = Conversion(found, written, lenient, form=form, raises=raises)
+
+
+def _failure_shows(cast: exp.Cast) -> bool:
+    """A NULL in its place could be excused, by a fallback or as a test. An error cannot."""
+    is_scalar = kind_of(cast.to) not in ("text", "array", "struct", "map")
+    return is_scalar and not cast.find_ancestor(exp.Coalesce, exp.Is, exp.Count, exp.Lambda)
 
 
 def conversion_at(node: exp.Expr) -> Conversion | None:
@@ -69,6 +89,9 @@ def conversion_at(node: exp.Expr) -> Conversion | None:
 
 def operands(node: exp.Expr) -> list[exp.Expr]:
     """Return what a conversion reads from the row; nothing if it converts a constant."""
+    if (conversion := conversion_at(node)) and conversion.form != "call":
+        guard, digits = guard_of(node), digits_of(node)
+        return [guard.subject] if guard else [digits[0]] if digits else []
     call = node.this if isinstance(node, exp.SafeFunc) else node
     if isinstance(call, exp.Try):
         return _read_under_try(call.this)
@@ -105,7 +128,7 @@ def _is_lenient(node: exp.Expr, dialect: str) -> bool | None:
         return None
     if _LENIENT_NAME.fullmatch(node.name if isinstance(node, exp.Anonymous) else node.sql_name()):
         return not (isinstance(node, exp.Cast) and _is_plain_text(node.to))
-    if not isinstance(node, (exp.Cast, *_PARSERS, *_NUMBER_PARSERS)):
+    if not isinstance(node, (exp.Cast, *PARSERS, *_NUMBER_PARSERS)):
         return None
     if node.args.get("safe") or engine_for(dialect).casts.failure_gives_null or _is_tried(node):
         # sqlglot puts these inside Spark's date functions, where the author wrote none.
@@ -125,9 +148,9 @@ def _read_under_try(node: exp.Expr) -> list[exp.Expr]:
     """Return the text that each conversion reads, and any other column."""
     if isinstance(node, exp.Column | exp.Identifier | exp.Query):
         return [node]
-    if isinstance(node, (exp.Cast, *_PARSERS)):
+    if isinstance(node, (exp.Cast, *PARSERS)):
         inner = node.this
-        return _read_under_try(inner) if inner.find(exp.Cast, *_PARSERS) else operands(node)
+        return _read_under_try(inner) if inner.find(exp.Cast, *PARSERS) else operands(node)
     return [part for child in node.iter_expressions() for part in _read_under_try(child)]
 
 

@@ -85,8 +85,11 @@ class ExpressionMarks(ABC):
             return CLEAN
         if evaluation.grouped and not spans_rows(node):
             return marks.over_group(self.of(node, replace(evaluation, grouped=False)))
-        if conversion_at(node):
-            inner = self._of_operands(node, evaluation)
+        if conversion := conversion_at(node):
+            if conversion.form == "guard":
+                inner = self._of_cases(*_cases(node), evaluation)
+            else:
+                inner = self._of_operands(node, evaluation)
             return either([self.of_site(node, evaluation.reading), inner])
         if null_test(node) or isinstance(node, exp.Typeof) or is_round_trip(node):
             return CLEAN

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from kenpin.checks import advice
+from kenpin.checks.casts import failing
 from kenpin.checks.casts.losses import LossKind
 from kenpin.checks.casts.measure import Loss, Tally
 from kenpin.checks.casts.plan import Plan
@@ -25,9 +26,10 @@ def findings_of(plan: Plan, losses: list[Loss]) -> Iterator[Finding]:
         rows, total = sum(loss.rows for loss in distinct), sum(loss.total for loss in distinct)
         severity = plan.model.severity(column, kind)
         share = plan.model.settings.for_column(column).accept_share
-        if severity is None or rows / max(total, rows) <= share:
-            continue
         sites = [site for loss in distinct for site in loss.sites]
+        raises = any(site.raises for site in sites)
+        if severity is None or (rows / max(total, rows) <= share and not raises):
+            continue
         values = sum((loss.values for loss in distinct), Counter[str]())
         first = min(
             (loss for loss in group if loss.since), key=lambda x: x.since or "", default=None
@@ -50,6 +52,10 @@ def findings_of(plan: Plan, losses: list[Loss]) -> Iterator[Finding]:
             fix=advice.fix_for(sites[0]) if kind == "altered" else None,
             by_day=_by_day(distinct),
         )
+        if raises:
+            finding.reason, finding.fix = failing.WOULD_FAIL, failing.FIX
+            yield finding
+            continue
         found.append((finding, finding.samples if len(values) <= _SAMPLES else []))
     for finding, listed in found:
         # Both kinds in one column are accepted by one list.

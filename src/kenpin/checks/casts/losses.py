@@ -9,6 +9,7 @@ from typing import Literal
 from sqlglot import exp
 from sqlglot.expressions import DataType, DType
 
+from kenpin.checks.casts.by_hand import changed_number_tests, digits_of, guard_of
 from kenpin.checks.casts.conversions import conversion_at, operands, parses_fields
 from kenpin.engines import engine_for
 from kenpin.sql.tree import fill
@@ -45,6 +46,15 @@ def may_lose(node: exp.Expr, dialect: str) -> bool:
     return hides_fields(node, dialect) or any(
         loss_tests(node, Reading(kind), dialect) for kind in kinds
     )
+
+
+def may_fail(node: exp.Expr) -> bool:
+    """Whether a plain cast or a parser can raise an error, as far as its types are known."""
+    if not isinstance(node, exp.Cast):
+        return is_text(node.this) is not False
+    given, wanted = kind_of(node.this.type), kind_of(node.to)
+    is_widened = given == "boolean" or (given in NUMBERS and wanted in ("float", "boolean"))
+    return not (is_widened or _always_fits(node) or (given in MOMENTS and wanted in MOMENTS))
 
 
 def hides_fields(node: exp.Expr, dialect: str) -> bool:
@@ -100,8 +110,20 @@ def _nulled(node: exp.Expr, dialect: str) -> list[exp.Expr]:
     conversion = conversion_at(node)
     if not conversion or not conversion.lenient or _always_fits(node):
         return []
+    if conversion.raises:
+        fails = fill(":result IS NULL AND :given IS NOT NULL", result=node, given=node.this)
+        return [fails] if may_fail(node) else []
     tests: list[exp.Expr]
-    if isinstance(node, exp.Try):
+    if conversion.form == "guard":
+        if (guard := guard_of(node)) is None:
+            return []
+        tests = [guard.fails]
+    elif conversion.form == "digits":
+        # Only a pattern that the whole text must match is a test of it.
+        if not (digits := digits_of(node)) or not digits[1]:
+            return []
+        tests = [fill("COALESCE(:result, '') = ''", result=node)]
+    elif isinstance(node, exp.Try):
         # NULL only on an error, not where the expression itself gives NULL.
         tests = [exp.Try(this=fill(":tried IS NULL", tried=node.this)).is_(exp.null())]
     else:
@@ -134,6 +156,16 @@ def _always_fits(node: exp.Expr) -> bool:
 
 
 def _altered(node: exp.Expr, reading: Reading, dialect: str) -> list[exp.Expr]:
+    conversion = conversion_at(node)
+    if conversion and conversion.form == "digits":
+        digits = digits_of(node)
+        is_part = digits and not digits[1]
+        return changed_number_tests(node, text_read(node, dialect), node) if is_part else []
+    # It skips what its format has no place for, as the sign of △300.
+    if isinstance(node, exp.ToNumber):
+        result = fill("CAST(:result AS TEXT)", result=_result(node))
+        tests = changed_number_tests(node, text_read(node, dialect), result)
+        return [*tests, fill(":result IS NOT NULL", result=result)]
     target = _target(node)
     if target is None or (known := is_text(operand := operands(node)[0])) is False:
         return []
@@ -157,7 +189,7 @@ def _altered(node: exp.Expr, reading: Reading, dialect: str) -> list[exp.Expr]:
 def _refuses_to_alter(node: exp.Expr, target: DataType, dialect: str) -> bool:
     """Whether the engine raises an error where others would round, so that no scan is needed."""
     conversion = conversion_at(node)
-    is_plain = not (conversion and conversion.lenient)
+    is_plain = not (conversion and conversion.lenient and not conversion.raises)
     return is_plain and kind_of(target) in engine_for(dialect).casts.exact_kinds
 
 
@@ -165,7 +197,7 @@ def _target(node: exp.Expr) -> DataType | None:
     call = node.this if isinstance(node, exp.SafeFunc) else node
     if isinstance(call, exp.Cast):
         return call.to
-    if isinstance(call, exp.ParseNumeric | exp.ToNumber):
+    if isinstance(call, exp.ParseNumeric):
         return DataType.build("DECIMAL(38, 0)")
     return None
 

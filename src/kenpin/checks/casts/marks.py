@@ -41,6 +41,8 @@ class Site:
     conversion: Conversion
     node: exp.Expr
     tests: Sequence[exp.Expr]
+    # The loss is an error of the engine's, which no setting can accept.
+    raises: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,7 +107,8 @@ class Plan:
             return request.nothing()
         tolerance = self.model.settings.for_column(request.column)
         text, tests = text_read(site.node, self.resolved.dialect), list(site.tests)
-        if accepted := [value.strip(BLANKS) for value in tolerance.accept_values]:
+        accepted = [value.strip(BLANKS) for value in tolerance.accept_values]
+        if accepted and not site.raises:
             trimmed = fill("TRIM(:text, :blanks)", text=text, blanks=BLANKS)
             tests.append(exp.not_(trimmed.isin(*accepted)))
         if request.content == "rows":

@@ -78,7 +78,7 @@ class QueryMarks(ExpressionMarks):
             reading = replace(reading, by_day=True)
         if not (tests := loss_tests(node, reading, self.dialect)):
             return CLEAN
-        site = Site(conversion, node, tests)
+        site = Site(conversion, node, tests, conversion.raises and reading.kind == "nulled")
         return Mark(lambda request: self._content(site, request), frozenset([site]))
 
     def of_column(self, column: exp.Expr, reading: Reading) -> Mark:

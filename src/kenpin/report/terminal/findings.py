@@ -12,6 +12,10 @@ _LABELS = {"error": Styled("Error", "red"), "warn": Styled("Warning", "yellow")}
 
 
 def section(outcome: Outcome) -> Iterator[Line]:
+    if outcome.command == "accept":
+        for finding in outcome.findings or []:
+            yield [Styled("Accepted ", "green"), f"{finding.kind} ", Styled(_name(finding), "bold")]
+        return
     findings = sorted(outcome.findings or [], key=lambda finding: not finding.failed)
     for index, finding in enumerate(findings):
         if index:
@@ -24,7 +28,7 @@ def section(outcome: Outcome) -> Iterator[Line]:
 
 
 def describe_finding(finding: Finding) -> Iterator[Line]:
-    name = ".".join(filter(None, (finding.model, finding.column)))
+    name = _name(finding)
     headline = f": {finding.headline}" if finding.headline else ""
     yield [_LABELS[finding.severity], f" {finding.kind} ", Styled(name, "bold"), headline]
     samples = (json.dumps(value, ensure_ascii=False) for value in finding.samples)
@@ -40,8 +44,14 @@ def describe_finding(finding: Finding) -> Iterator[Line]:
     }
     yield from align([Styled(label, "dim"), text] for label, text in facts.items() if text)
     if finding.accept:
-        yield f"  To accept it, add this to {finding.accept_file or 'a YAML file under models/'}:"
+        folder = finding.accept.partition(":")[0]
+        file = finding.accept_file or f"a YAML file under {folder}/"
+        yield f"  To accept it, run `kenpin accept`, or add this to {file}:"
         yield from (f"    {line}" for line in finding.accept.split("\n"))
+
+
+def _name(finding: Finding) -> str:
+    return ".".join(filter(None, (finding.model, finding.column)))
 
 
 def _summary(models: list[str], findings: list[Finding]) -> str:

@@ -2,33 +2,32 @@
 
 A fault in the data or a run that cannot start is in the outcome, not raised; call
 `raise_for_status()` to raise it. Nothing is printed unless a `Progress` does it.
+Each function imports what it needs, so that loading a file does not wait for dbt.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
-from kenpin import pipeline
-from kenpin.checks import audit_project
-from kenpin.diff import tables
-from kenpin.diff.existing import ExistingBase, diff_existing
-from kenpin.diff.revisions import Revisions, diff_revisions
-from kenpin.diff.rules import DiffOptions
-from kenpin.diff.scratch import Loader
-from kenpin.engines import Relation, Warehouse
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
 from kenpin.errors import DataError, KenpinError
-from kenpin.load.destinations import TableDestination
-from kenpin.load.run import load_to_address, run_load
-from kenpin.load.spec import parse_spec
-from kenpin.pipeline import BuildSettings
-from kenpin.pipeline.record import OFF, MonitorSettings, monitored
-from kenpin.pipeline.sources import declared_sources, is_declared
 from kenpin.progress import SILENT, Progress
-from kenpin.project import Node, Project, ProjectOptions
-from kenpin.report.files import write_report
+from kenpin.project import ProjectOptions
 from kenpin.results import Outcome
-from kenpin.unit import TestOptions, run_tests
+
+if TYPE_CHECKING:
+    from kenpin.diff.existing import ExistingBase
+    from kenpin.diff.revisions import Revisions
+    from kenpin.diff.rules import DiffOptions
+    from kenpin.engines import Relation, Warehouse
+    from kenpin.pipeline.record import MonitorSettings
+    from kenpin.pipeline.steps import BuildSettings
+    from kenpin.project import Node, Project
+    from kenpin.unit import TestOptions
 
 __all__ = [
     "BuildSettings",
@@ -48,6 +47,7 @@ __all__ = [
     "diff_tables",
     "load",
     "report",
+    "retry",
     "run",
     "test",
 ]
@@ -56,31 +56,66 @@ __all__ = [
 AnyProject = ProjectOptions | Path | str
 
 
+_HOMES = {
+    "BuildSettings": "pipeline.steps",
+    "DiffOptions": "diff.rules",
+    "ExistingBase": "diff.existing",
+    "MonitorSettings": "pipeline.record",
+    "Revisions": "diff.revisions",
+    "TestOptions": "unit",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(name)
+        return getattr(import_module(f"kenpin.{_HOMES[name]}"), name)
+
+
 def run(
     path: Path | str,
-    to: Path | str,
+    to: Path | str | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
+    state: Path | str | None = None,
+    remove: Sequence[str] = (),
     accept_schema_change: bool = False,
+    warn_error: bool = False,
+    stdout: TextIO | None = None,
     progress: Progress = SILENT,
 ) -> Outcome:
-    """Load a data file, folder, glob or URL into a Parquet file or a table."""
+    """Load a data file, folder, glob or URL into a Parquet file or a table; or run a config.
 
-    def job() -> Outcome:
-        spec = parse_spec({**(settings or {}), "path": str(path)}, "settings")
-        result = load_to_address(spec, str(to), accept_schema_change, progress)
-        return Outcome("run", loads=[result])
+    `state` is Embulk's state file, and `stdout` is where its `stdout` output writes.
+    """
+    from kenpin.embulk.any_path import RunOptions, run_path
 
-    return _attempt("run", job)
+    options = RunOptions(
+        to=None if to is None else str(to),
+        settings=settings or {},
+        state=state,
+        remove=remove,
+        accept_schema_change=accept_schema_change,
+        warn_error=warn_error,
+    )
+    options = replace(options, stdout=stdout) if stdout else options
+    return _attempt("run", lambda: run_path(str(path), options, progress))
 
 
 def load(
-    project: AnyProject, *, accept_schema_change: bool = False, progress: Progress = SILENT
+    project: AnyProject,
+    *,
+    remove: Sequence[str] = (),
+    accept_schema_change: bool = False,
+    warn_error: bool = False,
+    progress: Progress = SILENT,
 ) -> Outcome:
-    """Load a project's declared sources."""
-    return _attempt(
-        "load", lambda: pipeline.load(Project(_options(project), progress), accept_schema_change)
-    )
+    """Load a project's declared sources. `remove` names files whose rows are taken out."""
+    from kenpin.pipeline import steps
+
+    settings = steps.BuildSettings(accept_schema_change, warn_error)
+    return _on("load", project, lambda options: steps.load(options, settings, remove, progress))
 
 
 def build(
@@ -91,13 +126,24 @@ def build(
     progress: Progress = SILENT,
 ) -> Outcome:
     """Load, build, test, audit and publish, and add the run to the history."""
-    return monitored(
-        "build",
-        lambda found: pipeline.build(found, settings),
-        _options(project),
-        monitor or MonitorSettings(),
-        progress,
-    )
+    from kenpin.pipeline import record, steps
+
+    given = settings or steps.BuildSettings(), monitor or record.MonitorSettings()
+    return _on("build", project, lambda options: steps.build(options, *given, progress))
+
+
+def retry(
+    project: AnyProject,
+    settings: BuildSettings | None = None,
+    monitor: MonitorSettings | None = None,
+    *,
+    progress: Progress = SILENT,
+) -> Outcome:
+    """Build what the last build left undone, with that build's options."""
+    from kenpin.pipeline import record, steps
+
+    given = settings or steps.BuildSettings(), monitor or record.MonitorSettings()
+    return _on("build", project, lambda options: steps.retry(options, *given, progress))
 
 
 def audit(
@@ -107,13 +153,11 @@ def audit(
     warn_error: bool = False,
     progress: Progress = SILENT,
 ) -> Outcome:
-    """Find the values that a project's SQL loses. It keeps a history only if given `monitor`."""
-    return monitored(
-        "audit",
-        lambda found: audit_project(found, warn_error),
-        _options(project),
-        monitor or MonitorSettings(OFF),
-        progress,
+    """Find the values that a project's SQL loses. It adds to the history only with `monitor`."""
+    from kenpin.pipeline import steps
+
+    return _on(
+        "audit", project, lambda options: steps.audit(options, monitor, warn_error, progress)
     )
 
 
@@ -121,6 +165,8 @@ def test(
     project: AnyProject, options: TestOptions | None = None, *, progress: Progress = SILENT
 ) -> Outcome:
     """Run a project's logic tests."""
+    from kenpin.unit import run_tests
+
     return _attempt("test", lambda: run_tests(_options(project), options, progress))
 
 
@@ -132,17 +178,19 @@ def diff(
     progress: Progress = SILENT,
 ) -> Outcome:
     """Compare a project with a git revision of it, or with a build that exists."""
+    from kenpin.diff.existing import ExistingBase, diff_existing
+    from kenpin.diff.revisions import Revisions, diff_revisions
+    from kenpin.diff.scratch import Loader
+    from kenpin.pipeline.sources import is_declared
 
-    def job() -> Outcome:
+    def job(found: ProjectOptions) -> Outcome:
         if isinstance(base, ExistingBase):
-            return diff_existing(_options(project), base, options, progress)
+            return diff_existing(found, base, options, progress)
         revisions = Revisions(base) if isinstance(base, str) else base
         loader = Loader(is_declared, _load_scratch_copy)
-        return diff_revisions(
-            _options(project), replace(revisions, loader=loader), options, progress
-        )
+        return diff_revisions(found, replace(revisions, loader=loader), options, progress)
 
-    return _attempt("diff", job)
+    return _on("diff", project, job)
 
 
 def diff_tables(
@@ -153,11 +201,15 @@ def diff_tables(
     progress: Progress = SILENT,
 ) -> Outcome:
     """Compare two files or tables."""
+    from kenpin.diff import tables
+
     return _attempt("diff", lambda: tables.diff_tables(str(before), str(after), options, progress))
 
 
 def report(outcome: Outcome, project: AnyProject) -> Path:
     """Write an outcome's HTML report into the project, and return its path."""
+    from kenpin.report.files import write_report
+
     return write_report(outcome, _options(project))
 
 
@@ -165,14 +217,37 @@ def _options(project: AnyProject) -> ProjectOptions:
     return project if isinstance(project, ProjectOptions) else ProjectOptions(Path(project))
 
 
+def _on(command: str, project: AnyProject, job: Callable[[ProjectOptions], Outcome]) -> Outcome:
+    """Run a job on a project, with one scan budget for all of its connections."""
+    from kenpin.engines import size_text
+
+    def budgeted() -> Outcome:
+        budget = _options(project).budget()
+        outcome = job(replace(_options(project), scan_budget=budget))
+        if budget.scanned:
+            outcome.notes.append(f"kenpin's own queries scanned {size_text(budget.scanned)}.")
+        return outcome
+
+    return _attempt(command, budgeted)
+
+
 def _attempt(command: str, job: Callable[[], Outcome]) -> Outcome:
+    known = set(os.environ)
     try:
         return job()
     except KenpinError as error:
         return Outcome(command, errors=[error])
+    finally:
+        # One project's `.env` must not reach the next.
+        for name in set(os.environ) - known:
+            del os.environ[name]
 
 
 def _load_scratch_copy(project: Project, warehouse: Warehouse, node: Node, into: Relation) -> None:
+    from kenpin.load.destinations import TableDestination
+    from kenpin.load.run import run_load
+    from kenpin.pipeline.sources import declared_sources
+
     (source,) = declared_sources(project, [node])
     # In a scratch copy, a change of columns is a result to show.
     job = replace(source.job, accept_schema_change=True)

@@ -77,15 +77,6 @@ def test_s3_to_s3(example, kenpin, bucket, monkeypatch):
     assert len(bucket.fs.find(bucket.name)) == 2
 
 
-def test_the_users_own_dbt_builds_it_and_the_lost_guarantees_are_named(example, kenpin):
-    census = example("census")
-    run = kenpin("build", census.flag, "--dbt", DBT, "--format", "json")
-    assert run.code == 0, run.output
-    assert parquet_rows((census.root / EXPORT).read_bytes()) == expected_rows(census)
-    assert {test["status"] for test in run.json["tests"]} == {"pass"}
-    assert sum("With --dbt" in note for note in run.json["notes"]) == 2
-
-
 def test_plain_dbt_reads_what_kenpin_loaded(example, kenpin):
     census = example("census")
     assert kenpin("load", census.flag).code == 0

@@ -182,8 +182,8 @@ def test_a_column_that_went_empty_is_a_warning(shop, kenpin):
 def test_an_audit_that_is_cut_short_builds_nothing(shop, kenpin, monkeypatch):
     started, ended = threading.Event(), threading.Event()
 
-    def slow_audit(model, warehouse, swaps):
-        if model.name == "failing":
+    def slow_audit(auditor, stage, node, warehouse):
+        if node.name == "failing":
             started.wait(60)
             time.sleep(0.3)
         else:
@@ -192,7 +192,7 @@ def test_an_audit_that_is_cut_short_builds_nothing(shop, kenpin, monkeypatch):
             ended.set()
         return []
 
-    monkeypatch.setattr("kenpin.pipeline.gate.audit_model", slow_audit)
+    monkeypatch.setattr("kenpin.checks.Auditor.inspect", slow_audit)
     lossy = TABLE + "select try_cast(v as int) from (select 'x' as v)"
     shop.write({"models/lossy.sql": lossy, "models/failing.sql": f"{lossy} where no_such_column"})
     assert kenpin("build", shop.flag, "--fail-fast").code == 1

@@ -68,7 +68,7 @@ def test_on_postgresql_a_held_view_is_not_dropped_with_its_parent(shop, kenpin, 
 def test_another_adapter_is_audited_through_dbts_connection(shop, kenpin, postgres, monkeypatch):
     """PostgreSQL stands in for an adapter that kenpin has no engine for."""
     postgres.load("prices", {"day": ["2023-07-12", "2023-07-13"], "v": ["1.00", "1.005"]})
-    monkeypatch.setattr("kenpin.project.project.can_open_profile", lambda target: False)
+    monkeypatch.setattr("kenpin.project.project.Project.can_load", False)
     prices = f"{postgres.schema}.prices"
     shop.target(**postgres.target).write(
         {

@@ -23,13 +23,14 @@ from kenpin.cli.commands import (
     schema,
     test,
 )
-from kenpin.cli.project_options import SeveralValuesCommand
+from kenpin.cli.project_options import DbtFlagsCommand, DbtFlagsGroup, SeveralValuesCommand
 
 # Importing dbt makes millions of lasting objects; Python's default of 700 rescans them often.
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 app = typer.Typer(
     name="kenpin",
+    cls=DbtFlagsGroup,
     help="From the raw file to the published table, no value is lost or changed silently.",
     no_args_is_help=True,
     # Locals hold credentials.
@@ -57,7 +58,9 @@ def _options(
     pass
 
 
-for _module in (build, init, load, audit, test, diff, report, run, guess, preview, example, schema):
+app.command("build", cls=DbtFlagsCommand)(build.command)
+app.command("retry", cls=DbtFlagsCommand)(build.retry)
+for _module in (init, load, audit, test, diff, report, run, guess, preview, example, schema):
     app.command(_module.__name__.rpartition(".")[2], cls=SeveralValuesCommand)(_module.command)
 
 

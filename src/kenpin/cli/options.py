@@ -19,6 +19,17 @@ class LoadMode(StrEnum):
 
 
 FormatOption = Annotated[OutputFormat, typer.Option("--format", help="How to print the result.")]
+DbtWarnErrorOption = Annotated[
+    bool,
+    typer.Option(
+        "--warn-error",
+        envvar=["DBT_ENGINE_WARN_ERROR", "DBT_WARN_ERROR"],
+        help="Treat the audit's warnings, and dbt's, as errors.",
+    ),
+]
+FailFastOption = Annotated[
+    bool, typer.Option("--fail-fast", "-x", help="Stop at the first failure.")
+]
 AcceptSchemaChangeOption = Annotated[
     bool,
     typer.Option(

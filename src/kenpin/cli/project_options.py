@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
-_SELECT = ("--select", "-s", "--models", "-m")
+_SELECT = ("--select", "-s", "--models", "--model", "-m")
 _TAKE_SEVERAL = (*_SELECT, "--exclude")
 
 # By the name of the field of ProjectOptions that each one fills.
@@ -47,7 +47,16 @@ _FLAGS: dict[str, tuple[Any, Any]] = {
         Option("--full-refresh", "-f", help="Treat incremental models as tables."),
     ),
     "target_path": (Path | None, Option(help="Where dbt writes its artifacts.", metavar="DIR")),
+    "log_path": (Path | None, Option(help="Where dbt writes its log.", metavar="DIR")),
     "dbt": (str | None, Option(help="Run this dbt in place of the bundled one.", metavar="PATH")),
+    "scan_budget": (
+        str | None,
+        Option(
+            envvar="KENPIN_SCAN_BUDGET",
+            help="What kenpin's own queries may scan where that is billed. Default: 100GiB.",
+            metavar="SIZE",
+        ),
+    ),
 }
 
 
@@ -87,6 +96,24 @@ class SeveralValuesCommand(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, repeat_flags(args))
+
+
+class DbtFlagsCommand(SeveralValuesCommand):
+    """Leaves the flags that it does not know in the context's `args`, for dbt."""
+
+    allow_extra_args = True
+    ignore_unknown_options = True
+
+
+class DbtFlagsGroup(TyperGroup):
+    """Reads `kenpin --debug build` as dbt does."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        takers = (name for name, one in self.commands.items() if isinstance(one, DbtFlagsCommand))
+        place = min((args.index(name) for name in takers if name in args), default=0)
+        if place and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
+            args = [args[place], *args[place + 1 :], *args[:place]]
+        return super().parse_args(ctx, args)
 
 
 def repeat_flags(arguments: list[str]) -> list[str]:

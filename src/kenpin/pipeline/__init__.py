@@ -1,5 +1,1 @@
-"""The main job: load the declared sources, build and test with dbt, audit, publish."""
-
-from kenpin.pipeline.steps import BuildSettings, build, load
-
-__all__ = ["BuildSettings", "build", "load"]
+"""The main job: load the declared sources, build and test with dbt, audit, publish, record."""

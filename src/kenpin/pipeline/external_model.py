@@ -1,7 +1,7 @@
 """One `external` model, made to write a staged file in place of the published one.
 
-dbt-duckdb's own materialization runs, with four of its macros replaced. The view that it makes
-reads the staged file only in a session that has a certain DuckDB variable, as this process's do.
+dbt-duckdb's own materialization runs, with its file and its view redirected. The view reads
+the staged file only in a session that has a certain DuckDB variable, as this build's do.
 Everywhere else, and after a crash, the view reads what it read before.
 """
 
@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from kenpin.engines import QueryError, Relation, Warehouse
+from kenpin.engines.duckdb import DIALECT
 from kenpin.errors import KenpinError
 from kenpin.pipeline.staged_export import StagedExport
 from kenpin.project import Node, Project
-from kenpin.project.supervise import ModelRun
+from kenpin.project.supervise import NodeRun
 from kenpin.results.build import FileResult
 from kenpin.sql.literals import literal_sql
 from kenpin.storage import protocol_of
@@ -28,10 +29,18 @@ from kenpin.storage import protocol_of
 _FOLDER_OPTION = re.compile(
     r"\b(overwrite|overwrite_or_ignore|append) (?!'?(?:false|f|0|no|n)\b)", re.IGNORECASE
 )
+# The statement that makes the view, in every dbt-duckdb from 1.8 on.
+_VIEW = re.compile(
+    r"\s*(?P<head>create or replace view .*? as) \(\s*"
+    r"(?P<select>select \* from [\w(\s]*'(?P<pattern>(?:[^']|'')*)'(?P<rest>.*?))\s*\);\s*",
+    re.DOTALL,
+)
+# dbt-duckdb writes one row of NULLs for an empty model, and hides it in the view.
+_SENTINEL_FILTER = re.compile(r"\)\s+where (1|false)\b")
 
 
 def _text(value: object) -> str:
-    return literal_sql(value, "duckdb")
+    return literal_sql(value, DIALECT)
 
 
 def _names(sql: str, location: str) -> bool:
@@ -68,7 +77,7 @@ class _View:
 
 
 class Export:
-    def __init__(self, project: Project, run: ModelRun, tests: list[Node], folder: Path) -> None:
+    def __init__(self, project: Project, run: NodeRun, tests: list[Node], folder: Path) -> None:
         assert project.duckdb
         assert run.node.relation
         self.node = run.node
@@ -80,17 +89,16 @@ class Export:
         self._relation: Relation = run.node.relation
         self._folder = folder
         self._variable = f"kenpin_{hashlib.sha256(run.node.id.encode()).hexdigest()[:16]}"
-        self._macros = dict(run.context)
+        self._run = run
+        self._write = run.context["write_to_file"]
+        self._store = run.context["store_relation"]
         self._staged: StagedExport | None = None
         self._earlier: _View | None = None
         self._select = self._pattern = ""
         self._after_publishing: list[Callable[[Warehouse], object]] = []
         run.context["write_to_file"] = self._write_to_file
-        run.context.update(
-            self._once_staged("external_read_function", self._read_function)
-            | self._once_staged("external_sentinel_filter", self._sentinel_filter)
-            | self._once_staged("store_relation", self._store_relation)
-        )
+        run.context["store_relation"] = self._store_relation
+        run.rewrite_main_statement(self._reading_staged_file)
 
     @property
     def is_staged(self) -> bool:
@@ -108,14 +116,14 @@ class Export:
 
             with self._staged.published(read_meanwhile):
                 self.result.published = True
-                self._session.variables.pop(self._variable, None)
+                self._session.set_variable(self._variable, None)
                 self._make_view(warehouse, _View(self._select, comments))
             for step in self._after_publishing:
                 step(warehouse)
 
     def withdraw(self) -> None:
         """Point the view at the last good file; with no such file, leave no view."""
-        self._session.variables.pop(self._variable, None)
+        self._session.set_variable(self._variable, None)
         with self._session.warehouse() as warehouse:
             current = self._read_view(warehouse)
             if current is None or self._variable not in current.select:
@@ -125,15 +133,9 @@ class Export:
             except QueryError:
                 warehouse.drop(self._relation)
 
-    def _once_staged(self, macro: str, replacement: Callable[..., str]) -> dict[str, Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
-            return (replacement if self._staged else self._macros[macro])(*arguments, **options)
-
-        return {macro: call}
-
     def _write_to_file(self, table: Any, location: str, options: str) -> str:
-        write = self._macros["write_to_file"]
-        rows = int(self._macros["run_query"](f"select count(*) from {table}")[0][0])
+        write = self._write
+        rows = int(self._run.context["run_query"](f"select count(*) from {table}")[0][0])
         self.result = FileResult(self.node.label, location, published=False, rows=rows)
         if not self._can_hold_back(location):
             write(table, location, options)
@@ -187,19 +189,25 @@ class Export:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def _read_function(self, pattern: str, *arguments: Any) -> str:
-        assert self._staged
+    def _reading_staged_file(self, sql: str) -> str:
+        """Return the statement that makes the model's view, changed to read the staged file."""
+        if not self._staged or self._select:
+            return sql
         assert self.result
-        reader = self._macros["external_read_function"](pattern, *arguments)
-        self._select = f"select * from {reader}"
-        self._pattern = pattern
-        assert _text(pattern) in reader, "the tests would read the earlier file"
+        view = _VIEW.fullmatch(re.sub(r"(?m)^\s*--.*$", "", sql))
+        assert view, "the tests would read the earlier file"
+        self._select, self._pattern = view["select"], view["pattern"].replace("''", "'")
+        if _SENTINEL_FILTER.search(view["rest"]):
+            self.result.rows = 0
         staged = glob.escape(os.path.relpath(self._staged.staged, self._project.root))
-        self._read_here(self._select_from([staged + pattern.removeprefix(self.result.location)]))
-        earlier = self._earlier.select if self._earlier else self._select
-        if self._variable in earlier:  # left by a build that was killed
-            return earlier.partition(" FROM ")[2]
-        return f"query(coalesce(getvariable('{self._variable}'), {_text(earlier)}))"
+        select = self._select_from([staged + self._pattern.removeprefix(self.result.location)])
+        self._session.set_variable(self._variable, select)
+        self._run.context["run_query"](f"set variable {self._variable} = {_text(select)}")
+        shown = self._earlier.select if self._earlier else self._select
+        # Otherwise a build that was killed has left it so.
+        if self._variable not in shown:
+            shown = f"from query(coalesce(getvariable('{self._variable}'), {_text(shown)}))"
+        return f"{view['head']} ({shown});"
 
     def _select_from(self, new: list[str]) -> str:
         """Return the view's SELECT over these copies of the new files, and those that will stay."""
@@ -207,25 +215,17 @@ class Export:
         assert self.result
         inside = self._pattern.removeprefix(self.result.location).lstrip("/")
         files = [*new, *map(glob.escape, self._staged.files_kept(inside))]
-        return self._select.replace(_text(self._pattern), f"[{', '.join(map(_text, files))}]", 1)
+        listed = _text(files[0]) if len(files) == 1 else f"[{', '.join(map(_text, files))}]"
+        # dbt-duckdb 1.8 names the path alone, and DuckDB picks the reader by its ending.
+        if len(files) > 1 and f"from {_text(self._pattern)}" in self._select:
+            listed = f"read_{inside.rpartition('.')[2]}({listed})"
+        return self._select.replace(_text(self._pattern), listed, 1)
 
-    def _sentinel_filter(self, columns: list[str]) -> str:
-        """dbt-duckdb writes one row of NULLs for an empty model, and hides it in the view."""
-        assert self.result
-        condition: str = self._macros["external_sentinel_filter"](columns)
-        self.result.rows = 0
-        self._select += f" {condition}"
-        self._read_here(f"{self._session.variables[self._variable]} {condition}")
-        return ""
-
-    def _read_here(self, select: str) -> None:
-        """Make the view mean this SELECT, on dbt's present connection and on each later one."""
-        self._session.variables[self._variable] = select
-        self._macros["run_query"](f"set variable {self._variable} = {_text(select)}")
-
-    def _store_relation(self, plugin: str, relation: Any, *arguments: Any, **options: Any) -> str:
+    def _store_relation(self, plugin: str, relation: Any, *arguments: Any, **options: Any) -> Any:
         """A plugin, such as Glue's, reads or registers the published file."""
-        adapter = self._macros["adapter"]
+        if not self._staged:
+            return self._store(plugin, relation, *arguments, **options)
+        adapter = self._run.context["adapter"]
         columns = adapter.get_columns_in_relation(relation)
         self._after_publishing.append(
             lambda _: adapter.store_relation(plugin, relation, columns, *arguments, **options)
@@ -234,12 +234,8 @@ class Export:
 
     def _defer_hooks_that_name(self, location: str) -> None:
         """Run now, a post-hook that reads the file would get the old one."""
-        hooks = self._macros["post_hooks"]
-        for hook in [hook for hook in hooks if _names(hook["sql"], location)]:
-            hooks.remove(hook)
-            self._after_publishing.append(
-                methodcaller("execute", self._macros["render"](hook["sql"]))
-            )
+        hooks = self._run.withhold_post_hooks(lambda sql: _names(sql, location))
+        self._after_publishing += [methodcaller("execute", sql) for sql in hooks]
 
     def _read_view(self, warehouse: Warehouse) -> _View | None:
         relation = self._relation

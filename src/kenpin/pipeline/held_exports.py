@@ -1,13 +1,15 @@
 """Publishes each `external` model's file once its tests, and those of the files above it, pass."""
 
 import threading
+from contextlib import suppress
 from pathlib import Path
 
+from kenpin.engines import ConnectionLostError
 from kenpin.errors import KenpinError
 from kenpin.pipeline.external_model import Export
 from kenpin.project import NodeResult, Project
 from kenpin.project.nodes import ancestors
-from kenpin.project.supervise import ModelRun, Supervisor
+from kenpin.project.supervise import Build, NodeRun, Supervisor
 from kenpin.results import Outcome
 
 _GOOD = ("success", "pass", "warn")
@@ -15,10 +17,10 @@ _UNFINISHED = "the build stopped before its tests had run"
 
 
 class HeldExports(Supervisor):
-    def __init__(self, project: Project, folder: Path, outcome: Outcome) -> None:
+    def __init__(self, project: Project, folder: Path) -> None:
         self._project = project
         self._folder = folder
-        self._outcome = outcome
+        self._outcome = Outcome("build")
         self._running: frozenset[str] = frozenset()
         self._statuses: dict[str, str] = {}
         # In the order they started, so that a parent comes before its children.
@@ -28,10 +30,13 @@ class HeldExports(Supervisor):
         self._settled: set[str] = set()
         self._lock = threading.RLock()
 
-    def start(self, ids: frozenset[str]) -> None:
-        self._running = ids
+    def outcome(self) -> Outcome:
+        return self._outcome
 
-    def before_model(self, run: ModelRun) -> None:
+    def start(self, build: Build) -> None:
+        self._running = build.ids
+
+    def before_model(self, run: NodeRun) -> None:
         node, nodes = run.node, self._project.nodes
         if node.materialized != "external" or not self._project.duckdb:
             return
@@ -70,7 +75,9 @@ class HeldExports(Supervisor):
                     continue
                 if not export.result.published:
                     export.result.reason = export.result.reason or _UNFINISHED
-                    export.withdraw()
+                    # If dbt's process is gone, the view reads the last good file as it is.
+                    with suppress(ConnectionLostError):
+                        export.withdraw()
                 elif not export.is_staged:
                     self._outcome.notes.append(
                         f"{export.result.location} was written before its tests ran: kenpin holds "

@@ -25,7 +25,7 @@ def swap_folder(staged: Path, folder: Path, clears: bool) -> None:
 
 def _swap_whole(staged: Path, folder: Path, clears: bool) -> bool:
     is_in_use = Path.cwd().is_relative_to(folder) or staged.is_relative_to(folder)
-    if is_in_use or folder.is_mount() or not os.access(folder.parent, os.W_OK):
+    if is_in_use or os.path.ismount(folder) or not os.access(folder.parent, os.W_OK):
         return False
     with scratch_folder(beside=str(folder)) as near:
         other = near / "export"

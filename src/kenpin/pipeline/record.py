@@ -1,34 +1,26 @@
-"""Runs a command, then compares its tables with their history and sends the news."""
+"""A run's place in the history: what came before it, what it leaves, and the news."""
 
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from kenpin.checks.history.changes import find_changes
-from kenpin.checks.history.observe import observe, watched_nodes
+from kenpin.checks import Auditor
+from kenpin.checks.history.observe import watched_nodes
 from kenpin.checks.history.records import RunRecord
-from kenpin.checks.history.series import Seen
-from kenpin.checks.history.stores import IN_WAREHOUSE, Store, open_store
+from kenpin.checks.history.stores import IN_WAREHOUSE, Store, open_store, read_history
 from kenpin.errors import KenpinError
 from kenpin.pipeline import alerts
-from kenpin.progress import SILENT, Progress
-from kenpin.project import Node, Project, ProjectOptions
-from kenpin.project.lineage import lineage_of
+from kenpin.project import Project
+from kenpin.project.nodes import BUILT
 from kenpin.redact import remember_secret
 from kenpin.results import Outcome
 from kenpin.results.audit import Finding
 
 OFF = "off"
-_FIXES = {
-    "volume": "Check the latest delivery for missing or repeated rows.",
-    "null_shift": "Check whether the source stopped filling it, or a join stopped matching.",
-    "stale": "Check the job that delivers it.",
-    "columns_changed": "Check the models that read it.",
-}
 
 
 @dataclass(frozen=True)
@@ -42,55 +34,94 @@ class MonitorSettings:
     as_of: datetime | None = None
 
 
-def monitored(
-    command: str,
-    job: Callable[[Project], Outcome],
-    options: ProjectOptions,
-    settings: MonitorSettings,
-    progress: Progress = SILENT,
-) -> Outcome:
-    """A job that cannot run gives an outcome with its error, since that is news too."""
-    try:
+class History:
+    """Each step returns its part of the outcome. Trouble here is a warning: the run stands."""
+
+    def __init__(self, command: str, settings: MonitorSettings, only_reads: bool = False) -> None:
         _check(command, settings)
-    except KenpinError as error:
-        return Outcome(command, errors=[error])
-    project, outcome = None, Outcome(command)
-    record = RunRecord(id="", at=(settings.as_of or datetime.now()).astimezone(UTC))
-    nodes: list[Node] = []
-    try:
-        project = Project(options, progress)
-        outcome = job(project)
-        outcome.lineage = lineage_of(project.nodes)
-        if settings.history != OFF and not outcome.errors:
-            nodes = _observe(project, outcome, record)
-    except KenpinError as error:
-        outcome.errors.append(error)
-    except Exception as error:
-        outcome.errors.append(KenpinError.unexpected(error))
-    with ExitStack() as stack:
-        store: Store | None = None
-        earlier: list[RunRecord] = []
-        if project and settings.history != OFF:
-            with _unchecked_on_error(outcome, "history", "The history could not be read."):
-                opened = stack.enter_context(open_store(settings.history, project))
-                earlier, store = opened.recent(), opened
-        record.id = f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}"
-        _add_findings(outcome, nodes, earlier, record)
-        if settings.webhook:
-            name = f"{project.name} ({project.profile.target_name})" if project else "a project"
-            _send_news(
-                settings,
-                f"kenpin {command} of {name}, {record.at:%Y-%m-%d %H:%M} UTC",
-                outcome,
-                earlier,
-                record,
-            )
-        if store and (record.tables or settings.webhook):
-            with _unchecked_on_error(
-                outcome, "history", "This run could not be added to the history."
+        self.earlier: list[RunRecord] = []
+        self.record = RunRecord(id="", at=(settings.as_of or datetime.now()).astimezone(UTC))
+        self._command = command
+        self._settings = settings
+        self._is_kept = settings.history != OFF and not only_reads
+        self._is_readable = True
+
+    def read(self, project: Project) -> Outcome:
+        try:
+            if self._settings.history != OFF:
+                self.earlier = read_history(self._settings.history, project)
+        except KenpinError as error:
+            self._is_readable = False
+            return self._unchecked(f"The history could not be read. {error}")
+        return Outcome(self._command)
+
+    def observe(self, project: Project, auditor: Auditor, outcome: Outcome) -> Outcome:
+        """Compare the run's sources and tables with their history, and keep what was measured."""
+        if not self._is_kept or project.options.builds_part_of_the_rows:
+            return Outcome(self._command)
+        built = {model.model for model in outcome.models or [] if model.status == "success"}
+        built -= {file.model for file in outcome.files or [] if not file.published}
+        self.record.measures = auditor.measures(
+            node for node in project.selected if node.kind in BUILT and node.label in built
+        )
+        nodes = [] if outcome.errors else watched_nodes(project, outcome)
+        if not nodes:
+            return Outcome(self._command)
+        findings: list[Finding] = []
+        try:
+            with (
+                project.warehouse(read_only=True) as warehouse,
+                project.progress.task("Counting for the history", len(nodes), "tables") as advance,
             ):
-                store.add(record)
-    return outcome
+                for node in nodes:
+                    findings += auditor.inspect("after_run", node, warehouse)
+                    advance(1)
+        except KenpinError as error:
+            return self._unchecked(f"The tables could not be counted. {error}")
+        self.record.tables = auditor.observations()
+        return Outcome(self._command, findings=findings or None)
+
+    def add(self, project: Project | None, outcome: Outcome) -> Outcome:
+        """Send the news and store the run. One that could not open its project is news too."""
+        settings, record, added = self._settings, self.record, Outcome(self._command)
+        if not self._is_kept or not (settings.webhook or record.tables or record.measures):
+            return added
+        with ExitStack() as stack:
+            store: Store | None = None
+            earlier: list[RunRecord] = []
+            try:
+                if project and self._is_readable:
+                    opened = stack.enter_context(open_store(settings.history, project))
+                    # Another run may have sent the same news meanwhile.
+                    earlier, store = opened.recent() if settings.webhook else [], opened
+            except KenpinError as error:
+                added += self._unchecked(f"The history could not be opened. {error}")
+            record.id = f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}"
+            if settings.webhook:
+                added += self._send_news(settings.webhook, project, outcome + added, earlier)
+            try:
+                if store:
+                    store.add(record)
+            except KenpinError as error:
+                added += self._unchecked(f"This run could not be added to the history. {error}")
+        return added
+
+    def _send_news(
+        self, webhook: str, project: Project | None, outcome: Outcome, earlier: Sequence[RunRecord]
+    ) -> Outcome:
+        name = f"{project.name} ({project.profile.target_name})" if project else "a project"
+        heading = f"kenpin {self._command} of {name}, {self.record.at:%Y-%m-%d %H:%M} UTC"
+        now = alerts.problems_in(outcome, self._settings.alert_values)
+        checked = alerts.checked_subjects(outcome, self.record.tables)
+        sent = alerts.announce(webhook, heading, now, checked, earlier, self.record)
+        notes = ["An alert was sent."] if sent else []
+        if reason := next((alert.reason for alert in sent if not alert.delivered), None):
+            notes = [f"An alert was not sent: {reason}."]
+        return Outcome(self._command, alerts=sent, notes=notes)
+
+    def _unchecked(self, reason: str) -> Outcome:
+        finding = Finding("history", None, "unchecked", "warn", reason=reason)
+        return Outcome(self._command, findings=[finding])
 
 
 def _check(command: str, settings: MonitorSettings) -> None:
@@ -111,69 +142,3 @@ def _check(command: str, settings: MonitorSettings) -> None:
             "Alerts need the history, to know what they have said already.",
             fix="Leave out --history off.",
         )
-
-
-@contextmanager
-def _unchecked_on_error(outcome: Outcome, model: str, what: str) -> Iterator[None]:
-    """The build itself stands, so trouble with its history is a warning."""
-    try:
-        yield
-    except KenpinError as error:
-        finding = Finding(model, None, "unchecked", "warn", reason=f"{what} {error}")
-        outcome.findings = [*(outcome.findings or []), finding]
-
-
-def _observe(project: Project, outcome: Outcome, record: RunRecord) -> list[Node]:
-    nodes = watched_nodes(project, outcome)
-    if not nodes:
-        return []
-    with (
-        _unchecked_on_error(outcome, "history", "The tables could not be counted."),
-        project.warehouse(read_only=True) as warehouse,
-        project.progress.task("Counting for the history", len(nodes), "tables") as advance,
-    ):
-        for node in nodes:
-            with _unchecked_on_error(
-                outcome, node.label, "It could not be counted for the history."
-            ):
-                if table := observe(node, warehouse, record.at.date()):
-                    record.tables[node.label] = table
-            advance(1)
-    return [node for node in nodes if node.label in record.tables]
-
-
-def _add_findings(
-    outcome: Outcome, nodes: list[Node], earlier: list[RunRecord], record: RunRecord
-) -> None:
-    runs = [
-        *sorted((run for run in earlier if run.at <= record.at), key=lambda run: run.at),
-        record,
-    ]
-    explained = {
-        (finding.model, finding.column) for finding in outcome.findings or [] if finding.column
-    }
-    for node in nodes:
-        seen = [Seen(run.at, run.tables[node.label]) for run in runs if node.label in run.tables]
-        for kind, text, column in find_changes(seen, is_source=node.kind == "source"):
-            if (node.label, column) not in explained:
-                finding = Finding(
-                    node.label, column, kind, "warn", file=node.path, reason=text, fix=_FIXES[kind]
-                )
-                outcome.findings = [*(outcome.findings or []), finding]
-
-
-def _send_news(
-    settings: MonitorSettings,
-    heading: str,
-    outcome: Outcome,
-    earlier: list[RunRecord],
-    record: RunRecord,
-) -> None:
-    assert settings.webhook
-    now = alerts.problems_in(outcome, settings.alert_values)
-    checked = alerts.checked_subjects(outcome, record.tables)
-    outcome.alerts = alerts.announce(settings.webhook, heading, now, checked, earlier, record)
-    if reason := next((alert.reason for alert in outcome.alerts if not alert.delivered), None):
-        outcome.notes.append(f"An alert was not sent: {reason}.")
-    elif outcome.alerts:
-        outcome.notes.append("An alert was sent.")

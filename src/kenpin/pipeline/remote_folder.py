@@ -12,7 +12,7 @@ from kenpin.errors import KenpinError
 from kenpin.storage import PART_BYTES, StorageOptions, filesystem_for
 from kenpin.stored import StoredFormat
 
-# Hive, Spark and Athena pass over a folder whose name starts with an underscore.
+# Hive, Spark and Athena skip a folder whose name starts with an underscore.
 UPLOAD_FOLDER = "_kenpin-upload"
 _PLAN = StoredFormat("this plan", 1, "Delete it, and build again.", version_key="format")
 _REQUESTS_AT_ONCE = 8
@@ -34,6 +34,8 @@ class RemoteFolder:
         return copies
 
     def swap(self, names: list[str], stale: list[str]) -> None:
+        if stale:
+            self._require_deleting()
         plan = {"format": _PLAN.version, "build": self._build, "put": names, "remove": stale}
         self._filesystem.pipe_file(self._plan, json.dumps(plan).encode())
         try:
@@ -47,9 +49,10 @@ class RemoteFolder:
             ) from error
 
     def finish(self) -> None:
-        if not self._filesystem.exists(self._plan):
+        text = self._filesystem.exists(self._plan) and self._filesystem.cat_file(self._plan)
+        if not text:
             return
-        with _PLAN.open(self._filesystem.cat_file(self._plan), self._plan) as plan:
+        with _PLAN.open(text, self._plan) as plan:
             steps = plan["build"], plan["put"], plan["remove"]
         self._carry_out(*steps)
 
@@ -66,7 +69,23 @@ class RemoteFolder:
         copies = [self._copy_of(build, name) for name in names]
         _at_once(self._filesystem.cp_file, copies, [f"{self._location}/{name}" for name in names])
         _at_once(self._remove, [f"{self._location}/{name}" for name in stale])
-        self._remove(self._plan)
+        try:
+            self._remove(self._plan)
+        except PermissionError:
+            self._filesystem.pipe_file(self._plan, b"")
+
+    def _require_deleting(self) -> None:
+        probe = self._copy_of(self._build, ".probe")
+        self._filesystem.pipe_file(probe, b"")
+        try:
+            self._remove(probe)
+        except PermissionError:
+            raise KenpinError(
+                "this export must delete earlier files, and the credentials may not.",
+                file=self._location,
+                fix="Nothing was changed. Grant s3:DeleteObject (GCS: storage.objects.delete) on "
+                "the folder.",
+            ) from None
 
     def _remove(self, path: str) -> None:
         with suppress(FileNotFoundError):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -29,8 +29,11 @@ _TYPE_ERROR = re.compile(
 )
 
 
-def record_run(project: Project, run: DbtRun, held: Mapping[str, bool], outcome: Outcome) -> None:
-    models, tests = outcome.models, outcome.tests = [], []
+def outcome_of(
+    project: Project, run: DbtRun, held: Mapping[str, bool], refilled: Collection[str]
+) -> Outcome:
+    """`held` and `refilled` are the gate's."""
+    models, tests = [], []
     for result in run.results:
         node = project.nodes.get(result.id)
         if node is None:
@@ -38,11 +41,15 @@ def record_run(project: Project, run: DbtRun, held: Mapping[str, bool], outcome:
         if node.kind in ("test", "unit_test"):
             tests.append(_test_result(project, node, result))
         elif node.kind != "operation" or result.status == "error":
-            models.append(_model_result(project, node, result, held))
+            models.append(model := _model_result(project, node, result, held))
+            if result.status == "partial success":
+                model.built_in_part, model.keeps_earlier_rows = True, node.id not in refilled
+    outcome = Outcome("build", models=models, tests=tests)
     if not run.success and outcome.status == "pass":
         outcome.errors.append(DataError("dbt reported a failure.", fix="See its log, above."))
     if not run.results:
         outcome.notes.append("The selection matches nothing that dbt can build.")
+    return outcome
 
 
 def _model_result(

@@ -1,22 +1,33 @@
-"""`kenpin build` and `kenpin load`, in the order that they happen."""
+"""The commands that work on a project, each as its steps in order.
 
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager, nullcontext
-from dataclasses import dataclass
+A step gives its own part of the outcome. What the steps have given stands if a later one fails.
+"""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, chdir, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kenpin.checks import Auditor, audit_project
 from kenpin.errors import KenpinError
 from kenpin.pipeline.gate import Gate
 from kenpin.pipeline.held_exports import HeldExports
 from kenpin.pipeline.loads import Loads
-from kenpin.pipeline.own_dbt import run_own_dbt
 from kenpin.pipeline.package_tests import PackageTests
-from kenpin.pipeline.results import record_run
-from kenpin.pipeline.sources import needed_sources, refuse_lost_loads, refuse_second_loads
-from kenpin.pipeline.views import hold_loads_that_views_would_spoil
-from kenpin.project import Project
-from kenpin.project.supervise import supervised
+from kenpin.pipeline.record import History, MonitorSettings
+from kenpin.pipeline.results import outcome_of
+from kenpin.pipeline.retry import LastBuild, Retry
+from kenpin.pipeline.sources import Source, needed_sources, refuse_lost_loads
+from kenpin.pipeline.views import ViewAudit, audit_views
+from kenpin.progress import Progress
+from kenpin.project import Project, ProjectOptions
+from kenpin.project.agent_client import require_gate
+from kenpin.project.lineage import lineage_of
+from kenpin.project.supervise import run_supervised
 from kenpin.results import Outcome
 from kenpin.storage import scratch_folder
+
+Steps = Iterator[Outcome]
 
 
 @dataclass(frozen=True)
@@ -32,62 +43,168 @@ class BuildSettings:
         return [flag for flag, is_on in switches.items() if is_on]
 
 
-def build(project: Project, settings: BuildSettings | None = None) -> Outcome:
-    settings = settings or BuildSettings()
-    outcome = Outcome("build", warn_error=settings.warn_error)
-    sources = needed_sources(project)
-    if project.options.dbt:
-        refuse_lost_loads(project, sources, "the dbt that --dbt names")
-        refuse_second_loads(sources)
-    gate = Gate(project, outcome)
-
-    with _keeping_what_was_done(outcome), _database_open(project):
-        with Loads(project, sources, outcome) as loads:
-            if not loads.stage(settings.accept_schema_change):
-                return outcome
-            hold_loads_that_views_would_spoil(project, loads, gate)
-            loads.commit()
-        run_dbt = run_own_dbt if project.options.dbt else _run_bundled_dbt
-        run_dbt(project, settings.dbt_flags, gate, outcome)
-    return outcome
+def build(
+    options: ProjectOptions,
+    settings: BuildSettings,
+    monitor: MonitorSettings,
+    progress: Progress,
+    retry: Retry | None = None,
+) -> Outcome:
+    history = History("build", monitor)
+    last = LastBuild(options, settings.warn_error, settings.accept_schema_change)
+    options = replace(options, dbt_flags=(*options.dbt_flags, *settings.dbt_flags))
+    steps = partial(_build, settings=settings, history=history, last=last, retry=retry)
+    start = Outcome("build", warn_error=settings.warn_error)
+    return _run(start, options, progress, history, steps)
 
 
-def load(project: Project, accept_schema_change: bool = False) -> Outcome:
-    outcome = Outcome("load")
-    sources = needed_sources(project)
-    refuse_lost_loads(project, sources, "a later command")
-    if not sources:
-        outcome.notes.append("The selection needs no source that has `meta.kenpin`.")
-    with _keeping_what_was_done(outcome), Loads(project, sources, outcome) as loads:
-        if loads.stage(accept_schema_change):
-            loads.commit()
-    return outcome
+def retry(
+    options: ProjectOptions, settings: BuildSettings, monitor: MonitorSettings, progress: Progress
+) -> Outcome:
+    """Build what the last build left undone."""
+    last, rest = LastBuild.read(options)
+    settings = replace(
+        settings,
+        warn_error=settings.warn_error or last.warn_error,
+        accept_schema_change=settings.accept_schema_change or last.accept_schema_change,
+    )
+    if rest and not rest.ids:
+        return Outcome("build", notes=["The last build left nothing to retry."])
+    return build(last.options, settings, monitor, progress, rest)
 
 
-def _run_bundled_dbt(project: Project, flags: list[str], gate: Gate, outcome: Outcome) -> None:
-    """One `dbt build`, with the audit before each model and each export held for its tests."""
+def audit(
+    options: ProjectOptions, monitor: MonitorSettings | None, warn_error: bool, progress: Progress
+) -> Outcome:
+    """With no `monitor`, the history is read but not added to."""
+    history = History("audit", monitor or MonitorSettings(), only_reads=monitor is None)
+
+    def steps(project: Project, so_far: Callable[[], Outcome]) -> Steps:
+        yield history.read(project)
+        auditor = Auditor.of(project, history.earlier, history.record.at)
+        yield audit_project(project, warn_error, auditor)
+        yield history.observe(project, auditor, so_far())
+
+    return _run(Outcome("audit", warn_error=warn_error), options, progress, history, steps)
+
+
+def load(
+    options: ProjectOptions, settings: BuildSettings, remove: Sequence[str], progress: Progress
+) -> Outcome:
+    outcome = Outcome("load", warn_error=settings.warn_error)
+    with Project(options, progress, through_dbt=True) as project:
+        sources = _removing(remove, needed_sources(project))
+        refuse_lost_loads(project, sources, "a later command")
+        if not sources:
+            outcome.notes.append("The selection needs no source that has `meta.kenpin`.")
+        loads = Loads(project, sources)
+        try:
+            with _database_open(project), loads:
+                if loads.stage(settings.accept_schema_change):
+                    loads.commit()
+        except KenpinError as error:
+            outcome.errors.append(error)
+    return outcome + loads.outcome()
+
+
+def _run(
+    outcome: Outcome,
+    options: ProjectOptions,
+    progress: Progress,
+    history: History,
+    steps: Callable[[Project, Callable[[], Outcome]], Steps],
+) -> Outcome:
+    """Open the project, gather what the steps give, and record the run however it ended."""
+    project = None
+
+    def so_far() -> Outcome:
+        return outcome
+
+    with ExitStack() as stack:
+        try:
+            project = stack.enter_context(Project(options, progress, through_dbt=True))
+            for part in steps(project, so_far):
+                outcome += part
+            outcome.lineage = lineage_of(project.nodes)
+        except KenpinError as error:
+            outcome.errors.append(error)
+        except Exception as error:
+            outcome.errors.append(KenpinError.unexpected(error))
+        return outcome + history.add(project, outcome)
+
+
+def _build(
+    project: Project,
+    so_far: Callable[[], Outcome],
+    settings: BuildSettings,
+    history: History,
+    last: LastBuild,
+    retry: Retry | None,
+) -> Steps:
+    require_gate(project.agent, project.options.dbt)
+    yield Outcome("build", findings=[])
+    yield history.read(project)
+    with last.remembered(project, so_far, retry):
+        if retry:
+            project.selected = [node for id, node in project.nodes.items() if id in retry.ids]
+        sources = needed_sources(project)
+        auditor = Auditor.of(project, history.earlier, history.record.at)
+        with _database_open(project):
+            loaded, views = _load_sources(project, sources, auditor, settings)
+            yield loaded
+            if not loaded.errors:
+                yield from _run_dbt(
+                    project, Gate(project, auditor, views, settings.warn_error), retry
+                )
+    yield history.observe(project, auditor, so_far())
+    yield Outcome("build", notes=auditor.take_notes())
+
+
+def _load_sources(
+    project: Project, sources: list[Source], auditor: Auditor, settings: BuildSettings
+) -> tuple[Outcome, ViewAudit]:
+    """Stage every source, audit the views over the new rows, and swap in what they allow."""
+    loads, views, errors = Loads(project, sources), ViewAudit(), []
+    try:
+        with loads:
+            if loads.stage(settings.accept_schema_change):
+                views = audit_views(project, loads, auditor, settings.warn_error)
+                loads.hold(views.held_loads)
+                loads.commit()
+    except KenpinError as error:
+        errors.append(error)
+    return loads.outcome() + Outcome("build", findings=views.findings, errors=errors), views
+
+
+def _run_dbt(project: Project, gate: Gate, retry: Retry | None) -> Steps:
+    """One dbt command, with the audit before each model and each export held for its tests."""
     package_tests = PackageTests(project)
     with (
         chdir(project.root),
-        scratch_folder(beside=str(project.profile.target_path / "exports")) as folder,
-        supervised([package_tests, gate, HeldExports(project, folder, outcome)]),
+        scratch_folder(str(project.profile.target_path / "exports")) as folder,
     ):
-        run = project.run("build", *project.options.selection_flags(), *flags)
-    record_run(project, run, gate.held, outcome)
-    outcome.tests = [*package_tests.results(), *(outcome.tests or [])]
+        exports = HeldExports(project, folder)
+        command, flags = "build", project.options.selection_flags()
+        if retry:
+            command, flags = "retry", retry.flags(folder)
+        try:
+            run = run_supervised(project, command, flags, [package_tests, gate, exports])
+        except KenpinError:
+            yield gate.outcome() + exports.outcome()
+            raise
+    checked = gate.outcome() + exports.outcome() + Outcome("build", tests=package_tests.results())
+    yield checked + outcome_of(project, run, gate.held, gate.refilled)
 
 
-@contextmanager
-def _database_open(project: Project) -> Iterator[None]:
-    """Hold a DuckDB file from the first load to the last model, unless another dbt needs it."""
-    with project.duckdb.opened() if project.duckdb and not project.options.dbt else nullcontext():
-        yield
+def _database_open(project: Project) -> AbstractContextManager[None]:
+    """Hold a DuckDB file from the first load to the last model."""
+    return project.duckdb.opened() if project.duckdb else nullcontext()
 
 
-@contextmanager
-def _keeping_what_was_done(outcome: Outcome) -> Iterator[None]:
-    """An error part of the way through must not hide what was loaded or published before it."""
-    try:
-        yield
-    except KenpinError as error:
-        outcome.errors.append(error)
+def _removing(files: Sequence[str], sources: list[Source]) -> list[Source]:
+    if files and len(sources) != 1:
+        raise KenpinError(
+            f"--remove takes one source, and the selection has {len(sources)}.",
+            fix="Name it: --select source:NAME.TABLE",
+        )
+    return [replace(source, job=replace(source.job, remove=files)) for source in sources]

@@ -1,13 +1,12 @@
 """Audits the views over a staged load. A view shows new rows at once, so the load must wait."""
 
 from collections.abc import Collection, Iterator
-from contextlib import chdir
+from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from itertools import product
 
-from kenpin.checks import StandIns
+from kenpin.checks import Auditor, StandIns
 from kenpin.engines import QueryError, Warehouse
-from kenpin.pipeline.gate import Gate
 from kenpin.pipeline.loads import Loads
 from kenpin.project import Node, Project
 from kenpin.project.dbt import DbtError
@@ -15,47 +14,56 @@ from kenpin.project.nodes import ancestors, reads_through
 from kenpin.results.audit import Finding
 from kenpin.sql.parse import SqlError
 
-# Here dbt's rebuild of a view drops the views that read it.
-_CASCADING = ("postgres", "redshift")
+
+@dataclass
+class ViewAudit:
+    # All that is to be reported.
+    findings: list[Finding] = field(default_factory=list)
+    # By id: the findings of each view that the new rows would spoil.
+    spoiled: dict[str, list[Finding]] = field(default_factory=dict)
+    # The compiled views that need no second audit.
+    clean: list[Node] = field(default_factory=list)
+    # By id, with the reason: the loads to hold back, and the models that dbt must not rebuild.
+    held_loads: dict[str, str] = field(default_factory=dict)
+    kept: dict[str, str] = field(default_factory=dict)
 
 
-def hold_loads_that_views_would_spoil(project: Project, loads: Loads, gate: Gate) -> None:
+def audit_views(project: Project, loads: Loads, auditor: Auditor, warn_error: bool) -> ViewAudit:
     """Covers each view that exists, selected or not. The gate meets a new one in its turn."""
+    audit = ViewAudit()
     if not loads.staged or project.dialect is None:
-        return
+        return audit
     views = list(_views_over(project, loads.staged))
     with project.warehouse() as warehouse:
         staged = {id: warehouse.render(relation) for id, relation in loads.staged.items()}
         watched = [view for view in views if _exists(view, warehouse)]
     if not watched:
-        return
+        return audit
     between = ancestors(project.nodes, watched, reads_through)
     try:
         wanted = [view for view in views if view in watched or view.id in between]
         compiled = {view.id: view for view in project.compile(wanted)}
     except DbtError as error:
         reason = f"It was not audited before the load went in: {error}"
-        gate.report(gate.unchecked(view, reason) for view in watched)
-        return
+        return ViewAudit([found for view in watched for found in auditor.unchecked(view, reason)])
     new_rows = StandIns(project, {**compiled, **staged})
-    clean = []
-    with chdir(project.root):
+    with project.warehouse(read_only=True) as warehouse:
         for view in (compiled[view.id] for view in watched):
-            findings = _audit(view, new_rows, gate)
+            findings = _audit(view, new_rows, auditor, warehouse)
             _name_sources(findings, loads)
-            if gate.blocks(found for found in findings if found.kind != "unchecked"):
-                gate.report(findings)
-                gate.remember(view, findings)
+            if any(one.failed or warn_error for one in findings if one.kind != "unchecked"):
+                audit.findings += findings
+                audit.spoiled[view.id] = findings
             elif not findings:
-                clean.append(view)
+                audit.clean.append(view)
             # What cannot be checked yet, such as a join to a new table, is checked in the build.
             elif project.nodes[view.id] not in project.selected:
-                gate.report(findings)
-    gate.end()
-    _hold_inputs(project, [view for view in watched if view.id in gate.held], loads, gate)
-    for view in clean:
-        if _reads_only_whole_loads(project, view, loads):
-            gate.remember(view, [])
+                audit.findings += findings
+    _hold_inputs(project, audit)
+    going_in = loads.staged.keys() - audit.held_loads.keys()
+    whole = {id for id in going_in if loads.sources[id].job.spec.mode == "replace"}
+    audit.clean = [view for view in audit.clean if _reads_only(project, view, whole)]
+    return audit
 
 
 def _views_over(project: Project, sources: Collection[str]) -> Iterator[Node]:
@@ -77,13 +85,16 @@ def _exists(view: Node, warehouse: Warehouse) -> bool:
         return False
 
 
-def _audit(view: Node, new_rows: StandIns, gate: Gate) -> list[Finding]:
+def _audit(view: Node, new_rows: StandIns, auditor: Auditor, warehouse: Warehouse) -> list[Finding]:
     if view.compile_error:
-        return [gate.unchecked(view, f"dbt could not compile it: {view.compile_error}")]
+        return auditor.unchecked(view, f"dbt could not compile it: {view.compile_error}")
+    if not auditor.applies("before_build", view):
+        return []
     try:
-        return gate.audit(view, new_rows.for_parents_of(view)) if gate.has_casts(view) else []
+        swaps = new_rows.for_parents_of(view)
     except SqlError as error:
-        return [gate.unchecked(view, error.problem)]
+        return auditor.unchecked(view, error.problem)
+    return auditor.inspect("before_build", view, warehouse, swaps)
 
 
 def _name_sources(findings: list[Finding], loads: Loads) -> None:
@@ -94,22 +105,25 @@ def _name_sources(findings: list[Finding], loads: Loads) -> None:
             finding.source_column = finding.source_column.replace(staged.name, name)
 
 
-def _hold_inputs(project: Project, spoiled: list[Node], loads: Loads, gate: Gate) -> None:
-    for view in spoiled:
-        inputs = ancestors(project.nodes, [view], reads_through)
-        loads.hold(inputs, f"the view {view.label} would lose values of the new rows")
-        if project.dialect in _CASCADING:
-            for parent in inputs.values():
-                if parent.materialized in ("view", "table") and parent not in spoiled:
-                    gate.keep(parent, f"rebuilding it would drop the view {view.label}")
+def _hold_inputs(project: Project, audit: ViewAudit) -> None:
+    for view in (project.nodes[id] for id in audit.spoiled):
+        for id, parent in ancestors(project.nodes, [view], reads_through).items():
+            is_rebuilt = parent.materialized in ("view", "table") and id not in audit.spoiled
+            if parent.kind == "source":
+                audit.held_loads.setdefault(
+                    id,
+                    f"The table is unchanged, because the view {view.label} would lose values of "
+                    "the new rows.",
+                )
+            elif is_rebuilt and project.engine.views_bind_to_tables:
+                audit.kept[id] = (
+                    f"kenpin held this back: rebuilding it would drop the view {view.label}"
+                )
 
 
-def _reads_only_whole_loads(project: Project, view: Node, loads: Loads) -> bool:
+def _reads_only(project: Project, view: Node, sources: Collection[str]) -> bool:
     """Whether dbt will find the very rows that were audited, so that once is enough."""
     if any(node.kind == "operation" for node in project.nodes.values()):
         return False
-    return all(
-        id in loads.staged and loads.sources[id].job.spec.mode == "replace"
-        for id, node in ancestors(project.nodes, [view], lambda node: not node.relation).items()
-        if node.relation
-    )
+    read = ancestors(project.nodes, [view], lambda node: not node.relation)
+    return all(id in sources for id, node in read.items() if node.relation)

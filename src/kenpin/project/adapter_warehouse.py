@@ -1,51 +1,29 @@
 """A warehouse that kenpin has no engine for, read through its dbt adapter's own connection."""
 
-import contextvars
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import pyarrow as pa
 from sqlglot import exp
 
-from kenpin.engines import Capabilities, Column, QueryError, Relation, Warehouse
+from kenpin.engines import Column, QueryError, Relation, Warehouse, engine_for
 from kenpin.errors import KenpinError
+from kenpin.project.agent import AgentError
+from kenpin.sql.kinds import arrow_type_of
 from kenpin.sql.literals import literal_sql
-from kenpin.sql.types import TypeKind, kind_of, parse_type
-
-Result = TypeVar("Result")
-
-# Only a type's kind is known here, which is what the audit asks.
-_ARROW_TYPES: dict[TypeKind, pa.DataType] = {
-    "boolean": pa.bool_(),
-    "integer": pa.int64(),
-    "decimal": pa.decimal128(38, 9),
-    "float": pa.float64(),
-    "double": pa.float64(),
-    "date": pa.date32(),
-    "time": pa.time64("us"),
-    "timetz": pa.time64("us"),
-    "datetime": pa.timestamp("us"),
-    "instant": pa.timestamp("us", "UTC"),
-    "json": pa.json_(),
-}
+from kenpin.sql.types import kind_of, parse_type
 
 
 class AdapterWarehouse(Warehouse):
-    """Needs the bundled dbt to have parsed the project."""
+    """`connection` is a `Connection` of the agent's."""
 
-    def __init__(self, adapter_type: str, dialect: str | None, own_thread: bool = True) -> None:
-        self.dialect = dialect or ""
-        self.capabilities = Capabilities(adapter_type)
-        # dbt keeps one connection a thread, and a failed query must not spoil a model's.
-        self._thread = ThreadPoolExecutor(1) if own_thread else None
-
-    @property
-    def _adapter(self) -> Any:
-        from dbt.adapters.factory import get_adapter_by_type
-
-        return get_adapter_by_type(self.capabilities.engine)
+    def __init__(self, connection: Any, adapter_type: str) -> None:
+        self.engine = engine_for(adapter_type)
+        self.dialect = self.engine.dialect or ""
+        self.connection = connection
+        self._adapter_type = adapter_type
 
     def quote(self, identifier: str) -> str:
         return exp.to_identifier(identifier, quoted=True).sql(self.dialect)
@@ -54,30 +32,29 @@ class AdapterWarehouse(Warehouse):
         return literal_sql(text, self.dialect)
 
     def render(self, relation: Relation) -> str:
-        return str(self._relation(relation))
+        return str(self.connection.relation(relation.database, relation.schema, relation.name))
 
     def execute(self, sql: str) -> None:
-        self._call(lambda adapter: adapter.execute(sql))
+        with _as_query_errors():
+            self.connection.execute(sql)
 
     def query(self, sql: str) -> pa.Table:
-        _, table = self._call(lambda adapter: adapter.execute(sql, fetch=True))
-        arrays = [_array(column.values()) for column in table.columns]
-        return pa.table(arrays, names=list(table.column_names))
+        with _as_query_errors():
+            names, columns = self.connection.query(sql)
+        return pa.table([_array(values) for values in columns], names=names)
 
     def describe(self, sql: str) -> list[Column]:
-        empty = f"select * from (\n{sql}\n) as q where 1 = 0"
-        found = self._call(lambda adapter: adapter.get_column_schema_from_query(empty))
-        return [self._column(column) for column in found]
+        with _as_query_errors():
+            found = self.connection.describe(f"select * from (\n{sql}\n) as q where 1 = 0")
+        return [self._column(*column) for column in found]
 
     def columns(self, relation: Relation) -> list[Column] | None:
-        found = self._call(
-            lambda adapter: adapter.get_columns_in_relation(self._relation(relation))
-        )
-        return [self._column(column) for column in found] or None
+        with _as_query_errors():
+            found = self.connection.columns(relation.database, relation.schema, relation.name)
+        return [self._column(*column) for column in found] or None
 
     def close(self) -> None:
-        if self._thread:
-            self._thread.shutdown()
+        self.connection.close()
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         self._refuse("fetch a whole table")
@@ -89,39 +66,26 @@ class AdapterWarehouse(Warehouse):
 
     def _refuse(self, action: str) -> NoReturn:
         raise KenpinError(
-            f"kenpin cannot {action} through dbt's {self.capabilities.engine} connection.",
+            f"kenpin cannot {action} through dbt's {self._adapter_type} connection.",
             fix="That needs DuckDB, PostgreSQL, BigQuery, or Spark with `method: session`.",
         )
 
-    def _relation(self, relation: Relation) -> Any:
-        adapter = self._adapter
-        return adapter.Relation.create(
-            relation.database, relation.schema, relation.name, quote_policy=adapter.config.quoting
-        )
-
-    def _column(self, column: Any) -> Column:
-        # For text, `data_type` makes up a length.
-        sql_type = str(column.data_type if column.is_numeric() else column.dtype)
+    def _column(self, name: str, sql_type: str) -> Column:
         parsed = parse_type(sql_type, self.dialect)
         kind = "json" if parsed.is_type(exp.DType.VARIANT) else kind_of(parsed)
         # A type that is not known may be text, so the audit must look at it.
-        return Column(column.name, sql_type, _ARROW_TYPES.get(kind, pa.string()))
-
-    def _call(self, action: Callable[[Any], Result]) -> Result:
-        def connected() -> Result:
-            with self._adapter.connection_named("kenpin"):
-                return action(self._adapter)
-
-        try:
-            if self._thread is None:
-                return action(self._adapter)
-            return self._thread.submit(contextvars.copy_context().run, connected).result()
-        # Drivers' errors share no base class, and not every adapter wraps them.
-        except Exception as error:
-            raise QueryError(str(getattr(error, "msg", error)).strip()) from error
+        return Column(name, sql_type, arrow_type_of(kind) or pa.string())
 
 
-def _array(values: tuple[Any, ...]) -> pa.Array:
+@contextmanager
+def _as_query_errors() -> Iterator[None]:
+    try:
+        yield
+    except AgentError as error:
+        raise QueryError(str(error)) from error
+
+
+def _array(values: Sequence[Any]) -> pa.Array:
     """dbt hands every number over as a Decimal.
 
     >>> _array((Decimal(3), None)).type

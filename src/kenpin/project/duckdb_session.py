@@ -1,26 +1,21 @@
-"""The one DuckDB instance that dbt and kenpin share.
-
-A file cannot be opened twice with different settings, and a database in memory cannot be opened
-twice at all. So dbt-duckdb's own code opens it from the profile, and both sides get cursors.
-"""
+"""kenpin's side of the DuckDB database that it shares with dbt, in whichever process that is."""
 
 import copy
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import duckdb
 
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.errors import KenpinError
-from kenpin.project.s3 import S3ForDuckDB, is_s3_secret, is_s3_setting, storage_options
+from kenpin.project.agent.shared_duckdb import OWN_PLUGIN as OWN_PLUGIN
+from kenpin.project.agent_client import Agent
+from kenpin.project.remote_cursor import RemoteCursor
+from kenpin.project.s3 import is_s3_secret, is_s3_setting, storage_options
 from kenpin.storage import scratch_folder
-
-# Loads a declared source under plain dbt. Under kenpin, the load has been done already.
-OWN_PLUGIN = "kenpin"
 
 # fsspec stands in for the first two, and the others are built in.
 _NOT_DOWNLOADED = ("httpfs", "aws", "icu", "json", "parquet")
@@ -30,17 +25,17 @@ _NEEDS_HTTPFS = ("delta", "ducklake", "iceberg", "md:", "motherduck", "s3://")
 
 
 class DuckDBSession:
-    def __init__(self, target: Mapping[str, Any], root: Path) -> None:
+    def __init__(self, target: Mapping[str, Any], root: Path, agent: Agent) -> None:
         self.path = str(target.get("path") or ":memory:")
         self.in_memory = _is_memory(self.path)
-        # DuckDB variables that every new cursor gets.
-        self.variables: dict[str, object] = {}
         # Whether S3 goes through fsspec, not DuckDB's extension; known once the database is open.
         self.serves_s3 = False
+        # The agent's `Database`.
+        self.database = agent.module("shared_duckdb").Database(str(root), self._open_for_writing)
         self._file = None if ":" in self.path else root / Path(self.path).expanduser()
-        self._target = target
-        self._root = root
-        self._environment: Any = None
+        self._target = dict(target)
+        self._agent = agent
+        self._is_open = False
         self._users = 0
         self._interruptible: set[DuckDBWarehouse] = set()
         self._lock = threading.RLock()
@@ -53,7 +48,7 @@ class DuckDBSession:
         """
         with ExitStack() as stack:
             with self._lock:
-                if read_only and self._environment is None:
+                if read_only and not self._is_open:
                     if not self._file or self._file.exists():
                         self._open(self._file, read_only=not self.in_memory)
                     elif missing_ok:
@@ -69,38 +64,20 @@ class DuckDBSession:
         with self._lock:
             self._users -= 1
             # A closed file is free for other programs; a database in memory would be lost.
-            if self._environment and not self._users and not self.in_memory:
-                self._environment.close()
-                self._environment = None
+            if self._is_open and not self._users and not self.in_memory:
+                self._is_open = False
+                self.database.close()
 
-    @contextmanager
-    def lent_to_dbt(self) -> Iterator[None]:
-        from dbt.adapters.duckdb import connections
+    def set_variable(self, name: str, value: str | None) -> None:
+        """Give every later connection this DuckDB variable; None takes it away."""
+        self.database.set_variable(name, value)
 
-        with (
-            self.opened(),
-            patch.object(connections.DuckDBConnectionManager, "_ENV", None),
-            patch.object(connections, "environments", _Lender(self)),
-        ):
-            yield
+    def warehouse(self, handle: Any = None) -> DuckDBWarehouse:
+        """Return a new connection, set up as each of dbt's is, or the one in a handle of dbt's.
 
-    @property
-    def environment(self) -> Any:
-        """dbt-duckdb's Environment."""
-        with self._lock:
-            if self._environment is None:
-                self._open(self._file)
-            return self._environment
-
-    def handle(self) -> Any:
-        handle = self.environment.handle()
-        for name, value in self.variables.copy().items():
-            handle.cursor().execute(f"set variable {name} = ?", [value])
-        return handle
-
-    def warehouse(self) -> DuckDBWarehouse:
-        """Return a new connection, set up as each of dbt's is. Call it inside `opened`."""
-        warehouse = DuckDBWarehouse(self._cursor())
+        Call it inside `opened`.
+        """
+        warehouse = DuckDBWarehouse(self._cursor(handle))
         warehouse.new_cursor = self._cursor
         return warehouse
 
@@ -121,14 +98,17 @@ class DuckDBSession:
             for warehouse in self._interruptible:
                 warehouse.connection.interrupt()
 
-    def _cursor(self) -> duckdb.DuckDBPyConnection:
-        return bare_cursor(self.handle())
+    def _cursor(self, handle: Any = None) -> Any:
+        cursor = self.database.cursor(handle)
+        return RemoteCursor(cursor, self._agent) if self._agent.is_remote else cursor
+
+    def _open_for_writing(self) -> None:
+        with self._lock:
+            if not self._is_open:
+                self._open(self._file)
 
     def _open(self, file: Path | None, read_only: bool = False) -> None:
-        from dbt.adapters.duckdb import environments
-        from dbt.adapters.duckdb.credentials import DuckDBCredentials
-
-        target = copy.deepcopy(dict(self._target)) | {"keep_open": True}
+        target = copy.deepcopy(self._target)
         if file:
             target["path"] = str(file)
         if read_only:
@@ -142,21 +122,17 @@ class DuckDBSession:
             # Exports are published past DuckDB, so a cached listing would be out of date.
             if filesystem.get("fs") in ("s3", "s3a", "gs", "gcs"):
                 filesystem["use_listings_cache"] = False
-        self.serves_s3 = not _leaves_s3_to_duckdb(target)
+        self.serves_s3 = self._agent.has_kenpin and not _leaves_s3_to_duckdb(target)
+        filesystem = None
         if self.serves_s3:
             _remove_s3_settings(target)
-        environment = None
+            filesystem = self._agent.module("kenpin.project.s3").S3ForDuckDB(self._target)
         try:
-            with chdir(self._root):
-                environment = environments.create(DuckDBCredentials.from_dict(target))
-                environment.handle().close()
-            if self.serves_s3 and not environment.conn.filesystem_is_registered("s3"):
-                environment.conn.register_filesystem(S3ForDuckDB(self._target))
+            self.database.open(target, filesystem)
+        except KenpinError:
+            raise
         # Plugins and file systems raise what they like.
         except Exception as error:
-            if environment:
-                with suppress(duckdb.Error):
-                    environment.close()
             is_locked = "lock" in str(error).lower()
             raise KenpinError(
                 f"could not open the database: {error}",
@@ -165,46 +141,11 @@ class DuckDBSession:
                 if is_locked
                 else "Check this target in profiles.yml.",
             ) from error
-        self._environment = environment
+        self._is_open = True
 
 
 def _is_memory(path: object) -> bool:
     return str(path).startswith(":memory:")
-
-
-def bare_cursor(handle: Any) -> duckdb.DuckDBPyConnection:
-    """Return the connection inside dbt-duckdb's wrappers."""
-    cursor = handle.cursor()
-    while not isinstance(cursor, duckdb.DuckDBPyConnection):
-        cursor = cursor._cursor
-    return cursor
-
-
-class _Lender:
-    """Stands in for dbt-duckdb's `environments` module, and for the environment that it makes."""
-
-    def __init__(self, session: DuckDBSession) -> None:
-        self.handle = session.handle
-        self._session = session
-
-    def create(self, credentials: Any) -> "_Lender":
-        self.creds = credentials
-        return self
-
-    def load_source(self, plugin: str, source: Any) -> None:
-        if plugin != OWN_PLUGIN:
-            self._session.environment.load_source(plugin, source)
-
-    def cancel(self, connection: Any) -> None:
-        # Its thread may close it meanwhile, and dbt would then not wait for the other threads.
-        with suppress(duckdb.ConnectionException, AttributeError):
-            self._session.environment.cancel(connection)
-
-    def close(self) -> None:
-        """The session closes the database, not those who borrow it."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._session.environment, name)
 
 
 def _leaves_s3_to_duckdb(target: Mapping[str, Any]) -> bool:

@@ -6,7 +6,13 @@ from typing import Any
 
 import yaml
 
-from kenpin.project.options import PROFILES_FILE, PROJECT_FILE, ProjectOptions
+from kenpin.project.options import (
+    PROFILES_FILE,
+    PROJECT_FILE,
+    ProjectOptions,
+    find_project,
+    from_environment,
+)
 
 PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
 
@@ -32,6 +38,14 @@ def settings_of(root: Path, name: str = PROJECT_FILE) -> dict[str, Any]:
     except (OSError, yaml.YAMLError):
         return {}
     return settings if isinstance(settings, dict) else {}
+
+
+def target_folder(options: ProjectOptions) -> Path:
+    """Return where dbt writes its artifacts, unless only dbt can render that."""
+    root = find_project(options.project_dir)
+    configured = str(settings_of(root).get("target-path") or "target")
+    given = options.target_path or from_environment("TARGET_PATH")
+    return root / (given or ("target" if "{{" in configured else configured))
 
 
 def code_folders(root: Path) -> Iterator[Path]:

@@ -119,7 +119,7 @@ class NodeResult:
     message: str | None = None
     failures: int | None = None
     seconds: float = 0.0
-    # The compiled SQL's file, where the bundled dbt wrote one.
+    # The compiled SQL's file, where dbt wrote one.
     compiled_path: str | None = None
 
 

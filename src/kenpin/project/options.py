@@ -5,11 +5,23 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kenpin.errors import KenpinError
 
+if TYPE_CHECKING:
+    from kenpin.engines import ScanBudget
+
 PROJECT_FILE = "dbt_project.yml"
 PROFILES_FILE = "profiles.yml"
+
+# The flags of `dbt build` that change what is selected or compiled before it runs.
+_ALSO_FOR = {
+    **dict.fromkeys(("--indirect-selection", "--version-check"), ("ls", "compile")),
+    **dict.fromkeys(("--resource-type", "--resource-types"), ("ls",)),
+    **dict.fromkeys(("--exclude-resource-type", "--exclude-resource-types"), ("ls",)),
+    **dict.fromkeys(("--defer", "--defer-state", "--favor-state"), ("compile",)),
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,24 @@ class ProjectOptions:
     log_path: Path | None = None
     # The user's own dbt executable; None is the bundled one.
     dbt: str | None = None
+    # Any other flags of `dbt build`, as typed: ("--defer", "--indirect-selection", "cautious").
+    dbt_flags: tuple[str, ...] = ()
+    # What kenpin's own queries may scan where that is billed, as "500GiB" or as a run's account.
+    scan_budget: "ScanBudget | str | None" = None
+
+    @property
+    def builds_part_of_the_rows(self) -> bool:
+        """Whether dbt is told to build from no rows, or from a sample."""
+        flags = {word.partition("=")[0] for word in self.dbt_flags}
+        is_empty = "--empty" in flags or is_set_in_environment("EMPTY")
+        return bool(is_empty or "--sample" in flags or from_environment("SAMPLE"))
+
+    def budget(self) -> "ScanBudget":
+        from kenpin.engines import ScanBudget, parse_size
+
+        if isinstance(self.scan_budget, str):
+            return ScanBudget(parse_size(self.scan_budget))
+        return self.scan_budget or ScanBudget()
 
     def resolved(self) -> "ProjectOptions":
         """Fill in the defaults, so that the options mean the same from any working folder."""
@@ -46,7 +76,7 @@ class ProjectOptions:
             target=self.target or from_environment("TARGET"),
             full_refresh=self.full_refresh or is_set_in_environment("FULL_REFRESH"),
             target_path=self.target_path or _path_from_environment("TARGET_PATH"),
-            dbt=self.dbt and _find_executable(self.dbt),
+            dbt=self.dbt and find_executable(self.dbt),
         )
 
     def flags_for(self, command: str) -> list[str]:
@@ -54,8 +84,10 @@ class ProjectOptions:
 
         >>> ProjectOptions(target="ci", threads=2, full_refresh=True).flags_for("test")
         ['--target', 'ci', '--threads', '2']
+        >>> ProjectOptions(dbt_flags=("--resource-type", "model", "seed", "-q")).flags_for("ls")
+        ['--resource-type', 'model', 'seed']
         """
-        runs_nodes = command in ("build", "compile", "run", "seed", "snapshot", "test")
+        runs_nodes = command in ("build", "compile", "retry", "run", "seed", "snapshot", "test")
         values = {
             "--project-dir": self.project_dir,
             "--profiles-dir": self.profiles_dir,
@@ -68,6 +100,12 @@ class ProjectOptions:
         flags = [part for flag, value in values.items() if value for part in (flag, str(value))]
         if self.full_refresh and command in ("build", "compile", "run", "seed"):
             flags.append("--full-refresh")
+        is_taken = takes_all = command in ("build", "retry")
+        for word in self.dbt_flags:
+            if word.startswith("-") and not takes_all:
+                name = word.partition("=")[0].replace("--no-", "--", 1)
+                is_taken = command in _ALSO_FOR.get(name, ())
+            flags += [word] if is_taken else []
         return flags
 
     def selection_flags(self) -> list[str]:
@@ -122,7 +160,7 @@ def _find_profiles(given: Path | None, root: Path) -> Path:
     )
 
 
-def _find_executable(name: str) -> str:
+def find_executable(name: str) -> str:
     if found := shutil.which(Path(name).expanduser()):
         # Not resolved: a virtual environment's programs may be links.
         return str(Path(found).absolute())

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from kenpin.errors import KenpinError, suggest
-from kenpin.project.options import PROFILES_FILE, PROJECT_FILE, ProjectOptions
+from kenpin.project.agent import AgentError
+from kenpin.project.agent_client import Agent
+from kenpin.project.options import PROFILES_FILE, PROJECT_FILE, ProjectOptions, find_project
 from kenpin.redact import remember_secret, remember_secrets_in
 
 
@@ -22,49 +24,45 @@ class ResolvedProfile:
     target_path: Path
 
 
-def resolve_profile(options: ProjectOptions) -> ResolvedProfile:
-    """Takes resolved options. Needs no adapter, so it serves the user's own dbt too."""
-    from dbt.config.profile import Profile, read_profile
-    from dbt.config.project import load_raw_project
-    from dbt.config.renderer import ProfileRenderer
-    from dbt.config.utils import parse_cli_vars
-    from dbt_common.context import set_invocation_context
+def load_env_files(options: ProjectOptions, agent: Agent) -> None:
+    """Take up the `.env` that this dbt would read here, and then the project's own."""
+    load = agent.module("commands").load_env_file
+    os.environ.update(load(str(Path.cwd())))
+    os.environ.update(load(str(find_project(options.project_dir))))
 
+
+def resolve_profile(options: ProjectOptions, agent: Agent | None = None) -> ResolvedProfile:
+    """Takes resolved options. The bundled dbt stands in for one that is too old to be asked."""
     assert options.project_dir
     assert options.profiles_dir
-    set_invocation_context(dict(os.environ))
     for name, value in os.environ.items():
         if name.startswith("DBT_ENV_SECRET"):
             remember_secret(value)
+    agent = agent if agent and agent.can_gate else Agent()
 
     with _blamed_on("--vars"):
-        renderer = ProfileRenderer(parse_cli_vars(options.vars or "{}"))
+        reader = agent.module("profile").ProfileReader(options.vars or "{}")
     with _blamed_on(str(options.project_dir / PROJECT_FILE)):
-        project = load_raw_project(str(options.project_dir))
-        name = Profile.pick_profile_name(
-            options.profile, renderer.render_value(project.get("profile"))
-        )
-        target_path = options.target_path or renderer.render_value(project.get("target-path"))
+        project_name, name, target_path = reader.project(str(options.project_dir), options.profile)
 
     file = str(options.profiles_dir / PROFILES_FILE)
     read_yaml(Path(file))
     with _blamed_on(file):
-        profiles = read_profile(str(options.profiles_dir))
-        if not isinstance(profiles, dict) or not isinstance(profiles.get(name), dict):
-            known = [str(key) for key in profiles] if isinstance(profiles, dict) else []
+        known = reader.profile_names(str(options.profiles_dir))
+        if name not in known:
             raise KenpinError(f"there is no profile `{name}`.", file=file, fix=suggest(name, known))
-        target_name, target = Profile.render_profile(profiles[name], name, options.target, renderer)
+        target_name, target = reader.target(name, options.target)
     remember_secrets_in(target)
     if not target.get("type"):
         raise KenpinError(
             f"the target `{target_name}` has no `type`.", file=file, fix="Add one: `type: duckdb`."
         )
     return ResolvedProfile(
-        project_name=str(project.get("name")),
+        project_name=project_name,
         profile_name=name,
         target_name=target_name,
         target=target,
-        target_path=options.project_dir / (target_path or "target"),
+        target_path=options.project_dir / (options.target_path or target_path or "target"),
     )
 
 
@@ -86,9 +84,7 @@ def read_yaml(file: Path) -> object:
 
 @contextmanager
 def _blamed_on(place: str) -> Iterator[None]:
-    from dbt_common.exceptions import DbtBaseException
-
     try:
         yield
-    except DbtBaseException as error:
-        raise KenpinError(str(getattr(error, "msg", error)).strip(), file=place) from None
+    except AgentError as error:
+        raise KenpinError(str(error), file=place) from None

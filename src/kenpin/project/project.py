@@ -5,52 +5,70 @@ from contextlib import chdir, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from kenpin.engines import Warehouse, open_profile
-from kenpin.engines.opening import can_open_profile
-from kenpin.errors import KenpinError
+from kenpin.engines import Warehouse, engine_for, open_profile
+from kenpin.errors import MissingExtraError
 from kenpin.progress import SILENT, Progress
 from kenpin.project.adapter_warehouse import AdapterWarehouse
-from kenpin.project.bundled import BundledDbt
+from kenpin.project.agent_client import Agent, start_agent
 from kenpin.project.dbt import Dbt
 from kenpin.project.duckdb_session import DuckDBSession
 from kenpin.project.nodes import DbtRun, Node, nodes_in
-from kenpin.project.options import ProjectOptions
-from kenpin.project.profile import resolve_profile
+from kenpin.project.options import ProjectOptions, find_executable
+from kenpin.project.profile import load_env_files, resolve_profile
 from kenpin.project.s3 import storage_options
-from kenpin.project.subprocess_dbt import OwnDbt
-from kenpin.sql.parse import dialect_of
 from kenpin.storage import StorageOptions
 
 
 class Project:
-    """Reads the profile at once, and parses on first use.
+    """Reads the profile at once, and parses on first use. Its `with` block ends dbt's process.
+
+    With `through_dbt`, a DuckDB database is held by dbt's process, and kenpin works through that.
+    Otherwise it is held by this one, and the user's own dbt can run only while it is closed.
 
     The bundled dbt keeps global state: run one command at a time in a process.
     """
 
-    def __init__(self, options: ProjectOptions, progress: Progress = SILENT) -> None:
-        self.options = options.resolved()
+    def __init__(
+        self, options: ProjectOptions, progress: Progress = SILENT, through_dbt: bool = False
+    ) -> None:
         self.progress = progress
+        self.agent = start_agent(options.dbt and find_executable(options.dbt), progress.log)
+        load_env_files(options, self.agent)
+        self.options = options.resolved()
         assert self.options.project_dir
         self.root: Path = self.options.project_dir
-        self.profile = resolve_profile(self.options)
+        self.profile = resolve_profile(self.options, self.agent)
         self.name = self.profile.project_name
         self.target: Mapping[str, Any] = self.profile.target
         self.adapter: str = self.target["type"]
+        self.engine = engine_for(self.adapter)
         # sqlglot's name for the adapter's SQL, if it knows one.
-        self.dialect = dialect_of(self.adapter)
-        self.duckdb = DuckDBSession(self.target, self.root) if self.adapter == "duckdb" else None
-        self.dbt: Dbt = (
-            OwnDbt(self.options, self.profile, progress)
-            if self.options.dbt
-            else BundledDbt(self.options, self.profile, progress, self.duckdb)
+        self.dialect = self.engine.dialect
+        self.budget = self.options.budget()
+        # Whether kenpin and dbt can use a database that only one process can have open.
+        self.shares_database = not self.agent.is_remote or (through_dbt and self.agent.can_gate)
+        holder = self.agent if self.shares_database else Agent()
+        self.duckdb = (
+            DuckDBSession(self.target, self.root, holder) if self.engine.in_process else None
         )
+        self.dbt = self._dbt()
+
+    def _dbt(self) -> Dbt:
+        session = self.duckdb if self.shares_database else None
+        return Dbt(self.agent, self.options, self.profile, self.progress.log, session)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.agent.close()
 
     @cached_property
     def manifest(self) -> Mapping[str, Any]:
         """manifest.json's metadata, nodes, sources, unit_tests and macros, as parsed."""
+        self.dbt.parse()
         return self.dbt.manifest()
 
     @cached_property
@@ -68,17 +86,14 @@ class Project:
         return [nodes[id] for id in self.dbt.list_ids(flags) if id in nodes]
 
     def compile(self, nodes: Iterable[Node]) -> list[Node]:
-        """Return these nodes, each with its `compiled_sql` or its `compile_error`.
-
-        The user's own dbt stops at the first error, which raises DbtError.
-        """
+        """Return these nodes, each with its `compiled_sql` or its `compile_error`."""
         wanted = list(nodes)
         if not wanted:
             return []
-        run = self.dbt.compile(self._selection_of(wanted))
+        with self._freeing_database():
+            run = self.dbt.compile(self._selection_of(wanted))
+            compiled = map(Node.from_entry, self.dbt.commands.entries([n.id for n in wanted]))
         errors = {result.id: result.message for result in run.results if result.status == "error"}
-        entries = self.dbt.manifest()["nodes"]
-        compiled = (Node.from_entry(entries[node.id]) for node in wanted)
         return [
             node
             if node.compiled_sql is not None and node.id not in errors
@@ -102,7 +117,21 @@ class Project:
 
     def run(self, command: str, *arguments: str) -> DbtRun:
         """Run a dbt command with every option but the selection: see `selection_flags`."""
-        return self.dbt.run(command, arguments)
+        if command != "deps":
+            self.dbt.parse()
+        with self._freeing_database():
+            return self.dbt.run(command, arguments)
+
+    @contextmanager
+    def _freeing_database(self) -> Iterator[None]:
+        """dbt keeps a database that it opened by itself until its process ends."""
+        try:
+            yield
+        finally:
+            if not self.shares_database and self.engine.is_single_process(self.target):
+                self.agent.close()
+                self.agent = start_agent(self.options.dbt, self.progress.log)
+                self.dbt = self._dbt()
 
     @property
     def storage_options(self) -> StorageOptions:
@@ -117,7 +146,7 @@ class Project:
         """Connect to the target.
 
         On DuckDB the working folder is the project's meanwhile, since views may name files by
-        relative paths. The bundled dbt may run meanwhile; the user's own would be locked out.
+        relative paths.
         """
         if self.duckdb:
             with (
@@ -128,25 +157,31 @@ class Project:
                 yield lent
         else:
             with self._connect(read_only) as connected:
-                connected.progress = self.progress
+                connected.progress, connected.budget = self.progress, self.budget
                 yield connected
 
     @property
     def can_load(self) -> bool:
-        """Whether kenpin has an engine of its own for the target."""
-        return self.duckdb is not None or can_open_profile(self.target)
+        """Whether kenpin has a connection of its own to the target."""
+        if self.duckdb:
+            return True
+        is_taken = self.agent.is_remote and self.shares_database
+        return self.engine.can_connect(self.target) and not (
+            is_taken and self.engine.is_single_process(self.target)
+        )
 
     def _connect(self, read_only: bool) -> Warehouse:
-        if self.can_load:
-            return open_profile(self.target, self.root, read_only)
+        try:
+            if self.can_load:
+                return open_profile(self.target, self.root, read_only)
+        # The user's own dbt has its driver, though kenpin may not.
+        except MissingExtraError:
+            if not (read_only and self.agent.is_remote):
+                raise
         return self.dbt_connection()
 
-    def dbt_connection(self) -> Warehouse:
-        """Return the target as the bundled dbt's adapter reaches it, for small queries only."""
-        if not isinstance(self.dbt, BundledDbt):
-            raise KenpinError(
-                f"kenpin has no connection of its own to this {self.adapter} target.",
-                fix=f"Install dbt-{self.adapter} beside kenpin, and leave out --dbt.",
-            )
-        _ = self.dbt.parsed  # sets up the adapter
-        return AdapterWarehouse(self.adapter, self.dialect)
+    def dbt_connection(self) -> AdapterWarehouse:
+        """Return the target as dbt's adapter reaches it, for small queries only."""
+        self.dbt.parse()  # sets up the adapter
+        connection = self.agent.module("connection").Connection(self.adapter, self.dbt.commands)
+        return AdapterWarehouse(connection, self.adapter)

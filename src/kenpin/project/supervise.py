@@ -1,47 +1,154 @@
-"""Lets kenpin act before and after each node of one `dbt build`.
+"""Lets kenpin act before and after each node of one `dbt build`, in whichever process that runs."""
 
-One invocation keeps dbt's own order, threads, hooks and run_results.json. dbt has no public way
-in, so this wraps a few methods of the bundled version.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
-from unittest.mock import patch
 
+from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError
-from kenpin.project.bundled import node_result
-from kenpin.project.nodes import Node, NodeResult
+from kenpin.project.adapter_warehouse import AdapterWarehouse
+from kenpin.project.nodes import DbtRun, Node, NodeResult
+from kenpin.project.project import Project
 from kenpin.redact import redact
 
 
 class StopModel(Exception):
-    """Fails the model with this message, so that dbt skips what is downstream."""
+    """Fails the node with this message, so that dbt skips what is downstream."""
 
 
-@dataclass(frozen=True)
-class ModelRun:
-    """A compiled model, seed or snapshot that dbt is about to materialize."""
+class Build:
+    """The build that dbt is running. `inside` is the agent's own object for it."""
 
-    node: Node
-    # The package that defines its materialization.
-    materialized_by: str
-    # The materialization's Jinja context. A macro in it may be replaced by a function.
-    context: dict[str, Any]
+    def __init__(self, inside: Any) -> None:
+        self.inside = inside
+        # The nodes that dbt will run, apart from its unit tests.
+        self.ids: frozenset[str] = frozenset(inside.ids)
+        self.adapter: Any = inside.adapter
+
+    def edges(self) -> list[tuple[str, str]]:
+        """Return the pairs that dbt runs in order, tests included. Call it in `start`."""
+        edges: list[tuple[str, str]] = self.inside.edges()
+        return edges
+
+    def order(self, first: str, then: str) -> bool:
+        """Make one node wait for another, unless that would be a cycle. Call it in `start`."""
+        return bool(self.inside.order(first, then))
+
+    def redirect(self, id: str, **place: str) -> str:
+        """Change a node's `identifier`, `schema` or `database` for all that compiles from now on.
+
+        Return its new name as SQL. Every node is restored before the on-run-end hooks.
+        """
+        return str(self.inside.redirect(id, place))
+
+    def restore(self, id: str) -> None:
+        self.inside.restore(id)
+
+    def rewrite_statements(self, rewrite: Callable[[str | None, str], str]) -> None:
+        """Pass each statement through `rewrite`, with the id of the node that its thread runs."""
+        self.inside.rewrite_statements(_failing_plainly(rewrite))
+
+    def skip(self, id: str) -> None:
+        """Have dbt skip a node that has not started, and so what is downstream of it."""
+        self.inside.skip(id)
+
+    def set_result(self, id: str, status: str, message: str | None) -> None:
+        """Change a finished node's result, for the on-run-end hooks and run_results.json."""
+        self.inside.set_result(id, status, message)
+
+
+class JinjaContext:
+    """What a materialization sees. Plain data that is read from it may be a copy."""
+
+    def __init__(self, run: Any) -> None:
+        self._run = run
+
+    def __getitem__(self, name: str) -> Any:
+        return self._run.read(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        """A function takes the place of a macro."""
+        self._run.replace(name, _failing_plainly(value) if callable(value) else value)
+
+
+class NodeRun:
+    """A node that dbt is running, or one batch of it. `inside` is the agent's own object for it."""
+
+    def __init__(self, project: Project, inside: Any) -> None:
+        self.inside = inside
+        self.id: str = inside.id
+        # From `before_model` on.
+        self.context = JinjaContext(inside)
+        self._project = project
+
+    @cached_property
+    def node(self) -> Node:
+        """From `before_model` on, it is compiled."""
+        return Node.from_entry(self.inside.entry())
+
+    @property
+    def adapter(self) -> Any:
+        return self.inside.adapter
+
+    @property
+    def batch(self) -> tuple[int, int] | None:
+        """For a batch of a microbatch model: its place, from 0, and how many there are."""
+        batch: tuple[int, int] | None = self.inside.batch
+        return batch
+
+    @property
+    def materialized_by(self) -> str:
+        """The package that defines its materialization."""
+        return str(self.inside.materialized_by)
+
+    def batches_at_risk(self) -> list[Node]:
+        """If this batch replaces a table, return the later ones, compiled, that must refill it."""
+        return [Node.from_entry(entry) for entry in self.inside.batches_at_risk()]
+
+    def replace_materialization(self, replacement: Callable[[Callable[[], Any]], Any]) -> None:
+        """Have dbt call this in the macro's place. It gets the macro, which it may keep."""
+        self.inside.replace_materialization(_failing_plainly(replacement))
+
+    def rewrite_main_statement(self, rewrite: Callable[[str], str]) -> None:
+        """Pass the SQL of each statement that the materialization calls `main` through this."""
+        self.inside.rewrite_main_statement(_failing_plainly(rewrite))
+
+    def after_pre_hooks(self, step: Callable[[], None]) -> None:
+        """Have the materialization call `step` between its pre-hooks and its SQL."""
+        self.inside.after_pre_hooks(_failing_plainly(step))
+
+    def withhold_post_hooks(self, is_withheld: Callable[[str], bool]) -> list[str]:
+        """Keep dbt from running the hooks whose text is picked, and return them rendered."""
+        hooks: list[str] = self.inside.withhold_post_hooks(is_withheld)
+        return hooks
+
+    def warehouse(self) -> Warehouse:
+        """Return this thread's own connection, in its transaction. It is not to be closed."""
+        project = self._project
+        if project.duckdb:
+            return project.duckdb.warehouse(self.inside.handle())
+        connection = project.agent.module("connection").Connection(project.adapter)
+        return AdapterWarehouse(connection, project.adapter)
 
 
 class Supervisor:
-    """dbt's threads call the three methods about a node at the same time, for different nodes."""
+    """dbt's threads call the methods about a node at the same time, for different nodes.
 
-    def start(self, ids: frozenset[str]) -> None:
-        """dbt will run these nodes."""
+    The three that take a `NodeRun` may raise StopModel.
+    """
 
-    def before_model(self, run: ModelRun) -> None:
-        """May raise StopModel. A microbatch model comes once for each batch."""
+    def start(self, build: Build) -> None:
+        """No node or hook has run yet."""
 
-    def after_model(self, id: str) -> None:
-        """The model is built. May raise StopModel."""
+    def before_node(self, run: NodeRun) -> None:
+        """A node of any kind is about to be compiled."""
+
+    def before_model(self, run: NodeRun) -> None:
+        """A model, seed or snapshot is compiled. A microbatch model comes once for each batch."""
+
+    def after_model(self, run: NodeRun) -> None:
+        """A model, seed or snapshot is built, and its connection is still open."""
 
     def finished(self, result: NodeResult) -> None:
         """A node of any kind has its result, and its children have not started."""
@@ -53,86 +160,44 @@ class Supervisor:
         """No more nodes will run; the on-run-end hooks are next. May come twice."""
 
 
-@contextmanager
-def as_model_errors() -> Iterator[None]:
-    """Have dbt fail the node with the message, which it also writes to its log and artifacts."""
-    from dbt_common.exceptions import DbtRuntimeError
+def run_supervised(
+    project: Project, command: str, arguments: Sequence[str], supervisors: Sequence[Supervisor]
+) -> DbtRun:
+    """Run `dbt build` or `dbt retry`, calling the supervisors in order."""
+    subjects: dict[str, Callable[[Any], object]] = {
+        "start": Build,
+        "finished": lambda entry: NodeResult(**entry),
+    }
 
-    try:
-        yield
-    except Exception as error:
-        is_expected = isinstance(error, StopModel | KenpinError | DbtRuntimeError)
-        message = str(error) if is_expected else f"kenpin: {type(error).__name__}: {error}"
-        raise DbtRuntimeError(redact(message)) from error
+    def tell(event: str, *about: Any) -> None:
+        subject = subjects.get(event, lambda inside: NodeRun(project, inside))
+        arguments = [subject(each) for each in about]
+        for supervisor in supervisors:
+            getattr(supervisor, event)(*arguments)
 
-
-@contextmanager
-def supervised(supervisors: Sequence[Supervisor]) -> Iterator[None]:
-    """Have the bundled dbt call these, in order, during any `dbt build` in this block."""
-    from dbt.task.build import BuildTask
-    from dbt.task.run import MicrobatchBatchRunner, ModelRunner
-    from dbt_common.exceptions import DbtRuntimeError
-
-    def tell(event: Callable[[Supervisor], None]) -> None:
-        with as_model_errors():
-            for supervisor in supervisors:
-                event(supervisor)
-
-    def before_run(original: Any, task: Any, adapter: Any, ids: frozenset[str]) -> Any:
-        tell(lambda supervisor: supervisor.start(ids))
-        return original(task, adapter, ids)
-
-    def execute_model(original: Any, runner: Any, *arguments: Any) -> Any:
-        hook_context, config, model, context, materialization = arguments
-        node = Node.from_entry(model.to_dict(omit_none=False))
-        run = ModelRun(node, materialization.package_name, context)
-        try:
-            tell(lambda supervisor: supervisor.before_model(run))
-        except DbtRuntimeError:
-            runner.adapter.post_model_hook(config, hook_context)
-            raise
-        return original(runner, *arguments)
-
-    def run(original: Any, runner: Any, model: Any, manifest: Any) -> Any:
-        result = original(runner, model, manifest)
-        if result.status == "success" and not isinstance(runner, MicrobatchBatchRunner):
-            tell(lambda supervisor: supervisor.after_model(model.unique_id))
-        return result
-
-    def call_runner(original: Any, task: Any, runner: Any) -> Any:
-        result = original(task, runner)
-        if not isinstance(runner, MicrobatchBatchRunner):
-            try:
-                tell(lambda supervisor: supervisor.finished(node_result(result)))
-            # Raised from here, it would leave dbt waiting for the node for ever.
-            except DbtRuntimeError as error:
-                return task._handle_thread_exception(runner, error)
-        return result
-
-    def cancel_connections(original: Any, task: Any, pool: Any) -> Any:
-        tell(lambda supervisor: supervisor.cancel())
-        return original(task, pool)
-
-    def after_run(original: Any, task: Any, adapter: Any, results: Any) -> Any:
-        tell(lambda supervisor: supervisor.end())
-        return original(task, adapter, results)
-
-    wrappers: list[tuple[type, str, Callable[..., Any]]] = [
-        (BuildTask, "before_run", before_run),
-        (ModelRunner, "_execute_model", execute_model),
-        (MicrobatchBatchRunner, "_execute_model", execute_model),
-        (ModelRunner, "run", run),
-        (BuildTask, "call_runner", call_runner),
-        (BuildTask, "_cancel_connections", cancel_connections),
-        (BuildTask, "after_run", after_run),
-    ]
+    project.dbt.parse()
+    build = project.agent.module("build").Build(_failing_plainly(tell))
     with ExitStack() as stack:
         for supervisor in supervisors:
             stack.callback(supervisor.end)
-        for owner, name, wrapper in wrappers:
-            stack.enter_context(patch.object(owner, name, _around(getattr(owner, name), wrapper)))
-        yield
+        return project.dbt.run(command, arguments, build.patches)
 
 
-def _around(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments: wrapper(original, *arguments)
+def _failing_plainly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """dbt writes the text of any error to its log and artifacts."""
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        # dbt's own errors are of this class, as are all that come from its process.
+        except RuntimeError:
+            raise
+        except (StopModel, KenpinError) as error:
+            raise StopModel(redact(str(error))) from error
+        except Exception as error:
+            raise StopModel(redact(KenpinError.unexpected(error).problem)) from error
+
+    return call
+
+
+ModelRun = NodeRun

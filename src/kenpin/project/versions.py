@@ -10,17 +10,19 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from kenpin.engines import engine_for
 from kenpin.errors import KenpinError
 from kenpin.progress import Progress
+from kenpin.project.agent_client import GATED, OLDEST
 from kenpin.storage import explain_storage_errors
 
 _VERSION = re.compile(r"(\d+)\.(\d+)(\.\d+)?")
-_OLDEST = (1, 4)
 # From this version on, adapters are numbered apart from dbt-core.
 _DECOUPLED = (1, 8)
 # Older dbt imports modules that newer Pythons have dropped.
 _NEWEST_PYTHON = {(1, 4): 11, (1, 5): 11, (1, 6): 11, (1, 7): 12, (1, 8): 12}
-_EXTRAS = {"spark": "[session]"}
+# dbt 1.12 runs without this, which downloads a binary while it installs.
+_LEFT_OUT = "dbt-core-experimental-parser; sys_platform == 'never'"
 _LINES_QUOTED = 12
 
 
@@ -37,11 +39,12 @@ def find_dbt(wanted: str, adapter: str, progress: Progress) -> str | None:
     if f"{metadata.version('dbt-core')}.".startswith(f"{wanted}."):
         return None
     series = int(match[1]), int(match[2])
-    if series < _OLDEST:
-        raise KenpinError(f"dbt {wanted} is too old.", fix="kenpin runs dbt 1.4 and later.")
+    if not OLDEST <= series <= GATED[1]:
+        age = "old" if series < OLDEST else "new"
+        raise KenpinError(f"dbt {wanted} is too {age}.", fix="kenpin runs dbt 1.4 to 1.12.")
     python = f"3.{min(sys.version_info.minor, _NEWEST_PYTHON.get(series, 99))}"
-    # The same DuckDB on both sides leaves dbt as the only change, and the files readable.
-    engine = [f"duckdb=={metadata.version('duckdb')}"] if adapter == "duckdb" else []
+    # The same engine on both sides leaves dbt as the only change, and its files readable.
+    engine = [f"{name}=={metadata.version(name)}" for name in engine_for(adapter).shared_packages]
     name = "-".join(["dbt", wanted, adapter, f"py{python}", *engine]).replace("==", "")
     folder = _cache() / name
     with explain_storage_errors("write here", str(folder.parent)):
@@ -60,7 +63,8 @@ def _requirements(version: str, series: tuple[int, int], adapter: str) -> list[s
     """
     major, minor = series
     core = f"dbt-core=={version}" if version.count(".") == 2 else f"dbt-core=={version}.*"
-    package = f"dbt-{adapter}{_EXTRAS.get(adapter, '')}"
+    engine = engine_for(adapter)
+    package = engine.dbt_package if engine.name == adapter else f"dbt-{adapter}"
     if series < _DECOUPLED:
         return [core, f"{package}=={major}.{minor}.*", "setuptools<81"]
     # The adapter of its day: the newest that is not numbered later.
@@ -72,9 +76,12 @@ def _install(folder: Path, python: str, requirements: list[str]) -> None:
 
     is_this_python = python == f"3.{sys.version_info.minor}"
     shutil.rmtree(folder, ignore_errors=True)
+    overrides = folder.with_name(f"{folder.name}.overrides")
+    overrides.write_text(_LEFT_OUT)
+    install = ["pip", "install", "--compile-bytecode", "--overrides", overrides.name]
     for step in (
         ["venv", "--python", sys.executable if is_this_python else python, str(folder)],
-        ["pip", "install", "--compile-bytecode", "--python", str(folder), *requirements],
+        [*install, "--python", str(folder), *requirements],
     ):
         done = subprocess.run(
             [find_uv_bin(), *step], cwd=folder.parent, capture_output=True, text=True, check=False

@@ -1,6 +1,6 @@
 """What the commands find, as plain data. Field names are the keys of `--format json`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from kenpin.errors import DataError, KenpinError
@@ -49,6 +49,15 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     # Set by --warn-error: a finding that is only a warning fails the run too.
     warn_error: bool = False
+
+    def __add__(self, part: "Outcome") -> Self:
+        """Return this outcome with the lists of one more step added to its own."""
+        lists = {
+            name: [*(getattr(self, name) or []), *more]
+            for name, more in vars(part).items()
+            if isinstance(more, list)
+        }
+        return replace(self, **lists)  # type: ignore[arg-type]
 
     @property
     def status(self) -> Status:

@@ -17,8 +17,11 @@ class ModelResult:
     message: str | None = None
     fix: str | None = None
     seconds: float = 0.0
-    # For a held model: false for a view whose rows had already changed.
+    # For a held model: false for a view whose rows had already changed. For one that is built in
+    # part: false if its first batch replaced the table.
     keeps_earlier_rows: bool | None = None
+    # Some batches of a microbatch model went in, and others did not.
+    built_in_part: bool = False
 
     @property
     def failed(self) -> bool:

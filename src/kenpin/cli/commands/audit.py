@@ -30,15 +30,15 @@ def command(
     """Find values that the project's SQL loses or changes. Reads only."""
 
     def job(progress: Progress) -> "Outcome":
-        from kenpin.checks import audit_project
-        from kenpin.pipeline.record import OFF, MonitorSettings, monitored
+        from kenpin import api
 
-        # An audit keeps a history only when asked to.
-        settings = MonitorSettings(
-            history or (None if webhook else OFF), webhook, alert_values, as_of
-        )
-        return monitored(
-            "audit", lambda found: audit_project(found, warn_error), project, settings, progress
+        # An audit adds to the history only when asked to.
+        monitor = api.MonitorSettings(history, webhook, alert_values, as_of)
+        return api.audit(
+            project,
+            monitor if history or webhook else None,
+            warn_error=warn_error,
+            progress=progress,
         )
 
     finish("audit", job, output_format, report_in=project)

@@ -1,12 +1,20 @@
-"""`kenpin build`: the main job."""
+"""`kenpin build`, the main job, and `kenpin retry`."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import typer
 
 from kenpin.cli.finish import finish
 from kenpin.cli.monitor_options import AlertValuesOption, AsOfOption, HistoryOption, WebhookOption
-from kenpin.cli.options import AcceptSchemaChangeOption, FormatOption, OutputFormat
+from kenpin.cli.options import (
+    AcceptSchemaChangeOption,
+    DbtWarnErrorOption,
+    FailFastOption,
+    FormatOption,
+    OutputFormat,
+)
 from kenpin.cli.project_options import with_project_options
 
 if TYPE_CHECKING:
@@ -15,35 +23,37 @@ if TYPE_CHECKING:
     from kenpin.results import Outcome
 
 
-@with_project_options
-def command(
-    project: "ProjectOptions",
-    warn_error: Annotated[
-        bool,
-        typer.Option(
-            "--warn-error",
-            envvar=["DBT_ENGINE_WARN_ERROR", "DBT_WARN_ERROR"],
-            help="Treat the audit's warnings, and dbt's, as errors.",
-        ),
-    ] = False,
-    fail_fast: Annotated[
-        bool, typer.Option("--fail-fast", "-x", help="Stop at the first failure.")
-    ] = False,
-    accept_schema_change: AcceptSchemaChangeOption = False,
-    history: HistoryOption = None,
-    webhook: WebhookOption = None,
-    alert_values: AlertValuesOption = False,
-    as_of: AsOfOption = None,
-    output_format: FormatOption = OutputFormat.TEXT,
-) -> None:
-    """Load the declared sources, build and test with dbt, audit, and publish."""
+def _command_for(name: str, description: str) -> Callable[..., None]:
+    @with_project_options
+    def command(
+        project: "ProjectOptions",
+        context: typer.Context,
+        warn_error: DbtWarnErrorOption = False,
+        fail_fast: FailFastOption = False,
+        accept_schema_change: AcceptSchemaChangeOption = False,
+        history: HistoryOption = None,
+        webhook: WebhookOption = None,
+        alert_values: AlertValuesOption = False,
+        as_of: AsOfOption = None,
+        output_format: FormatOption = OutputFormat.TEXT,
+    ) -> None:
+        def job(progress: "Progress") -> "Outcome":
+            from kenpin import api
 
-    def job(progress: "Progress") -> "Outcome":
-        from kenpin.pipeline import BuildSettings, build
-        from kenpin.pipeline.record import MonitorSettings, monitored
+            return (api.retry if name == "retry" else api.build)(
+                replace(project, dbt_flags=tuple(context.args)),
+                api.BuildSettings(accept_schema_change, warn_error, fail_fast),
+                api.MonitorSettings(history, webhook, alert_values, as_of),
+                progress=progress,
+            )
 
-        settings = BuildSettings(accept_schema_change, warn_error, fail_fast)
-        monitor = MonitorSettings(history, webhook, alert_values, as_of)
-        return monitored("build", lambda found: build(found, settings), project, monitor, progress)
+        finish("build", job, output_format, report_in=project)
 
-    finish("build", job, output_format, report_in=project)
+    command.__doc__ = f"{description}\n\nAny other flag of `dbt {name}` is passed to dbt."
+    return command
+
+
+command = _command_for(
+    "build", "Load the declared sources, build and test with dbt, audit, and publish."
+)
+retry = _command_for("retry", "Build what the last build left undone, as `dbt retry` does.")

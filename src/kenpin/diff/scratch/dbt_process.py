@@ -1,29 +1,29 @@
 """dbt in a process of its own, where it sends nothing that its guard has not admitted."""
 
-import json
 import re
-import shlex
-import subprocess
-import sys
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from kenpin.diff.scratch.guard import Guard, NotIsolatedError
+from kenpin.diff.scratch.guard import Guard
 from kenpin.engines import Relation
-from kenpin.progress import Progress
+from kenpin.errors import KenpinError
 from kenpin.project import DbtRun, Project
-from kenpin.project.subprocess_dbt import OwnDbt
+from kenpin.project.agent_client import Agent, RemoteAgent
+from kenpin.project.dbt import Dbt
+from kenpin.project.duckdb_session import DuckDBSession
 
 _TAG = "kenpin_diff"
 # These would have dbt build less than it is asked to, or read another build's tables.
-_NARROWING = re.compile(
-    r"DBT_(ENGINE_)?(DEFER.*|FAVOR_STATE.*|EMPTY|SAMPLE|FAIL_FAST|FULL_REFRESH|.*RESOURCE_TYPES"
-    r"|QUIET|LOG_LEVEL)"
+_NARROWING = (
+    *("DEFER", "DEFER_TO_STATE", "DEFER_STATE", "FAVOR_STATE", "FAVOR_STATE_MODE", "EMPTY"),
+    *("SAMPLE", "FAIL_FAST", "FULL_REFRESH", "RESOURCE_TYPES", "EXCLUDE_RESOURCE_TYPES"),
 )
+_SETTINGS = {
+    **dict.fromkeys((*_NARROWING, "QUIET", "LOG_LEVEL", "USE_V2_PARSER"), ""),
+    "LOG_FORMAT": "text",
+}
 # These reach past a node's own table.
 _DROPPED_CONFIGS = ("grant_access_to", "location_root")
 _FINISHED = re.compile(r"(?:^|\s\s)(\d+ of \d+ (?:OK|ERROR|SKIP)\b.*?)(?: \.+)?(?: +\[.*)?$")
@@ -38,109 +38,76 @@ class Plan:
     skip_hooks: bool = False
 
 
-class GuardedDbt(OwnDbt):
+class GuardedDbt:
     def __init__(self, project: Project, guard: Guard, label: str) -> None:
-        super().__init__(project.options, project.profile, project.progress)
         self._project = project
         self._guard = guard
         self._label = label
-        self._python = python_of(project.options.dbt)
-        self._plan = Plan({})
-        self._process: subprocess.Popen[str] | None = None
-        self._is_stopped = False
+        self._agent: Agent | None = None
+        self._refusal: Exception | None = None
+        self._turn = threading.Lock()
 
     def carry_out(self, command: str, plan: Plan) -> tuple[DbtRun, dict[str, Any]]:
         """Run or compile the plan's nodes, with no tests. Return the results and the manifest."""
-        self._plan = plan
+        project = self._project
         tests = ["resource_type:test"]
-        if self._project.manifest.get("unit_tests"):
+        if project.manifest.get("unit_tests"):
             tests.append("resource_type:unit_test")
-        run = self.run(command, ["--select", f"tag:{_TAG}", "--exclude", *tests])
-        return run, self._artifact("manifest.json") or {}
+        agent = self._agent = RemoteAgent(project.options.dbt, lambda line: None)
+        try:
+            if self._refusal:
+                raise self._refusal
+            # The bundled dbt reads S3 here as it does under `kenpin build`.
+            is_lent = project.duckdb and agent.has_kenpin
+            session = DuckDBSession(project.target, project.root, agent) if is_lent else None
+            options = replace(project.options, dbt_flags=())
+            dbt = Dbt(agent, options, project.profile, self._log, session)
+            patches = agent.module("scratch").patches(
+                self._spelled(plan),
+                self._ending_dbt(self._guard.admit),
+                self._ending_dbt(self._guard.admit_schema),
+            )
+            selection = ["--select", f"tag:{_TAG}", "--exclude", *tests]
+            return dbt.run(command, selection, patches, _SETTINGS), dbt.manifest()
+        except KenpinError as error:
+            raise self._refusal or error from None
+        finally:
+            agent.close()
 
-    def stop(self) -> None:
+    def stop(self, reason: Exception | None = None) -> None:
         """End a run that another thread is waiting for."""
-        self._is_stopped = True
-        if self._process:
-            self._process.kill()
+        self._refusal = self._refusal or reason or KenpinError("The build was stopped.")
+        if self._agent:
+            self._agent.close()
 
-    def _call(self, command: str, arguments: Sequence[str], log: Progress) -> tuple[int, list[str]]:
-        environment = self._environment()
-        self._process = subprocess.Popen(
-            [self._python, str(Path(__file__).with_name("inside_dbt.py"))],
-            cwd=self.options.project_dir,
-            env={
-                name: text for name, text in environment.items() if not _NARROWING.fullmatch(name)
-            },
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-        )
-        lines: list[str] = []
-        with suppress(BrokenPipeError), self._process as process:
-            assert process.stdin
-            assert process.stdout
-            listener = threading.Thread(target=self._listen, args=(process.stderr, lines, log))
-            listener.start()
+    def _ending_dbt(self, admit: Callable[[str], object]) -> Callable[[str], object]:
+        """dbt must not get the chance to catch a refusal and carry on."""
+
+        def ask(text: str) -> object:
             try:
-                if not self._is_stopped:
-                    plan = self._spelled([command, *arguments, *self.options.flags_for(command)])
-                    self._converse(plan, process.stdout, process.stdin)
-                    process.wait()
-            finally:
-                process.kill()
-                listener.join()
-        return self._process.wait(), lines
+                with self._turn:
+                    return admit(text)
+            except Exception as error:
+                self.stop(error)
+                raise
 
-    def _converse(self, plan: object, questions: IO[str], answers: IO[str]) -> None:
-        def send(message: object) -> None:
-            answers.write(json.dumps(message, default=str) + "\n")
-            answers.flush()
+        return ask
 
-        send(plan)
-        for question in map(json.loads, questions):
-            if "schema" in question:
-                self._guard.admit_schema(question["schema"])
-            send(self._guard.admit(question["sql"]) if "sql" in question else None)
+    def _log(self, text: str) -> None:
+        for finished in filter(None, map(_FINISHED.search, text.splitlines())):
+            self._project.progress.log(f"{self._label}: {finished[1]}")
 
-    def _listen(self, output: IO[str], lines: list[str], log: Progress) -> None:
-        for line in output:
-            lines.append(line.rstrip().replace("\x1b[0m", ""))
-            if finished := _FINISHED.search(lines[-1]):
-                log.log(f"{self._label}: {finished[1]}")
-
-    def _spelled(self, arguments: list[str]) -> dict[str, object]:
+    def _spelled(self, plan: Plan) -> dict[str, object]:
         places = {
             id: {"database": place.database, "schema": place.schema, "relation_name": str(place)}
-            for id, place in self._plan.places.items()
+            for id, place in plan.places.items()
         }
         return {
-            "arguments": arguments,
-            "target": self._project.target,
-            "lend_duckdb": self._project.duckdb is not None and not self.options.dbt,
+            "sends_through": self._project.engine.dbt_sends_through,
             "tag": _TAG,
-            "build": self._plan.build,
+            "build": {id: list(parents) for id, parents in plan.build.items()},
             "places": places,
             "default_place": next(iter(places.values()), None),
-            "skip_hooks": self._plan.skip_hooks,
+            "skip_hooks": plan.skip_hooks,
             "dropped_configs": _DROPPED_CONFIGS,
         }
-
-
-def python_of(dbt: str | None) -> str:
-    """Return the Python that a dbt executable runs on."""
-    if dbt is None:
-        return sys.executable
-    program = Path(dbt).resolve()
-    with program.open("rb") as file:
-        first = file.readline(4096).decode(errors="replace")
-    named = shlex.split(first[2:])[:1] if re.match(r"#!\S*python", first) else []
-    for python in (*map(Path, named), program.with_name("python"), program.with_name("python.exe")):
-        if python.is_file():
-            return str(python)
-    raise NotIsolatedError(
-        f"{dbt} is not a dbt that runs on Python, so its statements cannot be checked.",
-        fix="Give the dbt of a virtual environment, or a version such as --base-dbt 1.8.",
-    )

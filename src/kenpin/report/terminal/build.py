@@ -108,7 +108,17 @@ def _consequences(outcome: Outcome) -> Iterator[str]:
         if load.status == "loaded" and load.name in failed:
             yield f"{load.name} failed a test but was still loaded. Its views show the new rows."
     for model in outcome.models or []:
-        if model.status == "success" and model.model in failed - withheld:
+        if model.built_in_part and model.keeps_earlier_rows:
+            yield (
+                f"{model.model} took some of its batches. The periods of the others keep their "
+                "earlier rows."
+            )
+        elif model.built_in_part:
+            yield (
+                f"{model.model} was replaced by only some of its batches. The rows of the others "
+                "are missing until `kenpin retry` builds them."
+            )
+        elif model.status == "success" and model.model in failed - withheld:
             yield f"{model.model} failed a test but was still replaced, as under dbt."
         elif model.status == "held" and model.keeps_earlier_rows:
             yield f"{model.model} was held back by the audit, and was not replaced."

@@ -123,3 +123,8 @@ def test_a_missing_total_is_suspect_after_files_that_had_one(tmp_path):
 
 def test_the_only_short_row_is_suspect_where_short_rows_are_allowed(tmp_path):
     assert "cut short" in warnings_of(tmp_path, [SALES + "west,1"], allow_missing_fields=True)[0]
+
+
+def test_the_faults_above_a_cut_are_listed_with_it(load):
+    with pytest.raises(DataError, match=r"(?s)4 fields where 3.*cut short"):
+        load(SALES + "east,1,2,3\nsouth,1,5\nwe")

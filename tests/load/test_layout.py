@@ -1,3 +1,4 @@
+import openpyxl
 import pytest
 
 from kenpin.errors import DataError
@@ -257,6 +258,7 @@ FIRST = "shop,qty,yen\nnorth,2,300\nsouth,1,150\n"
     [
         "item,stock,price\npen,4,50\nink,5,60\n",
         "item,stock\npen,4\nink,5\n",
+        "item,stock,\npen,4,\nink,5,\n",
         "July\nshop,qty,yen\neast,4,50\nwest,5,60\n",
         "July,,\n,,\nitem,stock,price\npen,4,50\nink,5,60\n",
         "item,a,b,c,d,e\npen,4,1,1,1,1\nink,5,1,1,1,1\n",
@@ -279,3 +281,22 @@ def test_a_name_over_several_columns_is_given_to_each(load):
 
     names = ["月", "新宿_予算", "新宿_実績", "渋谷_予算", "渋谷_実績", "客数"]
     assert loaded.table.column_names == names
+
+
+def test_a_sheet_of_several_tables_says_so_too(load, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [
+        ["shop", "qty", "yen"],
+        ["a", 1, 2],
+        ["b", 3, 4],
+        [],
+        ["item", "n"],
+        ["x", 5],
+        ["y", 6],
+    ]:
+        book.active.append(row)
+    book.save(tmp_path / "in.xlsx")
+
+    with pytest.raises(DataError, match="start at lines 1, 5"):
+        load(path="in.xlsx")
+    assert load(path="in.xlsx", table=2).table["n"].to_pylist() == [5, 6]

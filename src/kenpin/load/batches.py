@@ -52,6 +52,8 @@ class RawBatch:
     known_lines: Sequence[int] | None = None
     # Totals that are set aside already, being too short for rows or in a declared footer.
     footer_totals: list[Record] = field(default_factory=list)
+    # A fault below these rows that ends the reading. It waits until they have been looked at.
+    final_fault: DataError | None = None
 
     def lines(self) -> pa.Array:
         """Return the line that each row of `table` starts on."""

@@ -37,7 +37,7 @@ def open_files(
             file_format = job.spec.format or content.infer_format()
             for read in _readers(file_format, content, job.spec, scratch):
                 tally = Tally(_account(content, file_format, job.spec), habits=habits)
-                batches = read(tally)
+                batches = _until_final_fault(read(tally))
                 if job.spec.checks_totals and file_format not in ("json", "parquet"):
                     again = partial(_read_again, read, content)
                     batches = without_totals(batches, again, job.spec, tally)
@@ -68,10 +68,17 @@ def _readers(
     return [partial(read, content, spec)]
 
 
+def _until_final_fault(batches: Batches) -> Batches:
+    for batch in batches:
+        yield batch
+        if batch.final_fault:
+            raise batch.final_fault
+
+
 def _read_again(read: Callable[[Tally], Batches], content: Content) -> Batches:
     """Read a file while its first reading waits, and report no progress."""
     advance, content.advance = content.advance, lambda amount: None
     try:
-        yield from read(Tally(FileAccount(content.name)))
+        yield from _until_final_fault(read(Tally(FileAccount(content.name))))
     finally:
         content.advance = advance

@@ -1,6 +1,7 @@
 """Sorts records into rows, faults and lines set aside. All readers of text and sheets share it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 
 import pyarrow as pa
@@ -19,6 +20,13 @@ from kenpin.load.total_labels import read_label
 from kenpin.load.values.family import matching
 
 _LONGEST_ENDING = 100
+
+
+@dataclass
+class _Sorted:
+    rows: list[Record] = field(default_factory=list)
+    bad_rows: list[BadRow] = field(default_factory=list)
+    totals: list[Record] = field(default_factory=list)
 
 
 class RowSorter:
@@ -65,35 +73,43 @@ class RowSorter:
     ) -> RawBatch:
         """`footer` is the lines that `skip_footer_lines` took off the end."""
         self._refuse_several_tables(records)
-        footer_start = self._footer_start(records) if is_last else len(records)
-        ending = self._ragged_ending(records) if is_last and not footer else []
-        rows: list[Record] = []
-        bad_rows: list[BadRow] = []
-        totals: list[Record] = []
-        for index, record in enumerate(records):
-            if self._is_empty_value(record):
-                self.empty_lines.append(record)
-            elif kind := self._set_aside_as(record, is_footer=index >= footer_start):
-                self.tally.set_aside(kind, record.line, record.lines, record.text)
-            elif ending and record.line >= ending[0].line and self._is_total(record):
-                self.tally.set_aside("total", record.line, record.lines, record.text)
-                totals.append(record)
-            elif error := self._fault_in(record, ending):
-                bad_rows.append(BadRow(error, record.text))
-            else:
-                if self.empty_lines:
-                    rows += self.empty_lines
-                    self.empty_lines = []
-                rows.append(record)
-        if is_last:
-            self._finish(footer)
+        found, final_fault = _Sorted(), None
+        try:
+            self._sort_into(found, records, is_last, bool(footer))
+            if is_last:
+                self._finish(footer)
+        except DataError as error:
+            final_fault = error
+        rows = found.rows
         columns = (
             zip(*(row.fields for row in rows), strict=True) if rows else [()] * len(self.names)
         )
         table = pa.table([pa.array(cells, pa.string()) for cells in columns], names=self.names)
         sources = [RowSource(row.line, row.text) for row in rows]
-        totals += filter(self._is_total, footer)
-        return RawBatch(table, lambda: sources, bad_rows, footer_totals=totals)
+        totals = [*found.totals, *filter(self._is_total, footer)]
+        return RawBatch(
+            table, lambda: sources, found.bad_rows, footer_totals=totals, final_fault=final_fault
+        )
+
+    def _sort_into(
+        self, found: _Sorted, records: Sequence[Record], is_last: bool, has_footer: bool
+    ) -> None:
+        footer_start = self._footer_start(records) if is_last else len(records)
+        ending = self._ragged_ending(records) if is_last and not has_footer else []
+        for index, record in enumerate(records):
+            is_in_ending = index >= len(records) - len(ending)
+            if self._is_empty_value(record):
+                self.empty_lines.append(record)
+            elif kind := self._set_aside_as(record, is_footer=index >= footer_start):
+                self.tally.set_aside(kind, record.line, record.lines, record.text)
+            elif is_in_ending and self._is_total(record):
+                self.tally.set_aside("total", record.line, record.lines, record.text)
+                found.totals.append(record)
+            elif error := self._fault_in(record, ending if is_in_ending else []):
+                found.bad_rows.append(BadRow(error, record.text))
+            else:
+                found.rows += [*self.empty_lines, record]
+                self.empty_lines.clear()
 
     def is_plain(self, rows: pa.Table, below_gap: pa.Array | None) -> bool:
         """Tell whether `sort` would take all these as rows. Some may stand below a blank line."""
@@ -161,15 +177,15 @@ class RowSorter:
     def is_blank(self, record: Record) -> bool:
         if len(record.fields) == 1 and len(self.names) > 1:
             return not record.text.strip()
-        is_empty_row = all(field is None for field in record.fields)
+        is_empty_row = all(cell is None for cell in record.fields)
         is_skipped = is_empty_row and (self.spec.skip_empty_rows or len(record.fields) == 1)
         return is_skipped and not self._is_empty_value(record)
 
     def _fault_in(self, record: Record, ending: Sequence[Record]) -> DataError | None:
         """Return what keeps a record from being a row, after padding or cutting it if allowed."""
         if len(record.text) > self.spec.max_field_size:
-            for index, field in enumerate(record.fields):
-                if field and len(field) > self.spec.max_field_size:
+            for index, cell in enumerate(record.fields):
+                if cell and len(cell) > self.spec.max_field_size:
                     name = self.faults.name_at(index)
                     raise refuse_long_field(self.spec, self._file, record.line, name)
         if record.fault:
@@ -190,8 +206,7 @@ class RowSorter:
             self._cut += any(record.fields[missing:])
             del record.fields[missing:]
         elif missing:
-            is_in_ending = bool(ending) and record.line >= ending[0].line
-            return self.faults.ragged(record, ending if is_in_ending else [])
+            return self.faults.ragged(record, ending)
         return None
 
     def _suspect_cut(self, record: Record) -> None:

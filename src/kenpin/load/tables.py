@@ -57,10 +57,16 @@ class Tables:
         is_like_header = earlier is not None and (
             len(header.fields) != len(earlier.fields)
             or not set(header.filled).isdisjoint(earlier.filled)
+            # A spreadsheet pads a narrower table to the width of the other.
+            or (len(table) > 2 and max(map(_span, table)) < _span(earlier))
         )
         if is_titled or named > 1 or is_like_header:
             self.header = header
         return self.header is header
+
+
+def _span(record: Record) -> int:
+    return max(index for index in range(len(record.fields)) if record.cell(index))
 
 
 def _is_lone(record: Record) -> bool:

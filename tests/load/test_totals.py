@@ -24,6 +24,7 @@ ADDING_UP = {
     "fractions": ("item,kg\na,0.1\nb,0.2\nTotal,0.30000000000000004\n", 1),
     "the label under numbers": ("id,yen\n1,10\n2,20\n合計,30\n", 1),
     "the label further right": ("day,shop,yen\n2023-07-01,a,10\n2023-07-01,b,20\n,合計,30\n", 1),
+    "the label last": ("yen,shop\n10,a\n20,b\n30,合計\n", 1),
     "one row": ("shop,yen\na,10\n合計,10\n", 1),
     "a closed day": ("shop,qty,yen\n合計,0,0\n", 1),
     "subtotals": (GROUPS.format("東,小計,30", "西,小計,75", "合計,,105"), 3),
@@ -71,6 +72,7 @@ DATA = {
     "a clock": "id,品,円\n1,鉛筆,1000\n2,定規,2000\n3,時計,3000\n",
     "a film": "film,sold\nAlien,1\nHeat,2\nTotal Recall,3\nUp,9\n",
     "a company": "firm,staff\nBP,5\nTotal,7\nShell,3\nEni,4\nOMV,1\n",
+    "beside a year": "year,sex\n2019,m\n2019,f\n2019,Total\n",
     "no numbers": "word,meaning\nsum,和\nTotal,合計\n",
     "a last row with no name": SALES + ",3,70\n",
 }

@@ -87,7 +87,7 @@ def _compare(rows: Sequence[LabelledRow], survey: Survey) -> list[Comparison]:
         later = rows[number + 1 : number + 1 + _ROWS_BELOW_TOTAL]
         below -= sum(each.is_row and bool(each.label.word) for each in later)
         start, best = _best_group(row, above, starts, below, survey.spec.total_tolerance)
-        if not row.label.word and not _is_convincing(best):
+        if (row.is_doubtful or not row.label.word) and not _is_convincing(best):
             continue
         comparisons.append(best)
         starts[start + 1 :] = [above]

@@ -40,9 +40,11 @@ class LabelledRow:
     text: str
     column: int
     label: Label
-    # The numbers to the right of the label, by column. Those to its left say which total it is.
+    # Its numbers by column. Those left of the label may be a year or an id, and are a last resort.
     figures: dict[int, Decimal]
     above: Sums
+    # Whether that resort was needed.
+    is_doubtful: bool = False
     # Whether it is blank where the row above has a value, as a total's row often is.
     has_gaps: bool = False
     # False for a line of the footer, which is no row whatever the verdict.
@@ -54,7 +56,7 @@ class LabelledRow:
 def find_labelled(table: pa.Table, own_labels: Sequence[str]) -> dict[int, int]:
     """Map each row that has a label to the first column that has one."""
     found: dict[int, int] = {}
-    for index, chunks in enumerate(table.columns[:-1]):
+    for index, chunks in enumerate(table.columns):
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         if masks := labelled_cells(column, own_labels):
             certain, possible = masks
@@ -118,14 +120,17 @@ class Survey:
             label = read_label(text, self.spec.total_labels) if text else Label("")
             if label is None or lines is None:
                 continue
-            figures = {i: each[index].as_py() for i, each in enumerate(numbers) if i > column}
+            figures = {i: each[index].as_py() for i, each in enumerate(numbers)}
+            figures = {i: figure for i, figure in figures.items() if figure is not None}
+            to_the_right = {i: figure for i, figure in figures.items() if i > column}
             row = LabelledRow(
                 lines[index].as_py(),
                 text.strip(),
                 column,
                 Label("計") if label.subject and label.subject in above else label,
-                {i: figure for i, figure in figures.items() if figure is not None},
+                to_the_right or figures,
                 self.sums,
+                is_doubtful=not to_the_right,
                 has_gaps=any(a and not b for a, b in zip(above, cells, strict=False)),
             )
             if text:

@@ -41,6 +41,7 @@ __all__ = [
     "ProjectOptions",
     "Revisions",
     "TestOptions",
+    "accept",
     "audit",
     "build",
     "diff",
@@ -159,6 +160,13 @@ def audit(
     return _on(
         "audit", project, lambda options: steps.audit(options, monitor, warn_error, progress)
     )
+
+
+def accept(project: AnyProject) -> Outcome:
+    """Accept the last run's findings in the project's YAML."""
+    from kenpin.pipeline.accept import accept_findings
+
+    return _attempt("accept", lambda: accept_findings(_options(project)))
 
 
 def test(

@@ -2,13 +2,12 @@
 
 import json
 import shutil
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import pytest
 import yaml
 
+from kenpin.engines import engine_for
 from tests.fixtures.projects import (
     DBT,
     OFFLINE,
@@ -25,6 +24,29 @@ from tests.pipeline.test_gate import BAD_DELIVERY, TABLE, found
 HOOKS = {
     "on-run-start": "create table if not exists calls (n int); insert into calls values (0)",
     "on-run-end": "insert into calls values (1)",
+}
+# An adapter built on dbt-postgres, as many are, under a name that kenpin knows nothing about.
+OTHER_ADAPTER = {
+    "dbt/adapters/risingwave/__version__.py": "version = '1.12.0'",
+    "dbt/adapters/risingwave/dbt_project.yml": "name: dbt_risingwave",
+    "dbt/adapters/risingwave/__init__.py": """
+        from dataclasses import dataclass
+        from dbt.adapters import base, postgres
+
+        @dataclass
+        class Credentials(postgres.PostgresCredentials):
+            @property
+            def type(self):
+                return "risingwave"
+
+        class Connections(postgres.PostgresConnectionManager):
+            TYPE = "risingwave"
+
+        class Adapter(postgres.PostgresAdapter):
+            ConnectionManager = Connections
+
+        Plugin = base.AdapterPlugin(Adapter, Credentials, __path__[0], dependencies=["postgres"])
+    """,
 }
 
 
@@ -122,28 +144,23 @@ def test_vars_yml_and_env_give_the_same_tables_as_under_dbt(shop, kenpin, tmp_pa
     assert (shop.root / "wrong.duckdb").exists()
 
 
-def test_an_adapter_with_no_folder_is_gated_through_dbts_connection(shop, kenpin):
-    file = str(shop.root / "shop.db")
-    with closing(sqlite3.connect(file)) as database:
-        database.executescript("create table prices (v text); insert into prices values ('12')")
-    shop.target(
-        type="sqlite",
-        threads=1,
-        database="database",
-        schema="main",
-        schemas_and_paths={"main": file},
-        schema_directory=str(shop.root / "models"),
-    )
-    shop.write({"models/whole.sql": TABLE + "select cast(v as integer) as n from prices"})
-    build = ("build", shop.flag, "--dbt", installed_dbt("1.10"), "--format=json")
-    good = kenpin(*build)
+def test_an_adapter_with_no_folder_is_gated_through_dbts_connection(
+    shop, kenpin, postgres, tmp_path, monkeypatch
+):
+    site = DbtFolder(tmp_path / "site").write(OTHER_ADAPTER)
+    monkeypatch.setenv("PYTHONPATH", str(site.root))
+    assert engine_for("risingwave").driver is None
+    postgres.load("prices", {"v": ["1.00"]})
+    model = TABLE + f"select cast(v as numeric(9, 2)) as price from {postgres.schema}.prices"
+    shop.target(**postgres.target | {"type": "risingwave"}).write({"models/rounded.sql": model})
+    good = kenpin("build", shop.flag, "--dbt", DBT, "--format=json")
     assert (good.code, good.json["findings"]) == (0, []), good.output
 
-    with closing(sqlite3.connect(file)) as database:
-        database.executescript("insert into prices values ('1.5')")
-        bad = kenpin(*build)
-        assert (bad.code, found(bad)) == (1, {("whole", "altered")}), bad.output
-        assert database.execute("select * from whole").fetchall() == [(12,)]
+    postgres.warehouse.execute(f"insert into {postgres.schema}.prices values ('1.005')")
+    bad = kenpin("build", shop.flag, "--dbt", DBT, "--format=json")
+    assert (bad.code, found(bad)) == (1, {("rounded", "altered")}), bad.output
+    assert bad.json["findings"][0]["samples"] == ["1.005"]
+    assert postgres.rows("rounded") == [(1,)]
 
 
 def test_a_dbt_that_cannot_be_gated_is_refused_before_anything_runs(shop, kenpin, tmp_path):

@@ -10,6 +10,7 @@ import typer
 
 from kenpin import __version__
 from kenpin.cli.commands import (
+    accept,
     audit,
     build,
     diff,
@@ -60,7 +61,20 @@ def _options(
 
 app.command("build", cls=DbtFlagsCommand)(build.command)
 app.command("retry", cls=DbtFlagsCommand)(build.retry)
-for _module in (init, load, audit, test, diff, report, run, guess, preview, example, schema):
+for _module in (
+    init,
+    load,
+    audit,
+    accept,
+    test,
+    diff,
+    report,
+    run,
+    guess,
+    preview,
+    example,
+    schema,
+):
     app.command(_module.__name__.rpartition(".")[2], cls=SeveralValuesCommand)(_module.command)
 
 

@@ -42,10 +42,10 @@ OTHER_ADAPTER = {
         class Connections(postgres.PostgresConnectionManager):
             TYPE = "risingwave"
 
-        class Adapter(postgres.PostgresAdapter):
+        class RisingwaveAdapter(postgres.PostgresAdapter):
             ConnectionManager = Connections
 
-        Plugin = base.AdapterPlugin(Adapter, Credentials, __path__[0], dependencies=["postgres"])
+        Plugin = base.AdapterPlugin(RisingwaveAdapter, Credentials, __path__[0], ["postgres"])
     """,
 }
 

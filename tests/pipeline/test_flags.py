@@ -65,7 +65,8 @@ def test_a_retry_takes_up_a_failed_load_and_then_a_failed_model(shop, kenpin):
         {
             "a.csv": "id\nx\n",
             "models/sources.yml": sources_yaml(a={"path": "a.csv", "columns": {"id": "long"}}),
-            "models/first.sql": TABLE + "select id + {{ var('n') }} id from {{ source('raw', 'a') }}",
+            "models/first.sql": TABLE
+            + "select id + {{ var('n') }} id from {{ source('raw', 'a') }}",
             "models/second.sql": TABLE + "select nothing from {{ ref('first') }}",
             "models/other.sql": "select 1",
         }
@@ -100,12 +101,14 @@ def test_a_full_refresh_of_batches_loses_no_day_to_the_audit(shop, kenpin):
 
 
 def test_no_source_is_swapped_in_when_anothers_table_refuses_a_value(shop, kenpin):
-    tables = {name: {"path": f"{name}.csv", "mode": "append"} for name in "abc"}
+    tables = {name: {"path": f"{name}*.csv", "mode": "append"} for name in "abc"}
     shop.write({"models/sources.yml": sources_yaml(**tables)})
     assert kenpin("load", shop.write({f"{name}.csv": "id\n1\n" for name in "abc"}).flag).code == 0
     shop.rows("create unique index one on raw.b (id)")
 
-    run = kenpin("load", shop.write({f"{n}.csv": "id\n2\n2\n" for n in "abc"}).flag, "--format=json")
+    run = kenpin(
+        "load", shop.write({f"{n}2.csv": "id\n2\n2\n" for n in "abc"}).flag, "--format=json"
+    )
     assert [load["status"] for load in run.json["loads"]] == ["held", "failed", "held"]
     assert shop.rows("from raw.a, raw.b, raw.c") == [(1, 1, 1)]
 

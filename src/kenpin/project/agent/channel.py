@@ -22,7 +22,7 @@ import queue
 import signal
 import struct
 import threading
-from typing import IO, Any, Callable
+from typing import IO, Any, Callable, NoReturn
 
 from . import AgentError
 
@@ -266,7 +266,16 @@ def _error_from(message: str, class_name: str, original: Any) -> BaseException:
 
 def serve(incoming: IO[bytes], outgoing: IO[bytes], root: object) -> None:
     """Be the side that kenpin started. The main thread serves its first caller, and gets Ctrl-C."""
-    channel = Channel(incoming, outgoing, SystemExit)
+    leaving = threading.Lock()
+
+    def leave() -> NoReturn:
+        """With kenpin gone, nothing would check what dbt builds."""
+        with leaving:
+            # dbt's locks would be reported as leaked.
+            multiprocessing.util._run_finalizers()  # type: ignore[attr-defined]
+            os._exit(0)
+
+    channel = Channel(incoming, outgoing, leave)
     channel._lent[_ROOT] = root
     first: queue.SimpleQueue[int] = queue.SimpleQueue()
     callers = itertools.count()
@@ -279,10 +288,7 @@ def serve(incoming: IO[bytes], outgoing: IO[bytes], root: object) -> None:
 
     def listen() -> None:
         channel.listen(start_partner)
-        # dbt's locks would be reported as leaked.
-        multiprocessing.util._run_finalizers()  # type: ignore[attr-defined]
-        # With kenpin gone, nothing would check what dbt builds.
-        os._exit(0)
+        leave()
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     outgoing.write(GREETING)

@@ -324,12 +324,14 @@ def test_rows_are_removed_in_the_step_that_adds_others(engine):
     engine.load("t", {"id": range(6), "file": files, "at": at})
 
     gone = {"file": ["a.csv", "a.csv", None], "at": [first] * 3}
-    publish(engine, {"id": [6], "file": ["a.csv"], "at": [first]}, "append", remove=gone)
-    assert [row[0] for row in engine.rows("t")] == [1, 2, 3, 4, 5, 6]
+    publish(
+        engine, {"id": [6, 7], "file": ["a.csv", "c.csv"], "at": [first] * 2}, "append", remove=gone
+    )
+    assert [row[0] for row in engine.rows("t")] == [1, 2, 3, 4, 5, 6, 7]
 
     nothing = {"file": pa.array([], pa.string())}
     publish(engine, nothing, "append", remove={"file": ["b'\\.csv"]})
-    assert [row[0] for row in engine.rows("t")] == [1, 2, 3, 4, 6]
+    assert [row[0] for row in engine.rows("t")] == [1, 2, 3, 4, 6, 7]
     assert (engine.warehouse.receipt(engine.relation("t")), own_tables(engine)) == ("next", [])
 
 

@@ -1,6 +1,7 @@
 """Only `engines` knows an engine by name; other code asks its description."""
 
 import ast
+import re
 import subprocess
 import sys
 from dataclasses import MISSING, fields
@@ -27,31 +28,16 @@ EXCEPTIONS = {
     "embulk/bigquery_output.py": {"bigquery"},
     "embulk/connections.py": {"mysql", "postgres", "postgresql"},
     "embulk/outputs.py": {"duckdb"},
+    # dbt-duckdb's own names: for itself, for what a profile attaches, and for one of its plugins.
+    "plugin.py": {"duckdb"},
+    "diff/scratch/databases.py": {"duckdb", "glue"},
+    # The dialects in which sqlglot takes JSON's arrow for a lambda's.
+    "sql/parse.py": {"duckdb", "mysql", "postgres", "redshift"},
     # The dialect that every translation is written in. `sql` lies below `engines`.
     "sql/translate/quoting.py": {"duckdb"},
     # The parser for the notation of a mock's arrays and structs.
     "sql/exact_values.py": {"bigquery"},
 }
-NOT_MOVED_YET = (
-    "diff/rows/hash_sql.py",
-    "diff/scratch/databases.py",
-    "diff/scratch/inside_dbt.py",
-    "diff/scratch/version.py",
-    "embulk/database_source.py",
-    "embulk/table_columns.py",
-    "pipeline/external_model.py",
-    "pipeline/sources.py",
-    "pipeline/views.py",
-    "plugin.py",
-    "project/bundled.py",
-    "project/pre_hooks.py",
-    "project/project.py",
-    "project/versions.py",
-    "scaffold/project.py",
-    "scaffold/texts.py",
-    "sql/parse.py",
-    "unit/coercions.py",
-)
 
 
 def names_in(source):
@@ -66,7 +52,9 @@ def names_in(source):
             folders = FOLDERS - {OWN_ENGINE}
             found |= {n for n in folders for p in paths if p.startswith(f"kenpin.engines.{n}.")}
         elif isinstance(node, ast.Compare):
-            words = {getattr(part, "id", getattr(part, "attr", "")) for part in ast.walk(node)}
+            sides = [ast.unparse(side) for side in (node.left, *node.comparators)]
+            # A name inside a call is that call's argument, not what is compared.
+            words = set(re.findall(r"\w+", re.sub(r"\w\([^()]*\)", "", " ".join(sides))))
             found |= {OWN_ENGINE} if words & {"DIALECT", "ENGINE"} else set()
     return found
 
@@ -79,6 +67,7 @@ def names_in(source):
         ("from kenpin.engines import mysql", {"mysql"}),
         ("x = dialect == duckdb.DIALECT", {"duckdb"}),
         ("from kenpin.engines.duckdb import DIALECT; parse(sql, DIALECT)", set()),
+        ("x = parse(sql, DIALECT).kind == 'text'", set()),
         ("'DuckDB reads this.'", set()),
     ],
 )
@@ -94,7 +83,7 @@ def test_no_code_outside_an_engines_folder_names_it():
         if not any(fnmatch(path, f"engines/{name}/*") for name in FOLDERS) and names:
             found[path] = names
 
-    assert {p: names for p, names in found.items() if p not in NOT_MOVED_YET} == EXCEPTIONS
+    assert found == EXCEPTIONS
 
 
 @pytest.mark.parametrize("description", [Engine, CastRules, Syntax, Driver])

@@ -1,7 +1,7 @@
 """Receipts as released versions stored them, spelled out. Add forms here; change none."""
 
 from kenpin.load.destinations import TableDestination
-from kenpin.load.receipt import Receipt
+from kenpin.load.receipt import LoadedFile, Receipt
 
 TEXT = (
     '{"format_version": 1, "settings": "ab12", "files": {"売上.csv": ["cd34"]}, '
@@ -54,5 +54,5 @@ def test_a_released_versions_receipt_is_read_and_then_succeeded(engine):
     found = TableDestination(warehouse, relation).existing().receipt
     engine.load(relation, {"id": [2]}, "append", receipt="next")
 
-    assert found == Receipt("ab12", {"売上.csv": ["cd34"]}, 1, None)
+    assert found == Receipt("ab12", [LoadedFile("売上.csv", "cd34")], 1, other_rows="accepted")
     assert (warehouse.receipt(relation), engine.rows(relation)) == ("next", [(1,), (2,)])

@@ -82,6 +82,18 @@ def understand_copy_and_clone():
     jobs.execute_query_job = copying
 
 
+def run_no_transaction_in_a_dry_run():
+    from bqemulator.api.routes import jobs
+
+    preview = jobs._dry_run_response
+
+    async def without_effect(*, bq_sql, **request):
+        is_transaction = bq_sql.lstrip().lower().startswith("begin transaction")
+        return await preview(bq_sql="select 1" if is_transaction else bq_sql, **request)
+
+    jobs._dry_run_response = without_effect
+
+
 def keep_metadata_current():
     """It updates no row count or time of change. Here a change is a new sum of row hashes."""
     import duckdb
@@ -143,5 +155,6 @@ if __name__ == "__main__":
     serve_one_request_at_a_time()
     let_a_copy_job_replace_columns()
     understand_copy_and_clone()
+    run_no_transaction_in_a_dry_run()
     keep_metadata_current()
     main()

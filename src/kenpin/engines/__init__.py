@@ -1,6 +1,6 @@
 """One folder an engine: its description as data, and its connection behind `Warehouse`."""
 
-from kenpin.engines.base import Capabilities, Column, Layout, Mode, Relation, Removal, Warehouse
+from kenpin.engines.base import Column, Layout, Mode, Relation, Removal, Warehouse
 from kenpin.engines.budget import OverBudgetError, ScanBudget, parse_size, size_text
 from kenpin.engines.catalog import all_engines, engine_for
 from kenpin.engines.description import Engine
@@ -14,7 +14,6 @@ from kenpin.engines.metadata import Partition, Partitioning, TableMetadata
 from kenpin.engines.opening import can_open_profile, open_profile, open_table
 
 __all__ = [
-    "Capabilities",
     "Column",
     "ConnectionLostError",
     "Engine",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from kenpin.engines.base import UnstorableError
+from kenpin.engines.errors import UnstorableError
 
 INSTANT = pa.timestamp("us", "UTC")
 

@@ -15,7 +15,7 @@ from kenpin.engines.catalog import engine_for
 from kenpin.engines.description import Engine
 from kenpin.engines.errors import ConnectionLostError as ConnectionLostError
 from kenpin.engines.errors import QueryError as QueryError
-from kenpin.engines.errors import UnstorableError as UnstorableError
+from kenpin.engines.errors import UnstorableError
 from kenpin.engines.metadata import Partitioning, TableMetadata
 from kenpin.errors import KenpinError
 from kenpin.progress import SILENT, Progress
@@ -95,26 +95,11 @@ class Removal:
     rows: pa.Table
 
 
-@dataclass(frozen=True)
-class Capabilities:
-    """What differs between engines, so that no caller asks which one it has."""
-
-    # For messages.
-    engine: str
-    # Whether `a` and `A`, quoted, are two columns.
-    case_sensitive_columns: bool = False
-    # Whether queries run inside this process, where fetching every row is cheap.
-    in_process: bool = False
-    # Whether each scan costs money, so that one query should do the work of several.
-    bills_by_scan: bool = False
-
-
 class Warehouse(ABC):
     """A connection to one engine. Threads may share it. Failures raise `KenpinError`."""
 
     # sqlglot's name for the engine's SQL.
     dialect: str
-    capabilities: Capabilities
     # Set it to hear what an engine has to say, such as the bytes that a query will scan.
     progress: Progress = SILENT
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from kenpin.engines.base import Column, ConnectionLostError, QueryError, Relation, Warehouse
-from kenpin.engines.errors import RefusedValueError
+from kenpin.engines.base import Column, Relation, Warehouse
+from kenpin.engines.errors import ConnectionLostError, QueryError, RefusedValueError
 from kenpin.errors import DataError, KenpinError, suggest
 from kenpin.samples import quotation
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from kenpin.engines.base import ConnectionLostError, QueryError, Relation, Warehouse
+from kenpin.engines.base import Relation, Warehouse
+from kenpin.engines.errors import ConnectionLostError, QueryError
 from kenpin.engines.staging import OWN_PREFIX
 
 LEAVE_OUT = "Nothing was written. Leave that column out of the load, or make it a plain one."

@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 
 from kenpin.engines.arrow import storage_of
 from kenpin.engines.fitting import changed_value
-from kenpin.sql.exact_cast import exact_cast
-from kenpin.sql.exact_cast import first_misfit as first_misfit
+from kenpin.sql.exact_cast import exact_cast, first_misfit
 
 _BATCH_ROWS = 65_536
 _BATCH_BYTES = 8 * 1024 * 1024

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from sqlglot import Dialect, TokenType, exp
-from sqlglot.dialects import DIALECT_MODULE_NAMES
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.parser import Parser
 
@@ -15,17 +14,6 @@ from kenpin.errors import KenpinError
 # sqlglot logs what it cannot read; here that is raised instead.
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
-_ADAPTER_DIALECTS = {
-    "alloydb": "postgres",
-    "fabricspark": "spark",
-    "glue": "spark",
-    "greenplum": "postgres",
-    "mariadb": "mysql",
-    "sqlserver": "tsql",
-    "synapse": "tsql",
-    "tidb": "mysql",
-    "timescaledb": "postgres",
-}
 # Where `->` also reads JSON, the functions in whose arguments it makes a lambda.
 _NO_FUNCTION = "(?!)"
 _TAKES_LAMBDAS = {
@@ -38,16 +26,6 @@ _TAKES_LAMBDAS = {
 
 class SqlError(KenpinError):
     """SQL that cannot be read, or cannot be written in a dialect."""
-
-
-def dialect_of(adapter_type: str) -> str | None:
-    """Return sqlglot's name for a dbt adapter's SQL, or None if it has none.
-
-    >>> dialect_of("bigquery"), dialect_of("sqlserver"), dialect_of("unheard_of")
-    ('bigquery', 'tsql', None)
-    """
-    dialect = _ADAPTER_DIALECTS.get(adapter_type, adapter_type)
-    return dialect if dialect in DIALECT_MODULE_NAMES else None
 
 
 def parse_query(sql: str, dialect: str, file: str | None = None) -> exp.Query:

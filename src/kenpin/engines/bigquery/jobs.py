@@ -17,10 +17,9 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from google.cloud import bigquery
 from google.resumable_media import DataCorruption, InvalidResponse
 
-from kenpin.engines.base import ConnectionLostError, QueryError
 from kenpin.engines.bigquery.layout import key_of
 from kenpin.engines.budget import ScanBudget, size_text
-from kenpin.engines.errors import RefusedValueError
+from kenpin.engines.errors import ConnectionLostError, QueryError, RefusedValueError
 from kenpin.errors import KenpinError
 from kenpin.samples import engine_message
 

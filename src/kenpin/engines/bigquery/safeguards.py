@@ -8,10 +8,11 @@ import pyarrow.parquet as pq
 from google.api_core.exceptions import Forbidden
 from google.cloud import bigquery
 
-from kenpin.engines.base import QueryError, Relation
+from kenpin.engines.base import Relation
 from kenpin.engines.bigquery import partitions, schema
 from kenpin.engines.bigquery.jobs import explained
 from kenpin.engines.bigquery.session import BigQuerySession
+from kenpin.engines.errors import QueryError
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError, KenpinError
 

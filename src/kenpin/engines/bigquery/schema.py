@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from google.cloud.bigquery import SchemaField
 
 from kenpin.engines.arrow import INSTANT, is_list, unstorable, usual_type
-from kenpin.engines.base import Column, UnstorableError
+from kenpin.engines.base import Column
+from kenpin.engines.errors import UnstorableError
 from kenpin.engines.fitting import ALL_BUT_KEY_COLONS
 from kenpin.engines.values import outside_calendar
 from kenpin.errors import KenpinError, suggest

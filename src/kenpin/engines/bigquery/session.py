@@ -9,10 +9,11 @@ from google.api_core.exceptions import NotFound
 from google.cloud import bigquery
 
 from kenpin.engines.arrow import empty_batch, storage_of
-from kenpin.engines.base import Capabilities, Column, QueryError, Relation, Warehouse
+from kenpin.engines.base import Column, Relation, Warehouse
 from kenpin.engines.bigquery import partitions, schema
 from kenpin.engines.bigquery.jobs import LABELS, Jobs, JobSettings, explained
 from kenpin.engines.bigquery.layout import needs_filter
+from kenpin.engines.errors import QueryError
 from kenpin.engines.metadata import Partitioning, TableMetadata
 from kenpin.errors import KenpinError
 
@@ -31,7 +32,6 @@ class BigQuerySession(Warehouse):
     """Loading is in `BigQueryWarehouse`."""
 
     dialect = "bigquery"
-    capabilities = Capabilities("BigQuery", bills_by_scan=True)
 
     def __init__(
         self, client: bigquery.Client, settings: JobSettings, project: str, dataset: str | None

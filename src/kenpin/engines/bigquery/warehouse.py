@@ -12,11 +12,12 @@ from google.cloud import bigquery
 
 from kenpin.engines import fitting, staging
 from kenpin.engines.arrow import storage_of
-from kenpin.engines.base import ConnectionLostError, Relation
+from kenpin.engines.base import Relation
 from kenpin.engines.bigquery import layout, receipts, safeguards, schema
 from kenpin.engines.bigquery.jobs import explained, new_job_id, with_new_ids
 from kenpin.engines.bigquery.session import SCRATCH_HOURS, BigQuerySession
 from kenpin.engines.budget import outside_budget
+from kenpin.engines.errors import ConnectionLostError
 from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.values import parquet_batches, write_stored
 from kenpin.errors import DataError, KenpinError

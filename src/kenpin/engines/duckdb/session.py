@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from kenpin.engines import staging
 from kenpin.engines.arrow import empty_batch
-from kenpin.engines.base import Capabilities, Column, QueryError, Relation, Warehouse
-from kenpin.engines.errors import MissingParentError, RefusedValueError
+from kenpin.engines.base import Column, Relation, Warehouse
+from kenpin.engines.errors import MissingParentError, QueryError, RefusedValueError
 from kenpin.errors import KenpinError
 from kenpin.samples import engine_message
 from kenpin.storage import StorageOptions, explain_storage_errors, filesystem_for
@@ -33,7 +33,6 @@ class DuckDBSession(Warehouse):
     """Statements take turns on the connection; only `stream` runs on a cursor of its own."""
 
     dialect = "duckdb"
-    capabilities = Capabilities("DuckDB", in_process=True)
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection

@@ -8,7 +8,8 @@ import re
 import secrets
 
 from kenpin.engines import staging
-from kenpin.engines.base import QueryError, Relation
+from kenpin.engines.base import Relation
+from kenpin.engines.errors import QueryError
 from kenpin.engines.mysql.session import TABLE_OPTIONS, MySQLSession
 from kenpin.engines.staging import receipts_beside
 

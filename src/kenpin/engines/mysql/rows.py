@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from kenpin.engines.arrow import INSTANT, decimal_type, unstorable, usual_type
-from kenpin.engines.base import Column, QueryError
+from kenpin.engines.base import Column
+from kenpin.engines.errors import QueryError
 from kenpin.engines.values import outside_calendar, time_of_day
 
 _TYPES = {

@@ -12,8 +12,13 @@ from pymysql.constants import CLIENT
 from pymysql.cursors import SSCursor
 
 from kenpin.engines.arrow import empty_batch
-from kenpin.engines.base import Capabilities, Column, ConnectionLostError, QueryError, Relation
-from kenpin.engines.errors import MissingParentError, RefusedValueError
+from kenpin.engines.base import Column, Relation
+from kenpin.engines.errors import (
+    ConnectionLostError,
+    MissingParentError,
+    QueryError,
+    RefusedValueError,
+)
 from kenpin.engines.mysql import rows
 from kenpin.engines.server import LEAVE_OUT, ServerSession, bracketed
 from kenpin.engines.staging import OWN_PREFIX
@@ -48,7 +53,6 @@ class MySQLSession(ServerSession):
 
     driver_error = pymysql.Error
     dialect = "mysql"
-    capabilities = Capabilities("MySQL")
 
     def __init__(self, settings: Mapping[str, Any], read_only: bool = False) -> None:
         self._settings, self._read_only = settings, read_only

@@ -13,14 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kenpin.engines import fitting, staging
-from kenpin.engines.base import (
-    Column,
-    ConnectionLostError,
-    Mode,
-    QueryError,
-    Relation,
-    UnstorableError,
-)
+from kenpin.engines.base import Column, Mode, Relation
+from kenpin.engines.errors import ConnectionLostError, QueryError, UnstorableError
 from kenpin.engines.mysql import probe, rows
 from kenpin.engines.mysql.receipts import Receipts
 from kenpin.engines.mysql.session import TABLE_OPTIONS, MySQLSession

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from kenpin.engines.arrow import INSTANT, decimal_type, empty_batch, unstorable, usual_type
-from kenpin.engines.base import Column, QueryError
+from kenpin.engines.base import Column
+from kenpin.engines.errors import QueryError
 from kenpin.engines.values import outside_calendar, time_of_day
 
 # Where two share an Arrow type, `stage` uses the first. jsonb would drop repeated keys.

@@ -11,15 +11,14 @@ import pyarrow as pa
 from psycopg.pq import TransactionStatus
 from psycopg.sql import Literal
 
-from kenpin.engines.base import (
-    Capabilities,
-    Column,
+from kenpin.engines.base import Column, Relation
+from kenpin.engines.errors import (
     ConnectionLostError,
+    MissingParentError,
     QueryError,
-    Relation,
+    RefusedValueError,
     UnstorableError,
 )
-from kenpin.engines.errors import MissingParentError, RefusedValueError
 from kenpin.engines.postgres import rows
 from kenpin.engines.server import LEAVE_OUT, ServerSession, bracketed
 from kenpin.errors import KenpinError
@@ -57,7 +56,6 @@ class PostgresSession(ServerSession):
     connection: psycopg.Connection[tuple[Any, ...]]
     driver_error = psycopg.Error
     dialect = "postgres"
-    capabilities = Capabilities("PostgreSQL", case_sensitive_columns=True)
 
     def __init__(
         self, settings: Mapping[str, Any], session: Mapping[str, str], read_only: bool = False

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from psycopg.errors import LockNotAvailable
 
 from kenpin.engines import fitting, staging
-from kenpin.engines.base import Column, ConnectionLostError, QueryError, Relation
+from kenpin.engines.base import Column, Relation
+from kenpin.engines.errors import ConnectionLostError, QueryError
 from kenpin.engines.postgres import binary, readers, rows
 from kenpin.engines.postgres.session import PostgresSession
 from kenpin.engines.postgres.views import views_set_aside

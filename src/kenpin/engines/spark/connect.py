@@ -15,7 +15,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from kenpin.engines.address import DatabaseUrl
-from kenpin.engines.base import ConnectionLostError, Relation
+from kenpin.engines.base import Relation
+from kenpin.engines.errors import ConnectionLostError
 from kenpin.engines.spark.warehouse import SparkWarehouse, first_lines
 from kenpin.errors import KenpinError
 

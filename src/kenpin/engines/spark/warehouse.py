@@ -19,8 +19,8 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from kenpin.engines import fitting, staging
 from kenpin.engines.arrow import empty_batch, is_list, unstorable, usual_type
-from kenpin.engines.base import Capabilities, Column, QueryError, Relation
-from kenpin.engines.errors import RefusedValueError
+from kenpin.engines.base import Column, Relation
+from kenpin.engines.errors import QueryError, RefusedValueError
 from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.spark.types import arrow_type_of, sql_type_of
 from kenpin.engines.values import parquet_batches, write_stored
@@ -40,7 +40,6 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "$": "\\u0024"})
 
 class SparkWarehouse(Publisher):
     dialect = "spark"
-    capabilities = Capabilities("Spark")
 
     def __init__(self, session: Any, schema: str | None) -> None:
         self.session, self._schema = session, schema or "default"

@@ -98,6 +98,8 @@ def test_what_a_sheet_cannot_hold_stops_the_export(export, monkeypatch):
         export({"t": ["あ" * 32_767, "😀" * 16_384]}, "out.xlsx")
     with pytest.raises(DataError, match="holds bytes"):
         export({"b": [b"\xff"]}, "out.xlsx")
+    with pytest.raises(DataError, match="infinity"):
+        export({"d": pa.array([2**31 - 1], pa.date32())}, "out.csv")
     monkeypatch.setattr(xlsx_writer, "LAST_ROW", 3)
     with pytest.raises(DataError, match="at most 3 rows"):
         export({"n": [1, 2, 3]}, "out.xlsx")

@@ -7,6 +7,7 @@ Everywhere else, and after a crash, the view reads what it read before.
 
 import glob
 import hashlib
+import json
 import os
 import re
 from collections.abc import Callable
@@ -16,9 +17,20 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
+
 from kenpin.engines import QueryError, Relation, Warehouse
 from kenpin.engines.duckdb import DIALECT
 from kenpin.errors import KenpinError
+from kenpin.load.export.writer import ExportFormat, write_export
+from kenpin.pipeline.export_files import (
+    csv_reader,
+    excel_format,
+    parquet_beside,
+    parse_options,
+    select_for_parquet,
+    select_from_parquet,
+)
 from kenpin.pipeline.staged_export import StagedExport
 from kenpin.project import Node, Project
 from kenpin.project.supervise import NodeRun
@@ -36,7 +48,7 @@ _VIEW = re.compile(
     re.DOTALL,
 )
 # dbt-duckdb writes one row of NULLs for an empty model, and hides it in the view.
-_SENTINEL_FILTER = re.compile(r"\)\s+where (1|false)\b")
+_SENTINEL_FILTER = re.compile(r"\s+where (1|false)\b.*", re.DOTALL)
 
 
 def _text(value: object) -> str:
@@ -83,6 +95,7 @@ class Export:
         self.node = run.node
         # Set once dbt writes the file.
         self.result: FileResult | None = None
+        self.notes: list[str] = []
         self._project = project
         self._tests = tests
         self._session = project.duckdb
@@ -94,7 +107,12 @@ class Export:
         self._store = run.context["store_relation"]
         self._staged: StagedExport | None = None
         self._earlier: _View | None = None
-        self._select = self._pattern = ""
+        # The file or folder that the view reads, its glob, and the view's SELECT.
+        self._viewed = self._pattern = self._select = ""
+        self._options: dict[str, str] = {}
+        self._types: dict[str, str] = {}
+        self._excel: ExportFormat | None = None
+        self._for_excel: StagedExport | None = None
         self._after_publishing: list[Callable[[Warehouse], object]] = []
         run.context["write_to_file"] = self._write_to_file
         run.context["store_relation"] = self._store_relation
@@ -114,6 +132,9 @@ class Export:
             def read_meanwhile(uploaded: list[str]) -> None:
                 self._make_view(warehouse, _View(self._select_from(uploaded), comments))
 
+            if self._for_excel:
+                # First, since it fails where someone has the earlier file open.
+                self._for_excel.publish_file()
             with self._staged.published(read_meanwhile):
                 self.result.published = True
                 self._session.set_variable(self._variable, None)
@@ -134,23 +155,27 @@ class Export:
                 warehouse.drop(self._relation)
 
     def _write_to_file(self, table: Any, location: str, options: str) -> str:
-        write = self._write
-        rows = int(self._run.context["run_query"](f"select count(*) from {table}")[0][0])
+        self._options = parse_options(options)
+        self._excel = excel_format(location, self._options)
+        rows = int(self._query_one(f"select count(*) from {table}"))
         self.result = FileResult(self.node.label, location, published=False, rows=rows)
+        if self._excel or self._is_csv:
+            described = (
+                f"select json_group_object(column_name, column_type) from (describe {table})"
+            )
+            self._types = json.loads(self._query_one(described))
         if not self._can_hold_back(location):
-            write(table, location, options)
-            self.result.published = True
+            self._write_directly(table, location, options)
             return ""
         self._refuse_tests_that_name(location)
-        staged = self._staging_path(location)
-        # Relative, so that DuckDB reads no pattern or partition into the project's own path.
-        write(table, os.path.relpath(staged, self._project.root), options)
+        self._viewed = parquet_beside(location) if self._excel else location
+        if self._excel:
+            table, options = select_for_parquet(table, self._types), "format parquet"
         modes = {mode.lower() for mode in _FOLDER_OPTION.findall(options)}
-        place = (
-            location if protocol_of(location) else self._project.root / Path(location).expanduser()
-        )
-        storage = self._project.storage_options_for(location)
-        export = StagedExport(staged, str(place).rstrip("/"), storage, "overwrite" in modes)
+        export = self._stage(self._viewed, clears_folder="overwrite" in modes)
+        staged = export.staged
+        # Relative, so that DuckDB reads no pattern or partition into the project's own path.
+        self._write(table, os.path.relpath(staged, self._project.root), options)
         export.finish_earlier_swap()
         if staged.is_dir() and not modes and export.files_in_place():
             raise KenpinError(
@@ -163,6 +188,40 @@ class Export:
         self._staged = export
         self._defer_hooks_that_name(location)
         return ""
+
+    @property
+    def _is_csv(self) -> bool:
+        return not self._excel and self._options.get("format", "").lower() == "csv"
+
+    def _query_one(self, sql: str) -> str:
+        return str(self._run.context["run_query"](sql)[0][0])
+
+    def _write_directly(self, table: Any, location: str, options: str) -> None:
+        assert self.result
+        if self._excel:
+            raise KenpinError(
+                "kenpin cannot write an export for Excel to this place.",
+                file=location,
+                fix="Use a local file, S3 (with the `s3` extra) or GCS (under `filesystems`).",
+            )
+        self._write(table, location, options)
+        self.result.published = True
+
+    def _stage(self, location: str, clears_folder: bool = False) -> StagedExport:
+        is_url = protocol_of(location)
+        place = location if is_url else self._project.root / Path(location).expanduser()
+        storage = self._project.storage_options_for(location)
+        staged = self._staging_path(location)
+        return StagedExport(staged, str(place).rstrip("/"), storage, clears_folder)
+
+    def _stage_for_excel(self, rows: Path, excel: ExportFormat) -> None:
+        assert self.result
+        if not self.result.rows:
+            pq.write_table(pq.read_schema(rows).empty_table(), rows)
+        location = self.result.location
+        self._for_excel = self._stage(location)
+        notes = write_export(rows, self._for_excel.staged, excel, location)
+        self.notes += [f"{location}, {note}" for note in notes]
 
     def _refuse_tests_that_name(self, location: str) -> None:
         for test in self._tests:
@@ -191,16 +250,21 @@ class Export:
 
     def _reading_staged_file(self, sql: str) -> str:
         """Return the statement that makes the model's view, changed to read the staged file."""
-        if not self._staged or self._select:
+        if not self.result or self._select:
             return sql
-        assert self.result
         view = _VIEW.fullmatch(re.sub(r"(?m)^\s*--.*$", "", sql))
         assert view, "the tests would read the earlier file"
-        self._select, self._pattern = view["select"], view["pattern"].replace("''", "'")
-        if _SENTINEL_FILTER.search(view["rest"]):
+        self._pattern = self._viewed if self._excel else view["pattern"].replace("''", "'")
+        sentinel_filter = "".join(each[0] for each in _SENTINEL_FILTER.finditer(view["rest"]))
+        if sentinel_filter:
             self.result.rows = 0
+        self._select = self._typed_select(sentinel_filter) or view["select"]
+        if not self._staged:
+            return f"{view['head']} ({self._select});"
+        if self._excel:
+            self._stage_for_excel(self._staged.staged, self._excel)
         staged = glob.escape(os.path.relpath(self._staged.staged, self._project.root))
-        select = self._select_from([staged + self._pattern.removeprefix(self.result.location)])
+        select = self._select_from([staged + self._pattern.removeprefix(self._viewed)])
         self._session.set_variable(self._variable, select)
         self._run.context["run_query"](f"set variable {self._variable} = {_text(select)}")
         shown = self._earlier.select if self._earlier else self._select
@@ -209,11 +273,18 @@ class Export:
             shown = f"from query(coalesce(getvariable('{self._variable}'), {_text(shown)}))"
         return f"{view['head']} ({shown});"
 
+    def _typed_select(self, sentinel_filter: str) -> str | None:
+        """Return the view's SELECT, where dbt-duckdb's own would guess the types."""
+        if self._excel:
+            return select_from_parquet(self._pattern, self._types)
+        given = self.node.config.get("csv_read_options") or {}
+        reader = self._is_csv and csv_reader(self._pattern, self._types, self._options, given)
+        return f"select * from {reader}{sentinel_filter}" if reader else None
+
     def _select_from(self, new: list[str]) -> str:
         """Return the view's SELECT over these copies of the new files, and those that will stay."""
         assert self._staged
-        assert self.result
-        inside = self._pattern.removeprefix(self.result.location).lstrip("/")
+        inside = self._pattern.removeprefix(self._viewed).lstrip("/")
         files = [*new, *map(glob.escape, self._staged.files_kept(inside))]
         listed = _text(files[0]) if len(files) == 1 else f"[{', '.join(map(_text, files))}]"
         # dbt-duckdb 1.8 names the path alone, and DuckDB picks the reader by its ending.

@@ -53,7 +53,7 @@ class StagedExport:
         remote = None
         with explain_storage_errors("publish the export", self.location):
             if not self.staged.is_dir():
-                self._publish_file()
+                self.publish_file()
             elif protocol_of(self.location):
                 remote, names = RemoteFolder(self.location, self.storage), names_under(self.staged)
                 stale = set(self.files_in_place()) - set(names) if self.clears_folder else set()
@@ -65,12 +65,13 @@ class StagedExport:
         if remote:
             remote.remove_uploads()
 
-    def _publish_file(self) -> None:
-        if protocol_of(self.location):
-            publish_file(self.staged, self.location, self.storage)
-        else:
-            with scratch_folder(beside=self.location) as near:
-                publish_file(duplicate(self.staged, near / "export"), self.location)
+    def publish_file(self) -> None:
+        with explain_storage_errors("publish the export", self.location):
+            if protocol_of(self.location):
+                publish_file(self.staged, self.location, self.storage)
+            else:
+                with scratch_folder(beside=self.location) as near:
+                    publish_file(duplicate(self.staged, near / "export"), self.location)
 
     def _listed(self, pattern: str | None) -> Iterator[str]:
         with explain_storage_errors("list the folder", self.location):

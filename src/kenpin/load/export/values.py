@@ -31,6 +31,13 @@ def plain_values(values: pa.Array, column: str, file: str) -> pa.Array:
             column=column,
             fix="Convert it to text, or leave it out.",
         )
+    if _is_off_the_calendar(values):
+        raise DataError(
+            "this column holds a date outside the years 1 to 9999, such as infinity.",
+            file=file,
+            column=column,
+            fix="Convert it to text, or replace that date.",
+        )
     if own_type == pa.uuid():
         return pa.array([each and str(each) for each in values.to_pylist()], pa.string())
     if isinstance(own_type, pa.BaseExtensionType):
@@ -39,6 +46,19 @@ def plain_values(values: pa.Array, column: str, file: str) -> pa.Array:
         return pa.array(map(_json_text, values.to_pylist()), pa.string())
     is_textual = is_text(own_type) or pa.types.is_null(own_type) or pa.types.is_duration(own_type)
     return values.cast(pa.string()) if is_textual else values
+
+
+def _is_off_the_calendar(values: pa.Array) -> bool:
+    if not (pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)):
+        return False
+    try:
+        pc.min_max(values).as_py()
+    except OverflowError:
+        return True
+    # Nanoseconds, which Python lacks, reach only from 1677 to 2262.
+    except ValueError:
+        return False
+    return False
 
 
 def _json_text(value: object) -> str | None:

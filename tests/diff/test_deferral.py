@@ -74,6 +74,16 @@ def test_a_build_over_the_budget_is_not_started(kenpin, repository, bigquery, mo
     assert " OK " not in run.stderr
 
 
+def test_two_tables_have_the_budget_too(kenpin, bigquery, monkeypatch):
+    bigquery.load("a", {"n": [1]})
+    monkeypatch.setattr(BigQueryWarehouse, "stream", lambda self, sql: self.budget.reserve(2000))
+    monkeypatch.setattr(BigQueryWarehouse, "query", BigQueryWarehouse.stream)
+
+    run = kenpin("diff", bigquery.url("a"), bigquery.url("a"), "--scan-budget=1KiB")
+
+    assert (run.code, "scan budget of 1.0 KiB" in run.stdout) == (2, True)
+
+
 @pytest.mark.parametrize(("queries", "status", "code"), [(1, "unchecked", 2), (2, "different", 1)])
 def test_a_comparison_over_the_budget_never_passes(monkeypatch, queries, status, code):
     with open_local_duckdb(None, SILENT) as local:

@@ -9,7 +9,7 @@ from kenpin.diff.rows.compare import compare
 from kenpin.diff.rows.local_duckdb import LocalDuckDB, open_local_duckdb
 from kenpin.diff.rows.side import Side, find_side
 from kenpin.diff.rules import DiffOptions, Key, Rules, columns_in
-from kenpin.engines import QueryError, open_table
+from kenpin.engines import QueryError, ScanBudget, open_table, size_text
 from kenpin.errors import KenpinError, suggest
 from kenpin.progress import SILENT, Progress
 from kenpin.redact import redact_url
@@ -25,13 +25,17 @@ class _Opened(NamedTuple):
 
 
 def diff_tables(
-    before: str, after: str, options: DiffOptions | None = None, progress: Progress = SILENT
+    before: str,
+    after: str,
+    options: DiffOptions | None = None,
+    progress: Progress = SILENT,
+    budget: ScanBudget | None = None,
 ) -> Outcome:
     """Compare two files, `FILE.duckdb:TABLE`s or database URLs. Reads only."""
-    options = options or DiffOptions()
+    options, budget = options or DiffOptions(), budget or ScanBudget()
     with ExitStack() as stack:
         local = stack.enter_context(open_local_duckdb(options.memory_limit, progress))
-        opened = [_open(address, local, stack) for address in (before, after)]
+        opened = [_open(address, local, budget, stack) for address in (before, after)]
         old, new = (one.side for one in opened)
         rules = _rules(options, old, new, [key for one in opened for key in one.keys])
         try:
@@ -45,10 +49,11 @@ def diff_tables(
     if result.failed and values_are_hidden():
         result.notes.append("No rows are shown, since the project sets `samples` to false.")
     result.notes += [note for one in opened for note in one.notes]
-    return outcome_of([result])
+    scanned = [f"kenpin's own queries scanned {size_text(budget.scanned)}."]
+    return outcome_of([result], scanned if budget.scanned else [])
 
 
-def _open(address: str, local: LocalDuckDB, stack: ExitStack) -> _Opened:
+def _open(address: str, local: LocalDuckDB, budget: ScanBudget, stack: ExitStack) -> _Opened:
     table = open_table(address, read_only=True)
     if table is None:
         # Two tables need no reader of files, and it is slow to import.
@@ -57,7 +62,7 @@ def _open(address: str, local: LocalDuckDB, stack: ExitStack) -> _Opened:
         side, notes = open_file(address, local)
         return _Opened(redact_url(address), side, notes=notes)
     warehouse, relation = stack.enter_context(table[0]), table[1]
-    warehouse.progress = local.progress
+    warehouse.progress, warehouse.budget = local.progress, budget
     if warehouse.engine.in_process:
         found = local.take(warehouse, {address: relation})[address]
     else:

@@ -120,7 +120,7 @@ def command(
             from kenpin.diff.tables import diff_tables
 
             with hiding_values(samples is None and _may_hide_values(project)):
-                return diff_tables(tables[0], tables[1], options, progress)
+                return diff_tables(tables[0], tables[1], options, progress, project.budget())
         from kenpin import api
         from kenpin.diff.existing import ExistingBase
         from kenpin.diff.revisions import Revisions

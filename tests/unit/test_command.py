@@ -115,7 +115,6 @@ def test_the_tests_of_a_model_that_is_enabled_again_run(kenpin, project):
 
 
 def test_vars_yml_and_dotenv_are_read(kenpin, shop, tmp_path):
-    pytest.importorskip("metricflow", reason="needs dbt 1.12")
     shop.write(
         {
             "models/rate.sql": "select {{ var('rate', 0) }} as rate, "

@@ -2,7 +2,7 @@
 
 from kenpin.project import Project
 from kenpin.project.stand_in import needs_stand_in
-from kenpin.project.supervise import ModelRun, StopModel, Supervisor
+from kenpin.project.supervise import NodeRun, StopModel, Supervisor
 from kenpin.results.tests import TestResult
 
 
@@ -11,9 +11,11 @@ class PackageTests(Supervisor):
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._results = self._run() if needs_stand_in(project.root) else []
+        # Only the bundled dbt can be given the stand-in package.
+        is_needed = not project.options.dbt and needs_stand_in(project.root)
+        self._results = self._run() if is_needed else []
 
-    def before_model(self, run: ModelRun) -> None:
+    def before_model(self, run: NodeRun) -> None:
         for test in self._results:
             if test.status == "fail" and test.model in (run.node.label, run.node.name):
                 raise StopModel(f"Not built, because its logic test failed: {test.name}")

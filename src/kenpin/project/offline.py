@@ -239,7 +239,7 @@ def _catalog_integrations(adapter: Any, flags: Any) -> Iterator[Any]:
     from dbt.config import catalogs
 
     place = (adapter.config.project_root, adapter.config.project_name, flags.VARS)
-    if getattr(flags, "USE_CATALOGS_V2", False):
+    if flags.USE_CATALOGS_V2:
         return (adapter.bridge_v2_catalog(each) for each in catalogs.load_catalogs_v2(*place))
     return map(catalogs.get_active_write_integration, catalogs.load_catalogs(*place))
 

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import yaml
 
 from kenpin.errors import KenpinError, suggest
-from kenpin.project.bundled import require_adapter
+from kenpin.project.dbt import require_adapter
 from kenpin.project.options import PROFILES_FILE, ProjectOptions, find_project
 from kenpin.project.profile import read_yaml
 from kenpin.project.stand_in import STAND_IN
@@ -40,7 +40,7 @@ def dbt_environment() -> Iterator[Path | None]:
     with patch.dict(os.environ):
         from dbt.cli import main
 
-        if file := hasattr(main, "find_dotenv") and main.find_dotenv(usecwd=True):
+        if file := main.find_dotenv(usecwd=True):
             main.load_dotenv(file, override=False)
         set_invocation_context(dict(os.environ))
         for name, value in os.environ.items():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlglot import exp
@@ -22,9 +23,10 @@ _Result = TypeVar("_Result")
 
 
 class CaseRun:
-    def __init__(self, tools: Tools, case: Case) -> None:
-        self._tools, self._runner, self.case = tools, tools.runner, case
-        self.inputs = Inputs(tools, case, dates=True)
+    def __init__(self, tools: Tools, case: Case, reused: bool = False) -> None:
+        self._runner, self.case = tools.runner, case
+        self._inputs_for = partial(Inputs, tools, case, reused=reused)
+        self.inputs = self._inputs_for(dates=True)
 
     def run(self) -> RowDiff | None:
         """Return how the rows differ, or None if they do not. Raises KenpinError."""
@@ -39,7 +41,7 @@ class CaseRun:
             if not any(column.type and _is_dated(column.type) for column in guessed):
                 raise
             # What looked like dates may be text, which the model itself reads.
-            self.inputs = Inputs(self._tools, self.case, dates=False)
+            self.inputs = self._inputs_for(dates=False)
             with suppress(KenpinError):
                 return self._do(job)
             raise error

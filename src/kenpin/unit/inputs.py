@@ -44,10 +44,13 @@ class _PlacedError(KenpinError):
 class Inputs:
     """Defines each relation in the engine when the SQL, or a macro, first asks for it."""
 
-    def __init__(self, tools: Tools, case: Case, dates: bool) -> None:
-        """With `dates`, text that looks like a date is one, in a column of unknown type."""
+    def __init__(self, tools: Tools, case: Case, dates: bool, reused: bool = False) -> None:
+        """With `dates`, text that looks like a date is one, in a column of unknown type.
+
+        `reused` says that many queries will read the mocks.
+        """
         assert case.model
-        self._dates = dates
+        self._dates, self._reused = dates, reused
         self._tools, self._runner, self._case, self._model = tools, tools.runner, case, case.model
         self._name = tools.renderer.relation_name
         # By relation, as a source and a seed may name the same one.
@@ -153,7 +156,7 @@ class Inputs:
         if name in self._mocks:
             mocked, mock = self._mocks[name]
             with blaming(f"the mock of {call_for(mocked)}"):
-                self._runner.define(name, self._mock_sql(mocked, mock))
+                self._runner.define(name, self._mock_sql(mocked, mock), self._reused)
         elif runs_as_sql(node) and not self._case.empty_parents:
             macros = {k: v for k, v in self._case.overrides.macros.items() if k != "is_incremental"}
             overrides = replace(self._case.overrides, macros=macros, incremental=False)

@@ -44,7 +44,7 @@ def measure(tools: Tools, passing: Sequence[Case]) -> Measure:
                 found.unnoticed.setdefault(key, (mutant, sql))
 
     for case in passing:
-        run = CaseRun(tools, case)
+        run = CaseRun(tools, case, reused=True)
         run.with_inputs(partial(try_each, run))
     return found
 

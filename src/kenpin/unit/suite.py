@@ -60,7 +60,7 @@ def open_suite(
         from kenpin.unit.on_warehouse import WarehouseRunner
 
         # Only SELECTs are sent. Read-only would refuse a DuckDB file that is not built yet.
-        with Project(project, progress).warehouse() as warehouse:
+        with Project(project, progress) as opened, opened.warehouse() as warehouse:
             warehouse.progress = progress
             yield Suite(OfflineProject(project), WarehouseRunner(warehouse), options, progress)
     else:

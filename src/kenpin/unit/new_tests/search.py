@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count, islice
 
 from kenpin.errors import KenpinError
 from kenpin.progress import Advance
 from kenpin.unit.new_tests.made_up import RowMaker, Rows
-from kenpin.unit.new_tests.trials import Goal, Trial, Trials, fails_with
+from kenpin.unit.new_tests.trials import Filled, Goal, Trial, Trials, fails_with
 from kenpin.unit.runner import TimeLimitError
 
 # What a reviewer can be asked to read.
 MOST_OUTPUT_ROWS = 30
 _MOST_INPUT_ROWS = 10
-_MOST_TESTS = 6
+_MOST_TESTS = 8
 # The first test starts from the best of this many sets of rows.
 _FIRST_CHOICE = 3
 # The search ends after this many sets in a row that add nothing.
@@ -56,8 +57,9 @@ class Search:
                 found = filter(None, map(self._attempt, islice(offers, choice)))
                 best = max(found, key=lambda trial: len(trial.met), default=None)
                 if best and self._keep(best):
-                    idle, self._open = 0, [goal for goal in self._open if goal not in best.met]
-                    advance(len(best.met))
+                    left = [goal for goal in self._open if goal not in self._tests[-1].met]
+                    advance(len(self._open) - len(left))
+                    idle, self._open = 0, left
                 else:
                     idle += choice
         return self._tests
@@ -74,12 +76,15 @@ class Search:
                 yield maker.fresh(size=(12, 24, 6, 16)[round_ % 4])
 
     def _attempt(self, rows: Rows) -> Trial | None:
+        # Two columns may always be equal, so this is wished for once and never searched for.
+        columns = [] if self._tests else [g.column for g in self._open if isinstance(g, Filled)]
+        goals = [*self._open, *(Filled(name, is_distinct=True) for name in columns)]
         try:
-            return self._trials.attempt(rows, self._open)
+            return self._trials.attempt(rows, goals)
         except TimeLimitError:
             raise
         except KenpinError:
-            return self._judged(self._runnable(rows), self._open, all_needed=False)
+            return self._judged(self._runnable(rows), goals, all_needed=False)
 
     def _runnable(self, rows: Rows) -> Rows:
         """Leave out each row that makes the model fail, as by a division by zero."""
@@ -100,7 +105,10 @@ class Search:
             if _is_short(both) and max(map(len, both.rows.values())) <= _MOST_INPUT_ROWS:
                 self._tests[-1] = both
                 return True
-        if _is_short(alone := self._smallest(found)):
+        alone = self._smallest(found)
+        while not _is_short(alone) and len(alone.met) > 1:
+            alone = self._smallest(replace(alone, met=alone.met[: len(alone.met) // 2]))
+        if _is_short(alone):
             self._tests.append(alone)
         return _is_short(alone)
 
@@ -108,6 +116,7 @@ class Search:
         """Drop rows, many at a time and then fewer, while every goal is still met."""
         # Twice at the end, since dropping one input's row can free another's.
         for size in (8, 4, 2, 1, 1):
+            before = trial
             for node in trial.rows:
                 # From the end, so that the warehouse's own rows and the first keys stay.
                 for end in range(len(trial.rows[node]), 0, -size):
@@ -116,6 +125,8 @@ class Search:
                         continue
                     fewer = trial.rows | {node: table[: max(end - size, 0)] + table[end:]}
                     trial = self._judged(fewer, trial.met) or trial
+            if size == 1 and trial is before:
+                break
         return trial
 
     def _judged(self, rows: Rows, goals: list[Goal], all_needed: bool = True) -> Trial | None:

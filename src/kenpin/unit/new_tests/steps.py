@@ -24,7 +24,7 @@ from kenpin.unit.new_tests.made_up import RowMaker, Rows, yaml_value
 from kenpin.unit.new_tests.masking import Masker
 from kenpin.unit.new_tests.sampling import sample_rows
 from kenpin.unit.new_tests.search import MOST_OUTPUT_ROWS, Search, settle_kinds
-from kenpin.unit.new_tests.trials import Goal, Trial, Trials
+from kenpin.unit.new_tests.trials import Filled, Goal, Trial, Trials
 from kenpin.unit.new_tests.yaml_file import NewTest, write_file
 from kenpin.unit.strength import measure
 from kenpin.unit.suite import TestOptions, open_suite
@@ -79,7 +79,8 @@ def _open_warehouse(
 ) -> Warehouse | KenpinError:
     """It is opened before the offline parse, as dbt keeps global state."""
     try:
-        return stack.enter_context(Project(project, progress).warehouse(read_only=True))
+        opened = stack.enter_context(Project(project, progress))
+        return stack.enter_context(opened.warehouse(read_only=True))
     except KenpinError as error:
         return error
 
@@ -112,7 +113,7 @@ class _Author:
         self._met = {*measure(self.tools, existing).noticed}
         compared = {name.lower() for case in existing for name in _compared_by(case)}
         columns = [column.name for column in self.tools.columns.of(self.model).columns]
-        self._met |= {name for name in columns if name.lower() in compared}
+        self._met |= {Filled(name) for name in columns if name.lower() in compared}
         macros = self.model.entry["depends_on"]["macros"]
         asks = any(macro.endswith(".is_incremental") for macro in macros)
         return [test for mode in ((False, True) if asks else (None,)) for test in self._tests(mode)]
@@ -137,7 +138,10 @@ class _Author:
         unused = {column.name for node in inputs for column in tools.columns.of(node).columns}
         unused -= {values.field.name for values in maker.values} | set(query.named_selects)
         outputs = [name for name in outputs if name not in unused]
-        wanted: list[Goal] = [*outputs, *mutants_of(rendering.sql, tools.project.dialect)]
+        wanted: list[Goal] = [
+            *map(Filled, outputs),
+            *mutants_of(rendering.sql, tools.project.dialect),
+        ]
         goals = [goal for goal in wanted if goal not in self._met]
         sample = self._sample(inputs, maker) if goals else {}
         with tools.progress.task(f"Writing tests of {model.label}", len(goals), "checks") as step:
@@ -188,7 +192,7 @@ def _compared_by(case: Case) -> list[str]:
 def _expected(trial: Trial, unused: Collection[str]) -> list[dict[str, object]]:
     """A column that is NULL only because its input was left out is left out too."""
     table = trial.output
-    rows = sorted(table.rows, key=lambda row: [(value is None, str(value)) for value in row])
+    rows = sorted(table.rows, key=lambda row: [(value is None, value) for value in row])
     places = [
         place
         for place, column in enumerate(table.columns)

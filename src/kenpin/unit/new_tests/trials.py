@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -27,13 +27,22 @@ from kenpin.unit.new_tests.made_up import Rows
 from kenpin.unit.runner import Table
 from kenpin.unit.strength import is_noticed
 
-# A change to notice, or the name of an output column to fill.
-Goal = MutantKey | str
-
 # dbt's YAML has no one way to write these.
 _UNWRITABLE = ("array", "struct", "map", "json", "untranslated")
 _CLOCK_CALLS = ("now", "today", "get_current_timestamp", "transaction_timestamp")
 _ANOTHER_TIME = "2061-07-19 13:14:15"
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The goal that an output column has a value."""
+
+    column: str
+    # And that no other column has just the same values, so that a swap of two would show.
+    is_distinct: bool = False
+
+
+Goal = MutantKey | Filled
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,8 @@ class Trials:
     tools: Tools
     model: Node
     overrides: Overrides
+    # When each goal was last missed. Trying those first gives up on bad rows soonest.
+    _missed: dict[Goal, int] = field(default_factory=dict)
 
     def case(self, rows: Rows, expected: Sequence[dict[str, Any]] = ()) -> Case:
         mocks = {node: Records(table) for node, table in rows.items()}
@@ -68,15 +79,16 @@ class Trials:
 
     def attempt(self, rows: Rows, goals: Iterable[Goal], all_needed: bool = False) -> Trial | None:
         """Return the goals that these rows meet; None if they meet none, or too few."""
-        run, wanted = CaseRun(self.tools, self.case(rows)), list(goals)
+        run, wanted = CaseRun(self.tools, self.case(rows), reused=True), list(goals)
         # A goal with no table is met whatever the columns.
         changed: dict[Goal, Table | None] = {}
 
         def outputs(sql: str) -> list[Table]:
             changed.clear()
             table, compiled = self._query(sql), run.inputs.compiled_sql
-            for goal in wanted:
+            for goal in sorted(wanted, key=lambda goal: -self._missed.get(goal, 0)):
                 if not self._meets(goal, table, compiled, changed) and all_needed:
+                    self._missed[goal] = max(self._missed.values(), default=0) + 1
                     return []
             later = _at_another_time(compiled, self.tools.runner.project_dialect)
             return [table, *([self._query(self.tools.runner.translate(later))] if later else [])]
@@ -90,7 +102,11 @@ class Trials:
         met = [
             goal
             for goal, table in changed.items()
-            if (goal in names if isinstance(goal, str) else not table or _differ(output, table))
+            if (
+                _is_filled(output, goal)
+                if isinstance(goal, Filled)
+                else not table or _differ(output, table)
+            )
         ]
         return Trial(rows, output, met) if len(met) >= (len(wanted) if all_needed else 1) else None
 
@@ -98,8 +114,8 @@ class Trials:
         self, goal: Goal, table: Table, compiled: str, changed: dict[Goal, Table | None]
     ) -> bool:
         runner = self.tools.runner
-        if isinstance(goal, str):
-            if any(row[0] is not None for row in _only(table, [goal]).rows if row):
+        if isinstance(goal, Filled):
+            if _is_filled(table, goal):
                 changed[goal] = None
             return goal in changed
 
@@ -137,6 +153,14 @@ class Trials:
         ]
         is_steady = names and not any(_differ(_only(table, names), other) for other in others)
         return names if is_steady else None
+
+
+def _is_filled(table: Table, goal: Filled) -> bool:
+    names = (column.name for column in table.columns)
+    cells = dict(zip(names, zip(*table.rows, strict=True), strict=False))
+    own = cells.pop(goal.column, ())
+    is_twin = goal.is_distinct and own in cells.values()
+    return any(value is not None for value in own) and not is_twin
 
 
 def _only(table: Table, names: Sequence[str]) -> Table:

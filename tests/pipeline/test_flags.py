@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from kenpin.results import Outcome
 from tests.fixtures.projects import DBT, OFFLINE, by_model, checks_yaml, sources_yaml
 from tests.pipeline.test_gate import TABLE
 
@@ -52,6 +53,23 @@ def test_dbts_flags_reach_dbt_and_kenpins_do_not(shop, kenpin, monkeypatch):
     assert shop.rows("from dev.top") == []
 
 
+def test_every_flag_of_dbt_build_is_passed_on_or_is_kenpins_own(kenpin, monkeypatch):
+    from dbt.cli.main import build
+
+    given = []
+    monkeypatch.setattr(
+        "kenpin.api.build", lambda *all, progress: given.append(all) or Outcome("build")
+    )
+    for option in build.params:
+        for flag in {*option.opts, *option.secondary_opts} - {"--version", "-V", "-v"}:
+            words = [flag] if option.is_flag else [flag, "7"]
+            assert kenpin("build", *words).code == 0, flag
+            options, settings, _ = given.pop()
+            sent = [*options.flags_for("build"), *options.selection_flags(), *settings.dbt_flags]
+            spelled = {*option.opts, *option.secondary_opts}
+            assert spelled & set(sent) or options.target_path or options.log_path, flag
+
+
 def test_a_flag_that_dbt_lacks_is_refused_before_anything_is_loaded(shop, kenpin):
     shop.write({"a.csv": "id\n1\n", "models/sources.yml": sources_yaml(a={"path": "a.csv"})})
     run = kenpin("build", shop.flag, "--stor-failures")
@@ -80,7 +98,15 @@ def test_a_retry_takes_up_a_failed_load_and_then_a_failed_model(shop, kenpin):
     mended = kenpin("retry", shop.flag, "--format=json")
     assert (mended.code, by_model(mended.json["models"])) == (0, {"second": "success"})
     assert shop.rows("from second") == [(21,)]
+    assert "cannot change the last build's --target" in kenpin("retry", shop.flag, "-t", "x").stdout
     assert "nothing to retry" in kenpin("retry", shop.flag).stdout
+
+
+def test_a_secret_among_the_variables_is_not_kept_for_a_retry(shop, kenpin):
+    shop.write({"models/sources.yml": sources_yaml(a={"path": "absent.csv"})})
+    assert kenpin("build", shop.flag, "--vars=api_token: s3cr3t-v4lu3").code == 2
+    assert b"s3cr3t-v4lu3" not in b"".join(shop.files("target/kenpin").values())
+    assert "Give them again" in kenpin("retry", shop.flag).stdout
 
 
 def test_a_retry_after_plain_dbt_is_gated(shop, kenpin):

@@ -109,9 +109,11 @@ class DbtFlagsGroup(TyperGroup):
     """Reads `kenpin --debug build` as dbt does."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        takers = (name for name, one in self.commands.items() if isinstance(one, DbtFlagsCommand))
+        takers = [name for name, one in self.commands.items() if isinstance(one, DbtFlagsCommand)]
         place = min((args.index(name) for name in takers if name in args), default=0)
-        if place and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
+        if {"--version", "-V"} & set(args) and args[place] in takers:
+            args = ["--version"]
+        elif place and args[0].startswith("-") and args[0] not in ("-h", "--help"):
             args = [args[place], *args[place + 1 :], *args[:place]]
         return super().parse_args(ctx, args)
 

@@ -13,10 +13,13 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any, Self
 
+import yaml
+
 from kenpin.errors import KenpinError
 from kenpin.project import Project, ProjectOptions
 from kenpin.project.inputs import target_folder
 from kenpin.project.nodes import BUILT
+from kenpin.redact import MASK, redact, redact_addresses, remember_secrets_in
 from kenpin.results import Outcome
 from kenpin.storage import explain_storage_errors, write_text
 from kenpin.stored import StoredFormat
@@ -29,6 +32,8 @@ _UNDONE = ("error", "fail", "skipped", "runtime error", "partial success")
 # The options that say what to build. The others say where things are, and are given again.
 _TEXTS = ("profile", "target", "selector", "vars", "threads", "full_refresh", "dbt")
 _LISTS = ("select", "exclude", "dbt_flags")
+_WITH_VARS = ("vars", "invocation_command")
+_FIXED = ("profile", "target", "select", "exclude", "selector", "full_refresh")
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class LastBuild:
         """Keep the note true while the block builds, however that ends."""
         folder = project.profile.target_path
         before = _stamp(folder / _RESULTS)
-        unfinished = retry.results if retry else None
+        unfinished = _without_values(retry.results) if retry else None
         self._write(project, {"results": unfinished})
         try:
             yield
@@ -73,7 +78,10 @@ class LastBuild:
             self._write(project, {"held": sorted(_held_back(project, so_far()))})
 
     def _write(self, project: Project, progress: Mapping[str, Any]) -> None:
-        options = replace(self.options, dbt=project.options.dbt)
+        # With the defaults filled in, and without the flags that kenpin's own settings add.
+        options = replace(project.options, dbt_flags=self.options.dbt_flags)
+        if options.vars and _holds_secret(options.vars):
+            options = replace(options, vars=MASK)
         note = {
             "format_version": _FORMAT.version,
             "options": {name: getattr(options, name) for name in (*_TEXTS, *_LISTS)},
@@ -124,12 +132,24 @@ def _options_of(given: ProjectOptions, flags: Mapping[str, Any]) -> ProjectOptio
         target=flags.get("target"),
         vars=json.dumps(flags["vars"]) if flags.get("vars") else None,
         full_refresh=bool(flags.get("full_refresh")),
+        select=tuple(flags.get("select") or ()),
         exclude=tuple(flags.get("exclude") or ()),
+        selector=flags.get("selector"),
     )
 
 
 def _overridden(options: ProjectOptions, given: ProjectOptions) -> ProjectOptions:
-    """As in dbt, the target stays the one that the last build had."""
+    """As in dbt, only these can differ from what the last build had."""
+    for name in _FIXED:
+        if getattr(given, name) and getattr(given, name) != getattr(options, name):
+            raise KenpinError(
+                f"A retry cannot change the last build's --{name.replace('_', '-')}.",
+                fix="Leave it out, or run kenpin build.",
+            )
+    if options.vars == MASK and not given.vars:
+        raise KenpinError(
+            "The last build's --vars held a secret, so they were not kept.", fix="Give them again."
+        )
     return replace(
         options,
         vars=given.vars or options.vars,
@@ -157,6 +177,19 @@ def _results(folder: Path, held: Collection[str]) -> Retry:
             fix="Run kenpin build, or name a copy of the build's results with --state.",
         )
     return Retry(results)
+
+
+def _holds_secret(variables: str) -> bool:
+    with suppress(yaml.YAMLError):
+        remember_secrets_in(yaml.safe_load(variables))
+    return "DBT_ENV_SECRET" in variables or redact_addresses(redact(variables)) != variables
+
+
+def _without_values(results: Mapping[str, Any]) -> dict[str, Any]:
+    """dbt's messages, SQL and variables may hold data or secrets, and a retry needs none."""
+    blank = {"message": None, "compiled_code": None}
+    flags = {name: value for name, value in results["args"].items() if name not in _WITH_VARS}
+    return {**results, "args": flags, "results": [each | blank for each in results["results"]]}
 
 
 def _held_back(project: Project, outcome: Outcome) -> set[str]:

@@ -21,7 +21,7 @@ out: {type: stdout}
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 
 REFUSED = [
-    ("type: file", "type: fiel", ["`in.type`", "no `fiel` plugin", "`file`"]),
+    ("type: file", "type: fiel", ["`in.type`", "cannot be `fiel`", "`file`"]),
     ("type: csv", "type: cvs", ["`in.parser.type`", "`cvs`", "`csv`"]),
     ("type: stdout", "type: snowflake", ["`snowflake`", "bigquery"]),
     ("path_prefix", "path_prefx", ["`in.path_prefx`", "`path_prefix`"]),

@@ -232,6 +232,16 @@ def test_a_merge_stops_only_for_a_gone_file_that_it_needs(inbox):
     assert inbox.rows() == rows(a=5, b=6, c=4, z=1)
 
 
+def test_a_merge_stops_at_dropped_keys_that_a_gone_file_may_have(inbox):
+    inbox.using(MERGE).loads({"in/1.csv": csv(b=1), "in/2.csv": csv(a=2, b=2)})
+    inbox.move("in/1.csv", "1.csv").loads({"in/2.csv": csv(a=3, b=2)})
+
+    inbox.stops({"in/2.csv": csv(a=3)}, "has lost rows", "in/1.csv")
+    inbox.move("1.csv", "in/1.csv").loads()
+
+    assert inbox.rows() == rows(a=3, b=1)
+
+
 def test_provenance_spares_a_merge_its_gone_files(inbox):
     inbox.using(MERGE + PROVENANCE).loads({"in/1.csv": csv(z=1), "in/5.csv": csv(a=5)})
 

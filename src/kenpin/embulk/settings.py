@@ -8,14 +8,13 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    ValidationError,
     ValidationInfo,
     model_validator,
 )
-from pydantic_core import ErrorDetails
 
-from kenpin.errors import KenpinError, suggest
+from kenpin.errors import suggest
 from kenpin.redact import remember_secret
+from kenpin.validation import BadKeyError, validated
 
 BY_TYPE = Field(discriminator="type")
 
@@ -27,11 +26,6 @@ def _remembered(secret: str) -> str:
 
 Secret = Annotated[str, AfterValidator(_remembered)]
 Character = Annotated[str, Field(min_length=1, max_length=1)]
-
-
-class _BadKeyError(ValueError):
-    def __init__(self, key: str, problem: str, fix: str) -> None:
-        self.key, self.problem, self.fix = key, problem, fix
 
 
 class Settings(BaseModel):
@@ -54,11 +48,11 @@ class Settings(BaseModel):
                 if info.context is not None:
                     info.context.append(key)
             elif key in cls.UNSUPPORTED:
-                raise _BadKeyError(key, "is not supported.", cls.UNSUPPORTED[key])
+                raise BadKeyError(key, "{name} is not supported.", cls.UNSUPPORTED[key])
             elif key not in known and cls.model_config.get("extra") != "allow":
                 nearest = suggest(str(key), [*known, *cls.NO_EFFECT, *cls.UNSUPPORTED])
                 fix = nearest if nearest.startswith("Did") else suggest("", known)
-                raise _BadKeyError(str(key), "is not a known key.", fix)
+                raise BadKeyError(str(key), "{name} is not a known key.", fix)
         return given
 
 
@@ -70,45 +64,4 @@ def check(
 ) -> tuple[SettingsT, list[str]]:
     """Return the document as settings, and those of its keys that have no effect."""
     without_effect: list[str] = []
-    try:
-        return kind.model_validate(document, context=without_effect), without_effect
-    except ValidationError as invalid:
-        problem, fix = _explain(invalid.errors()[0], document)
-        raise KenpinError(problem, file=where, fix=fix) from None
-
-
-def _explain(error: ErrorDetails, document: object) -> tuple[str, str | None]:
-    path, facts = _path(error, document), error.get("ctx", {})
-    if isinstance(bad := facts.get("error"), _BadKeyError):
-        return f"`{path}{'.' if path else ''}{bad.key}` {bad.problem}", bad.fix
-    tag_key = str(facts.get("discriminator")).strip("'")
-    match error["type"]:
-        case "union_tag_invalid":
-            known = facts["expected_tags"].replace("'", "").split(", ")
-            noun = "plugin" if tag_key == "type" else tag_key
-            problem = f"`{path}.{tag_key}`: kenpin has no `{facts['tag']}` {noun}."
-            return problem, suggest(facts["tag"], known)
-        case "union_tag_not_found":
-            return f"`{path}.{tag_key}` is missing.", None
-        case "missing":
-            return f"`{path}` is missing.", None
-        case "literal_error":
-            known = facts["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-            return f"`{path}` cannot be `{error['input']}`.", suggest(str(error["input"]), known)
-        case "model_type" | "model_attributes_type" | "dict_type":
-            return f"`{path}` must be a mapping of keys to values.", None
-    reason = error["msg"].removeprefix("Value error, ")
-    return (f"`{path}`: {reason}" if path else reason), None
-
-
-def _path(error: ErrorDetails, node: object) -> str:
-    """Spell an error's place as the user wrote it: pydantic adds the names of union members."""
-    path = ""
-    for step in error["loc"]:
-        if isinstance(node, list) and isinstance(step, int):
-            path, node = f"{path}[{step}]", node[step]
-        elif isinstance(node, Mapping) and step in node:
-            path, node = f"{path}.{step}", node[step]
-    if error["type"] == "missing":
-        path += f".{error['loc'][-1]}"
-    return path.lstrip(".")
+    return validated(kind, document, where, context=without_effect), without_effect

@@ -91,6 +91,8 @@ class Merge:
         # Loaded files that are read again, and those that would have to be but are gone.
         self.rereads: set[InputFile] = set()
         self.gone: list[LoadedFile] = []
+        # The names of all gone files, earlier ones too, where a version ends.
+        self.missing: list[str] = []
         self.files = list(selection.new)
         if self.job.is_incremental and spec.file_order == "name" and not spec.reused_name:
             if existing and existing.rows and (selection.new or self.ended):
@@ -111,7 +113,8 @@ class Merge:
         }
         later = {number for number, record in loaded.items() if ledger.order(record) > first}
         found = {number: ledger.locate(number) for number in (loaded if self.ended else later)}
-        is_whole = is_accounted and all(found.values())
+        self.missing = [loaded[number].name for number, file in found.items() if not file]
+        is_whole = is_accounted and not self.missing
         self.finds_dropped_keys = bool(self.ended) and (
             is_whole or all(record.owners for record in self.ended)
         )
@@ -126,6 +129,7 @@ class Merge:
         """Drop the rows that are not to be delivered, and return the keys to be removed."""
         if len(keys.parts) == 1 and not (self.gone or self.ended):
             return None
+        self._refuse_untraceable_keys(keys)
         ranks = self._ranks()
         rows = self._with_winners(keys, ranks)
         folder, columns = keys.parquet.parent, key_list(keys.key)
@@ -149,6 +153,21 @@ class Merge:
         if dropped.num_rows:
             _drop_rows(keys.parquet, dropped["row"])
         return removed if removed and removed.num_rows else None
+
+    def _refuse_untraceable_keys(self, keys: MergeKeys) -> None:
+        """A correction with fewer rows has dropped keys. To leave their rows would be wrong."""
+        if self.finds_dropped_keys or not self.missing:
+            return
+        for file, number in self.selection.corrected.items():
+            rows = sum(part.tally.account.rows_loaded for part in keys.parts if part.file is file)
+            if rows < (self.ledger.records[number].rows or 0):
+                raise DataError(
+                    "this file has lost rows, and what becomes of their keys depends on files"
+                    f" that are gone: {some_of(self.missing)}.",
+                    file=file.name,
+                    fix="Put those files back for one run."
+                    " To leave the rows as they are, set `reused_name: true` for one run.",
+                )
 
     def _ranks(self) -> dict[str, int]:
         """Number the places in the order of the merge."""
@@ -223,6 +242,11 @@ class Merge:
             selection.notes.append(
                 f"If the earlier version of {some_of(names)} had keys that this one lacks, their"
                 " rows stay: without `provenance`, finding them needs every loaded file."
+            )
+        if self.finds_dropped_keys and self.missing:
+            selection.notes.append(
+                f"A key that has left {some_of(names)} cannot go back to its row in a file that is"
+                f" gone: {some_of(self.missing)}."
             )
         if not removed or selection.removed:
             return

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kenpin.engines import Relation
 from kenpin.errors import KenpinError
 from kenpin.load import warnings
-from kenpin.load.destinations import Delivery, Destination, TableDestination, open_destination
+from kenpin.load.destinations import Delivery, Destination, TableDestination
 from kenpin.load.held import HeldFiles
 from kenpin.load.inputs import InputFile, inbox_of, matching_inputs, no_match
 from kenpin.load.job import LoadJob
@@ -17,7 +17,6 @@ from kenpin.load.receipt import LoadedFile, Receipt
 from kenpin.load.rejects import kept_rejects
 from kenpin.load.schema_change import Existing
 from kenpin.load.selection import Selection
-from kenpin.load.spec import LoadSpec
 from kenpin.load.start import find_start
 from kenpin.progress import SILENT, Progress
 from kenpin.results.load import EarlierRows, LoadResult
@@ -101,15 +100,6 @@ class PendingLoad:
 
 def run_load(job: LoadJob, destination: Destination, progress: Progress = SILENT) -> LoadResult:
     return prepare_load(job, destination, progress).commit(destination)
-
-
-def load_to_address(
-    spec: LoadSpec, address: str, accept_schema_change: bool, progress: Progress = SILENT
-) -> LoadResult:
-    """Load files into a Parquet file, `FILE.duckdb:TABLE` or a database URL."""
-    job = LoadJob(spec.path, spec, accept_schema_change=accept_schema_change)
-    with open_destination(address, progress=progress) as destination:
-        return run_load(job, destination, progress)
 
 
 def prepare_load(

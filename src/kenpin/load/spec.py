@@ -5,16 +5,15 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import (
-    ValidationError,
     model_validator,
 )
 
-from kenpin.errors import KenpinError, suggest
 from kenpin.load.settings.base import Texts
 from kenpin.load.settings.containers import ContainerSettings
 from kenpin.load.settings.deliveries import DeliverySettings, LoadMode
 from kenpin.load.settings.layout import LayoutSettings
-from kenpin.load.settings.values import ColumnSpec, ValueSettings
+from kenpin.load.settings.values import ValueSettings
+from kenpin.validation import validated
 
 MAX_COLUMNS = 10_000
 
@@ -55,15 +54,4 @@ def column_key(name: str) -> str:
 
 def parse_spec(settings: Mapping[str, Any], where: str) -> LoadSpec:
     """Check a user's settings. `where` names their place in the error."""
-    try:
-        return LoadSpec.model_validate(settings)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        path = [str(part) for part in error["loc"]]
-        if error["type"] == "extra_forbidden":
-            known = (ColumnSpec if len(path) > 1 else LoadSpec).model_fields
-            problem = f"`{'.'.join(path)}` is not a load setting."
-            raise KenpinError(problem, file=where, fix=suggest(path[-1], known)) from None
-        reason = error["msg"].removeprefix("Value error, ")
-        problem = f"`{'.'.join(path)}`: {reason}" if path else reason
-        raise KenpinError(problem, file=where) from None
+    return validated(LoadSpec, settings, where)

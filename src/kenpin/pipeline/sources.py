@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kenpin.engines import Relation, engine_for
+from kenpin.engines import Relation
 from kenpin.errors import KenpinError
 from kenpin.load.job import LoadJob
 from kenpin.load.spec import parse_spec
 from kenpin.project import Node, Project
-from kenpin.project.duckdb_session import OWN_PLUGIN
+from kenpin.project.agent.shared_duckdb import OWN_PLUGIN
 from kenpin.project.nodes import BUILT, ancestors, reads_through
 from kenpin.project.s3 import storage_options
 from kenpin.sql.relations import relation_key
@@ -67,17 +67,6 @@ def declared_sources(project: Project, nodes: Iterable[Node]) -> list[Source]:
     return sources
 
 
-def refuse_second_loads(sources: Iterable[Source]) -> None:
-    """Inside the user's own dbt, the plugin would load a source that kenpin had held back."""
-    for node in (source.node for source in sources):
-        if OWN_PLUGIN in (node.meta.get("plugin"), node.config.get("plugin")):
-            raise KenpinError(
-                "with --dbt, its plugin would load the file a second time, past the audit.",
-                file=_where(node),
-                fix=f"Leave out --dbt, or remove this line:\n  plugin: {OWN_PLUGIN}",
-            )
-
-
 def refuse_lost_loads(project: Project, sources: Iterable[Source], reader: str) -> None:
     """`reader` is another process, which would not see a database in this one's memory."""
     if not project.duckdb or not project.duckdb.in_memory:
@@ -97,7 +86,8 @@ def _source(project: Project, node: Node) -> Source:
         raise KenpinError(
             f"kenpin cannot load files into this {project.adapter} target.",
             file=_where(node),
-            fix="It loads into DuckDB, PostgreSQL, BigQuery, and Spark with `method: session`. "
+            fix="It loads into DuckDB, PostgreSQL, BigQuery, and Spark with `method: session`"
+            " and no --dbt. "
             f"Load this table another way, and add: --exclude source:{node.label}",
         )
     if project.duckdb:
@@ -119,7 +109,7 @@ def load_job(node: Node, root: Path, target: Mapping[str, Any], full_refresh: bo
 
 def _relation(project: Project, node: Node) -> Relation:
     assert node.relation
-    engine = engine_for(project.adapter)
+    engine = project.engine
     if not engine.dialect or not engine.syntax.lowercases_unquoted_names:
         return node.relation
     # Where the project turns quoting off, dbt reads the name in lower case.

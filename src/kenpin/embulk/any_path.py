@@ -9,6 +9,7 @@ from typing import Any, TextIO
 from kenpin.embulk import is_config
 from kenpin.errors import KenpinError
 from kenpin.load.destinations import open_destination
+from kenpin.load.file_names import readable_path
 from kenpin.load.job import LoadJob
 from kenpin.load.run import run_load
 from kenpin.load.spec import parse_spec
@@ -32,6 +33,8 @@ class RunOptions:
     warn_error: bool = False
     # Where `out: {type: stdout}` writes.
     stdout: TextIO = field(default_factory=lambda: sys.stdout)
+    # The encoding of `to`, where that is a CSV file.
+    to_encoding: str | None = None
 
 
 def run_path(path: str, options: RunOptions, progress: Progress = SILENT) -> Outcome:
@@ -56,10 +59,12 @@ def _run_files(path: str, options: RunOptions, progress: Progress) -> LoadResult
             fix="Add --to out.parquet, or look at its rows with `kenpin preview`.",
         )
     job = LoadJob(
-        redact_url(path),
+        readable_path(redact_url(path)),
         parse_spec({**options.settings, "path": path}, "kenpin run"),
         accept_schema_change=options.accept_schema_change,
         remove=options.remove,
     )
-    with open_destination(options.to, progress=progress) as destination:
+    with open_destination(
+        options.to, progress=progress, encoding=options.to_encoding
+    ) as destination:
         return run_load(job, destination, progress)

@@ -52,7 +52,7 @@ def run_config(
                 source.is_incremental,
                 options.remove,
             )
-            with _open_output(config, options.to, request) as target:
+            with _open_output(config, options, request) as target:
                 pending = _load(config, source, target, request, options.settings)
                 result = pending.commit(target.destination)
             source.record(pending.files)
@@ -76,9 +76,11 @@ def read_job(path: str | Path, name: str, base_dir: Path) -> LoadJob:
 
 
 @contextmanager
-def _open_output(config: Config, to: str | None, request: Request) -> Iterator[Target]:
-    if to:
-        with open_destination(to, progress=request.progress) as destination:
+def _open_output(config: Config, options: RunOptions, request: Request) -> Iterator[Target]:
+    if options.to:
+        with open_destination(
+            options.to, progress=request.progress, encoding=options.to_encoding
+        ) as destination:
             yield Target(destination)
     elif config.out:
         with config.out.open(request) as target:

@@ -14,6 +14,7 @@ from kenpin.engines import Mode, Relation, Removal, UnstorableError, Warehouse, 
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import KenpinError
 from kenpin.load.inputs import InputFile
+from kenpin.load.job import LoadJob
 from kenpin.load.keys import rows_without_keys
 from kenpin.load.provenance import FILE
 from kenpin.load.receipt import Receipt
@@ -58,6 +59,11 @@ class Destination(ABC):
     is_table = False
     # A path on the disk where the rows should be staged, so that a rename can publish them.
     staged_beside: str | None = None
+    # What staging had to do to the rows.
+    notes: Sequence[str] = ()
+
+    def accept(self, job: LoadJob) -> None:  # noqa: B027
+        """Raise if this job cannot be written here."""
 
     @abstractmethod
     def existing(self) -> Existing | None: ...
@@ -256,22 +262,32 @@ class ParquetDestination(Destination):
 
 @contextmanager
 def open_destination(
-    address: str, storage: StorageOptions | None = None, progress: Progress = SILENT
+    address: str,
+    storage: StorageOptions | None = None,
+    progress: Progress = SILENT,
+    encoding: str | None = None,
 ) -> Iterator[Destination]:
-    """Open a Parquet file, `FILE.duckdb:TABLE` or a database URL with a table."""
+    """Open a Parquet, .xlsx or CSV file, `FILE.duckdb:TABLE` or a database URL with a table."""
+    from kenpin.load.export.destination import ExportDestination
+    from kenpin.load.export.writer import export_format
+
+    export, is_file = export_format(address, encoding), protocol_of(address) != "http"
+    location = address if protocol_of(address) else str(Path(address).expanduser())
     if table := open_table(address):
         with table[0] as warehouse:
             warehouse.progress = progress
             server = redact_url(address.partition("?")[0])
             name = f"{server}:{table[1]}" if protocol_of(address) else address
             yield TableDestination(warehouse, table[1], name)
-    elif address.lower().endswith((".parquet", ".pq", ".parq")) and protocol_of(address) != "http":
-        location = address if protocol_of(address) else str(Path(address).expanduser())
+    elif address.lower().endswith((".parquet", ".pq", ".parq")) and is_file:
         yield ParquetDestination(location, storage)
+    elif export and is_file:
+        yield ExportDestination(location, export, storage)
     else:
         raise KenpinError(
             "this is not a destination.",
             file=address,
-            fix="Name a Parquet file (out.parquet, s3://bucket/out.parquet), a DuckDB table"
-            " (warehouse.duckdb:sales) or a database URL with ?table=schema.name.",
+            fix="Name a Parquet file (out.parquet, s3://bucket/out.parquet), an .xlsx or .csv"
+            " file, a DuckDB table (warehouse.duckdb:sales) or a database URL with"
+            " ?table=schema.name.",
         )

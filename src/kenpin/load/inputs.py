@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from kenpin.errors import KenpinError
+from kenpin.load.file_names import readable_path
 from kenpin.load.listing import local_files, name_order, split_pattern, stored_objects
 from kenpin.redact import redact_url, remember_url
 from kenpin.storage import (
@@ -66,7 +67,7 @@ class InputFile:
     def on_disk(cls, path: Path, base_dir: Path | None) -> Self:
         """`base_dir` is the folder that the name is given from; None for the whole path."""
         name = Path(os.path.relpath(path, base_dir)) if base_dir else path
-        return cls(_as_text(name.as_posix()), str(path), {})
+        return cls(readable_path(name.as_posix()), str(path), {})
 
     @classmethod
     def in_store(cls, url: str, info: Mapping[str, Any], storage: StorageOptions) -> Self:

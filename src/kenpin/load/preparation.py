@@ -200,7 +200,7 @@ class Preparation:
             most = 1 if spec.like_embulk else _MOST_REJECTED
         for account in (part.tally.account for part in reader.new_parts):
             if account.rows_rejected and account.rows_rejected / account.rows_read > most:
-                first = next((e for e in reader.rejects.errors if e.file == account.path), None)
+                first = next((e for e in reader.rejects.errors if e.file == account.label), None)
                 raise DataError(
                     f"{account.rows_rejected:,} of its {account.rows_read:,} rows would be"
                     f" rejected, which is over {most * 100:g}%. The first: {first}",

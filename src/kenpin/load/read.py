@@ -246,7 +246,7 @@ class _Pass:
     def _take(self, batch: RawBatch, part: Part) -> pa.Table | None:
         reader, account, rows = self.reader, part.tally.account, batch.table.num_rows
         strays = take_out_strays(batch, reader.strays, self.job.spec) if reader.strays else {}
-        observed = self.columns.observe(batch, account.path, part.tally.delimiter)
+        observed = self.columns.observe(batch, account.label, part.tally.delimiter)
         if rows and not self.is_outdated:
             self._check_plan(account)
         table, misfits = None, dict[str, _Misfits]()
@@ -256,9 +256,9 @@ class _Pass:
         needs_lines = misfits or self.job.has_provenance or reader.keeps_lines
         lines = batch.lines() if needs_lines else None
         if self.job.spec.allow_rejects:
-            self._reject(batch, list(misfits.values()), account.path)
+            self._reject(batch, list(misfits.values()), account.label)
         else:
-            self._note_faults(batch, list(misfits.values()), lines, account.path)
+            self._note_faults(batch, list(misfits.values()), lines, account.label)
         account.rows_read += rows + len(batch.bad_rows)
         account.rows_rejected += len(batch.bad_rows)
         if table is None:
@@ -347,9 +347,9 @@ class _Pass:
             for account in accounts:
                 account.inferred["decimal_mark"] = ","
         prefix = "{}: " if len(accounts) > 1 else ""
-        file_notes = [prefix.format(t.account.path) + note for t in tallies for note in t.notes]
-        reread = {part.tally.account.path for part in self.reader.parts} - {
-            account.path for account in accounts
+        file_notes = [prefix.format(t.account.label) + note for t in tallies for note in t.notes]
+        reread = {part.tally.account.label for part in self.reader.parts} - {
+            account.label for account in accounts
         }
         return LoadResult(
             self.job.name,

@@ -105,6 +105,7 @@ def run_load(job: LoadJob, destination: Destination, progress: Progress = SILENT
 def prepare_load(
     job: LoadJob, destination: Destination, progress: Progress = SILENT
 ) -> PendingLoad:
+    destination.accept(job)
     with ExitStack() as cleanup:
         files = [] if job.source else matching_inputs(job)
         _refuse_own_input(files, destination)
@@ -123,6 +124,7 @@ def prepare_load(
         if delivery:
             with progress.task(f"Writing {destination.name}"):
                 pending.staged = destination.stage(delivery)
+            result.notes += destination.notes
             pending._cleanup = cleanup.pop_all()
         elif job.keeps_rows and not job.source:
             pending.receipt = _if_worth_storing(work.receipt(result), destination, existing)

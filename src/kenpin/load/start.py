@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kenpin import __version__
 from kenpin.errors import DataError, some_of
+from kenpin.load.file_names import readable_path
 from kenpin.load.held import HeldFiles
 from kenpin.load.inputs import InputFile
 from kenpin.load.job import LoadJob
@@ -29,7 +30,8 @@ class Start(NamedTuple):
 
 def settings_digest(job: LoadJob) -> str:
     # Another version may read the same file differently.
-    spec = job.spec.model_dump_json(exclude={"mode", "allow_empty"}, exclude_unset=True)
+    readable = job.spec.model_copy(update={"path": readable_path(job.spec.path)})
+    spec = readable.model_dump_json(exclude={"mode", "allow_empty"}, exclude_unset=True)
     return hashlib.sha256(f"{__version__}{spec}{job.other_settings}".encode()).hexdigest()
 
 

@@ -34,6 +34,12 @@ class FileAccount:
     # The sheet that was read, for a workbook.
     sheet: str | None = None
 
+    @property
+    def label(self) -> str:
+        """The file as messages name it: with its sheet, if `sheet` chose that."""
+        is_chosen = self.sheet is not None and "sheet" not in self.inferred
+        return f"{self.path}[{self.sheet}]" if is_chosen else self.path
+
 
 @dataclass
 class LoadedColumn:

@@ -31,8 +31,13 @@ def command(
     to: Annotated[
         str | None,
         typer.Option(
-            metavar="DEST", help="out.parquet, FILE.duckdb:TABLE, or a database URL with a table."
+            metavar="DEST",
+            help="A .parquet, .xlsx or .csv file, FILE.duckdb:TABLE, or a database table's URL.",
         ),
+    ] = None,
+    to_encoding: Annotated[
+        str | None,
+        typer.Option(help="The encoding of a CSV DEST: cp932, utf-8-sig (the default) or utf-8."),
     ] = None,
     mode: Annotated[
         LoadMode | None, typer.Option(help="What happens to the rows that DEST has.")
@@ -103,6 +108,7 @@ def command(
             accept_schema_change,
             warn_error,
             stdout=sys.stderr if output_format == OutputFormat.JSON else sys.stdout,
+            to_encoding=to_encoding,
         )
         _keep_arrow_from_importing_pandas()
         return run_path(path, options, progress)

@@ -77,7 +77,7 @@ def _accounting(rows: LoadResult | FileAccount) -> str:
 
 
 def _describe_file(file: FileAccount) -> Iterator[Line]:
-    yield f"  {file.path}: {_accounting(file)}"
+    yield f"  {file.label}: {_accounting(file)}"
     if file.inferred:
         settings = (
             f"{key}: {json.dumps(value, ensure_ascii=False)}"

@@ -146,3 +146,22 @@ def test_a_character_that_shift_jis_lacks_stops_the_export(export, text, named):
 def test_an_encoding_that_does_not_apply_is_refused(name, encoding):
     with pytest.raises(KenpinError, match="export"):
         export_format(name, encoding)
+
+
+def test_kenpin_run_exports_and_keeps_the_last_good_file(kenpin, tmp_path):
+    def run(text, *flags):
+        (tmp_path / "in.csv").write_text(text)
+        return kenpin("run", "in.csv", "--to", *flags)
+
+    rows = "code,name,yen\n007,髙橋,5\n010,=1+1,6\n"
+    assert run(rows, "out.xlsx").code == 0
+    assert sheet_columns(tmp_path / "out.xlsx")["code"] == ["007", "010"]
+    assert "an apostrophe" in run(rows, "out.csv", "--to-encoding", "cp932").stdout
+    written = (tmp_path / "out.csv").read_bytes()
+    assert written.decode("cp932").splitlines()[1] == '"007","髙橋",5'
+
+    assert run(f"{rows}011,𠮷田,7\n", "out.csv", "--to-encoding", "cp932").code == 1
+    assert run("code,name,yen\n", "out.csv").code == 1
+    assert run(rows, "out.csv", "--mode", "append").code == 2
+    assert "also an input" in run(rows, "in.csv").stdout
+    assert (tmp_path / "out.csv").read_bytes() == written

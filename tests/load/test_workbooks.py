@@ -364,7 +364,7 @@ def test_sheets_of_one_layout_are_one_table_when_asked_for(load, tmp_path):
 def test_a_sheet_of_another_layout_stops_them(load, tmp_path):
     workbook(tmp_path / "in.xlsx", a=[["x", "y"], [1, 2]], b=[["x", "z"], [3, 4]])
 
-    with pytest.raises(DataError, match="lacks y and adds z"):
+    with pytest.raises(DataError, match=r"in.xlsx\[b\]: .* lacks y and adds z"):
         load(path="in.xlsx", sheet="*")
 
 

@@ -75,3 +75,15 @@ def test_a_zips_password_comes_from_the_environment(
 
     assert load(path="in.zip", password_env="BANK").rows == [["1", "鉛筆"]]
     assert password.encode() not in (tmp_path / "out.parquet").read_bytes()
+
+
+@pytest.mark.parametrize("is_glob", [True, False])
+def test_a_file_may_be_named_in_shift_jis(kenpin, tmp_path, is_glob):
+    name = os.fsdecode(NAME.encode("cp932"))
+    (tmp_path / name).write_text(TEXT)
+
+    flags = ["--to", "shop.duckdb:sales", "--mode", "by_file", "--format", "json"]
+    first, again = (kenpin("run", "*.csv" if is_glob else name, *flags) for _ in range(2))
+
+    assert [file["path"] for file in first.json["loads"][0]["files"]] == [NAME]
+    assert again.json["loads"][0]["files_already_loaded"] == [NAME]

@@ -41,12 +41,12 @@ def _read_sheet(
         tally.notes.append(
             f"these sheets were not read (see `sheet`): {', '.join(choice.skipped)}."
         )
-    with explain_damage(account.path):
+    with explain_damage(account.label):
         merges = book.merges(sheet)
     filler = DownFiller(merges, spec)
 
     def blocks() -> Iterator[Cells]:
-        return filler.fill(_spelled(book, sheet, spec.decimal_mark or ".", account.path))
+        return filler.fill(_spelled(book, sheet, spec.decimal_mark or ".", account.label))
 
     yield from read_table(blocks, merges, spec, tally)
     if filler.amount_address:

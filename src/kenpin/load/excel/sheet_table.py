@@ -105,7 +105,7 @@ class _SheetTable:
             for merge in merges
             if sample and merge.top <= sample[-1].line
         ]
-        layout = find_merged_layout(sample, shifted, self._spec, self._tally.account.path)
+        layout = find_merged_layout(sample, shifted, self._spec, self._tally.account.label)
         return RowSorter(layout, self._spec, self._tally)
 
     def _body(self, cells: Cells, sorter: RowSorter) -> Batches:

@@ -12,6 +12,7 @@ from kenpin.embulk import read_job
 from kenpin.load.read import read_to_parquet
 from tests.fixtures.command import duckdb_rows
 from tests.fixtures.embulk import connection
+from tests.fixtures.projects import sources_yaml
 
 pytestmark = pytest.mark.engines("postgres", "mysql")
 
@@ -134,6 +135,26 @@ def test_as_a_dbt_source(engine, run, tmp_path):
     run()
     job = read_job("config.yml", "source", tmp_path)
     assert read_to_parquet(job, tmp_path / "o.parquet").rows_loaded == 2
+
+
+def test_an_incremental_table_as_a_dbt_source(engine, sql, shop, kenpin):
+    source = connection(engine) | {"table": "t", "incremental": True}
+    shop.write(
+        {"in.yml": {"in": source}, "models/sources.yml": sources_yaml(t={"config": "in.yml"})}
+    )
+
+    def load():
+        run = kenpin("load", shop.flag, "--format=json")
+        return [run.code, *((each["status"], each["rows_loaded"]) for each in run.json["loads"])]
+
+    assert [load(), load()] == [[0, ("loaded", 2)], [0, ("skipped", 0)]]
+    sql(f"insert into $t (id) values ({BIG + 1})")
+    assert load() == [0, ("loaded", 1)]
+    sql("insert into $t (id) values (2)")
+    assert load() == [1, ("failed", 0)]
+    shop.write({"in.yml": {"in": source | {"where": "id != 2"}}})
+    assert "unknown_rows" in kenpin("load", shop.flag).stdout
+    assert shop.rows("select id from raw.t order by 1") == [(1,), (BIG,), (BIG + 1,)]
 
 
 def test_a_wrong_password_is_not_shown(run):

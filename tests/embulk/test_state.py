@@ -92,6 +92,44 @@ def test_a_moved_folder_keeps_its_history(run, tmp_path_factory, monkeypatch):
     assert duckdb_rows(*query) == [(1,), (2,)]
 
 
+@pytest.mark.parametrize(("out", "query"), OUTPUTS.values(), ids=OUTPUTS)
+def test_a_moved_file_is_skipped_and_a_copy_stops(run, out, query):
+    write("in/s_1.csv", "1\n")
+    run(out)
+    write("in/s_done/s_1.csv", "1\n")
+    assert "same bytes" in run(out).stdout
+    Path("in/s_1.csv").unlink()
+    assert [run(out).code, run(out).code, duckdb_rows(*query)] == [0, 0, [(1,)]]
+
+
+def test_a_late_file_does_not_overwrite_a_later_ones_rows(run):
+    out = OUTPUTS["duckdb"][0] | {"mode": "merge", "merge_keys": ["id"]}
+    source = csv_input(columns(id="long", day="long"))
+    for day, text in ((5, "1,5\n"), (3, "1,3\n2,3\n")):
+        write(f"in/{day}.csv", text)
+        assert run(out, source).code == 0
+    assert duckdb_rows(*OUTPUTS["duckdb"][1]) == [(1, 5), (2, 3)]
+
+
+def test_rows_that_embulk_loaded_need_its_state_or_a_setting(run):
+    out, query = OUTPUTS["duckdb"]
+    duckdb_rows("create table t as select 1::bigint as id", "w.duckdb")
+    write("in/s_1.csv", "1\n")
+    write("in/s_2.csv", "2\n")
+    assert "unknown_rows" in run(out).stdout
+    DIFF.write_text("in: {last_path: in/s_1.csv}\n")
+    assert (run(out).code, duckdb_rows(*query)) == (0, [(1,), (2,)])
+
+
+def test_by_file_takes_a_correction_and_the_cap_on_rejects_does_not_apply(run):
+    out = OUTPUTS["duckdb"][0] | {"mode": "by_file"}
+    source = csv_input(columns(id="long"), stop_on_invalid_record=False)
+    for text in ("1\n2\n", "1\nx\nx\nx\n3\n"):
+        write("in/s_1.csv", text)
+        assert run(out, source).code == 0
+    assert duckdb_rows("select id, _kenpin_line from t order by 1", "w.duckdb") == [(1, 1), (3, 5)]
+
+
 def test_a_failed_run_leaves_the_state(run):
     write("in/s_1.csv", "1\n")
     run()

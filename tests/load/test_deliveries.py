@@ -236,7 +236,7 @@ def test_a_merge_stops_at_dropped_keys_that_a_gone_file_may_have(inbox):
     inbox.using(MERGE).loads({"in/1.csv": csv(b=1), "in/2.csv": csv(a=2, b=2)})
     inbox.move("in/1.csv", "1.csv").loads({"in/2.csv": csv(a=3, b=2)})
 
-    inbox.stops({"in/2.csv": csv(a=3)}, "has lost rows", "in/1.csv")
+    inbox.stops({"in/2.csv": csv(a=3)}, "files that are gone", "in/1.csv")
     inbox.move("1.csv", "in/1.csv").loads()
 
     assert inbox.rows() == rows(a=3, b=1)
@@ -257,6 +257,16 @@ def test_moving_a_file_does_not_change_its_turn_in_a_merge(inbox):
     assert inbox.rows() == rows(a=2)
     inbox.move("in", "box").using(MERGE.replace("in", "box", 1)).loads({"box/3.csv": csv(a=3)})
     assert inbox.rows() == rows(a=3)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "winner"), [("in/1.csv", "box/2.csv", 2), ("14/a.csv", "13/b.csv", 1)]
+)
+def test_another_folder_is_the_inbox_again_unless_it_is_another_days(inbox, first, second, winner):
+    for number, name in enumerate((first, second), 1):
+        inbox.using(MERGE.replace("in", name.split("/")[0], 1)).loads({name: csv(a=number)})
+
+    assert inbox.rows() == rows(a=winner)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from kenpin.load.inputs import SHA256, InputFile, file_at, place_of
+from kenpin.load.inputs import SHA256, InputFile, file_at, inbox_of, place_of
 from kenpin.load.job import LoadJob
 from kenpin.load.listing import name_order
 from kenpin.load.receipt import LoadedFile
@@ -23,6 +24,8 @@ class Ledger:
     job: LoadJob
     records: list[LoadedFile]
     scratch: Path
+    # `Receipt.inbox`, as the last load left it.
+    last_inbox: Sequence[str] = ()
     # Files whose content is a record's, and files that have taken the place of a record's.
     same: dict[InputFile, int] = field(default_factory=dict)
     changed: dict[InputFile, int] = field(default_factory=dict)
@@ -96,7 +99,31 @@ class Ledger:
             # A folder can also move up into one that held it.
             if file.place.startswith(new) and not (old.startswith(new) and old in file.place):
                 return old + file.place.removeprefix(new)
-        return ""
+        folder, sorts_as = self.inbox
+        is_renamed = folder != sorts_as and file.place.startswith(folder)
+        return sorts_as + file.place.removeprefix(folder) if is_renamed else ""
+
+    @cached_property
+    def inbox(self) -> list[str]:
+        """The folder that this load looks in, and the one that its new files sort as if in.
+
+        Another folder is the same inbox under a new name, unless the two differ only in their
+        numbers, as the folders of two days do.
+        """
+        job, path = self.job, self.job.spec.path
+        start = (
+            re.split(r"[*?[]", path)[0] if protocol_of(path) else f"{inbox_of(path, job.base_dir)}/"
+        )
+        folder = place_of(f"{start}x").rpartition("/")[0] + "/"
+        if not self.records:
+            return [folder, folder]
+        latest = posixpath.dirname(self.records[-1].first_place or self.records[-1].place) + "/"
+        last, sorts_as = self.last_inbox or (latest, latest)
+        if last.startswith(folder) != folder.startswith(last):
+            return [folder, folder]
+        is_another_day = re.sub(r"\d+", "", folder) == re.sub(r"\d+", "", last)
+        is_same = folder == last or job.is_in_project or self.moved or not is_another_day
+        return [folder, sorts_as if is_same else folder]
 
     @cached_property
     def _folder_moves(self) -> list[tuple[str, str]]:
@@ -184,9 +211,7 @@ class Ledger:
         self.records[number] = replace(
             _moved(record, file.place),
             name=file.name,
-            labels=[label for label, _ in record.owners]
-            if file.name != record.name
-            else record.labels,
+            labels=record.labels or ([] if file.name == record.name else [record.name]),
             digest=file.digest or record.digest,
             stamp=file.stamp,
             is_overwritten=False,

@@ -155,18 +155,18 @@ class Merge:
         return removed if removed and removed.num_rows else None
 
     def _refuse_untraceable_keys(self, keys: MergeKeys) -> None:
-        """A correction with fewer rows has dropped keys. To leave their rows would be wrong."""
+        """Keys that a correction drops must not stay. With fewer rows it surely drops some."""
         if self.finds_dropped_keys or not self.missing:
             return
         for file, number in self.selection.corrected.items():
             rows = sum(part.tally.account.rows_loaded for part in keys.parts if part.file is file)
-            if rows < (self.ledger.records[number].rows or 0):
+            if self.gone or rows < (self.ledger.records[number].rows or 0):
                 raise DataError(
-                    "this file has lost rows, and what becomes of their keys depends on files"
-                    f" that are gone: {some_of(self.missing)}.",
+                    "this file has changed, and the rows of its earlier keys depend on"
+                    f" files that are gone: {some_of(self.missing)}.",
                     file=file.name,
                     fix="Put those files back for one run."
-                    " To leave the rows as they are, set `reused_name: true` for one run.",
+                    " To merge it in as the latest file, set `reused_name: true` for one run.",
                 )
 
     def _ranks(self) -> dict[str, int]:

@@ -294,11 +294,12 @@ class Preparation:
             if has_unlisted_rows and earlier.other_rows == "none"
             else earlier.other_rows,
             is_untyped=is_made_here and is_guessed and not result.rows_loaded,
+            inbox=self.selection.ledger.inbox,
             habits=parts[-1].tally.habits if parts else earlier.habits,
         )
 
     def _record(self, file: InputFile, accounts: list[FileAccount]) -> LoadedFile:
-        labels = [account.path for account in accounts] if self.job.has_provenance else []
+        labels = list(dict.fromkeys(account.path for account in accounts))
         rejected = sum(account.rows_rejected for account in accounts)
         return LoadedFile(
             file.name,
@@ -310,6 +311,6 @@ class Preparation:
             rows=sum(account.rows_loaded for account in accounts),
             rejected=rejected,
             rejects_path=self.rejects_path if rejected else None,
-            loaded_at=self.reader.loaded_at(file).isoformat() if labels else None,
+            loaded_at=self.reader.loaded_at(file).isoformat() if self.job.has_provenance else None,
             labels=[] if labels == [file.name] else labels,
         )

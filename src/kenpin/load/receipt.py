@@ -32,7 +32,7 @@ class LoadedFile:
     rejects_path: str | None = None
     # Its rows' `_kenpin_loaded_at`; None if they have no provenance.
     loaded_at: str | None = None
-    # Its rows' `_kenpin_file`, where that is not the name: it has moved, or it is an archive.
+    # Its rows' and rejects' file, where that is not the name: it has moved, or it is an archive.
     labels: list[str] = field(default_factory=list)
     # Another content has been loaded from its place since.
     is_overwritten: bool = False
@@ -70,6 +70,8 @@ class Receipt:
     other_rows: OtherRows = "none"
     # kenpin made the columns from files with no rows, so their types say nothing yet.
     is_untyped: bool = False
+    # The folder that the last load looked in, and the one that its files sort as if they were in.
+    inbox: list[str] = field(default_factory=list)
     habits: Habits = field(default_factory=Habits)
 
     def to_json(self) -> str:

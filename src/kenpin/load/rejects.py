@@ -81,7 +81,8 @@ def kept_rejects(path: Path, names: Collection[str]) -> list[Reject]:
     found = []
     with suppress(OSError, ValueError, KeyError), path.open(encoding="utf-8") as file:
         for entry in map(json.loads, file):
-            counts[entry["file"]] += 1
-            if entry["file"] in names and counts[entry["file"]] <= _LISTED:
-                found.append(Reject(entry["file"], entry["line"], entry["column"], entry["reason"]))
+            counts[label := entry["file"]] += 1
+            # A workbook's label may end with [SHEET].
+            if (label in names or label.rpartition("[")[0] in names) and counts[label] <= _LISTED:
+                found.append(Reject(label, entry["line"], entry["column"], entry["reason"]))
     return found

@@ -9,7 +9,7 @@ from kenpin.load import warnings
 from kenpin.load.inputs import InputFile, names_one_file, place_of
 from kenpin.load.job import LoadJob
 from kenpin.load.ledger import Ledger
-from kenpin.load.receipt import LoadedFile
+from kenpin.load.receipt import LoadedFile, Receipt
 from kenpin.redact import redact_url
 from kenpin.results.audit import Finding
 from kenpin.storage import protocol_of
@@ -63,9 +63,9 @@ class Selection:
 
 
 def select_files(
-    job: LoadJob, files: list[InputFile], records: list[LoadedFile], scratch: Path
+    job: LoadJob, files: list[InputFile], earlier: Receipt, scratch: Path
 ) -> Selection:
-    ledger = Ledger(job, records, scratch)
+    ledger = Ledger(job, earlier.files, scratch, earlier.inbox)
     ledger.recognise(files)
     selector = _Selector(job, Selection(ledger), names_one_file(job.spec.path, files, job.base_dir))
     for name in job.remove:

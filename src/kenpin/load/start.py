@@ -60,9 +60,9 @@ def find_start(
             earlier, Selection(Ledger(job, earlier.files, scratch)), has_rows or not existing
         )
     taken_out, loaded_to_remove = held.take_out()
-    records = [*earlier.files, *taken_out]
-    files = held.offered_with(files, records, scratch)
-    selection = select_files(replace(job, remove=loaded_to_remove), files, records, scratch)
+    earlier = replace(earlier, files=[*earlier.files, *taken_out])
+    files = held.offered_with(files, earlier.files, scratch)
+    selection = select_files(replace(job, remove=loaded_to_remove), files, earlier, scratch)
     selection.notes += held.notes
     if is_unknown and told == "adopt":
         _adopt(selection)
@@ -122,6 +122,6 @@ def _start_of_replace(
         if len(ledger.same) == len(files) and not ledger.moved:
             skipped = {file: ledger.records[number] for file, number in ledger.same.items()}
             return Start(stored, Selection(ledger, skipped=skipped), has_work=False)
-    selection = select_files(job, files, [], scratch)
     earlier = Receipt(habits=stored.habits, is_untyped=stored.is_untyped)
+    selection = select_files(job, files, earlier, scratch)
     return Start(earlier, selection, bool(selection.new or job.source))

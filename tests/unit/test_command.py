@@ -132,6 +132,12 @@ def test_vars_yml_and_dotenv_are_read(kenpin, shop, tmp_path):
     assert "SHOP_REGION" not in os.environ
 
 
+def test_a_project_that_pins_another_dbt_is_tested(kenpin, project):
+    with (project.root / "dbt_project.yml").open("a") as file:
+        file.write("\nrequire-dbt-version: ['>=1.9.0', '<1.10.0']\n")
+    assert kenpin("test", project.flag).code == 0
+
+
 def test_another_missing_package_is_still_reported(kenpin, project):
     project.write(
         {"packages.yml": {"packages": [{"package": "dbt-labs/dbt_utils", "version": "1.3.0"}]}}

@@ -62,7 +62,9 @@ class OfflineProject:
 
         cleanup_event_logger()
         tracking.do_not_track()
-        flags: Any = Flags(args_to_context(["test", *self.options.flags_for("parse")]))
+        # A project's `require-dbt-version` is for the dbt that builds it, which may be another.
+        arguments = ["test", "--no-version-check", *self.options.flags_for("parse")]
+        flags: Any = Flags(args_to_context(arguments))
         flags.VARS["kenpin_logic_tests"] = True
         set_flags(flags)
         profile, target = offline_profile(flags)

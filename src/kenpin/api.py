@@ -7,7 +7,6 @@ Each function imports what it needs, so that loading a file does not wait for db
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
@@ -228,6 +227,7 @@ def _options(project: AnyProject) -> ProjectOptions:
 def _on(command: str, project: AnyProject, job: Callable[[ProjectOptions], Outcome]) -> Outcome:
     """Run a job on a project, with one scan budget for all of its connections."""
     from kenpin.engines import size_text
+    from kenpin.project.profile import forget_env_files
 
     def budgeted() -> Outcome:
         budget = _options(project).budget()
@@ -236,19 +236,17 @@ def _on(command: str, project: AnyProject, job: Callable[[ProjectOptions], Outco
             outcome.notes.append(f"kenpin's own queries scanned {size_text(budget.scanned)}.")
         return outcome
 
-    return _attempt(command, budgeted)
+    try:
+        return _attempt(command, budgeted)
+    finally:
+        forget_env_files()
 
 
 def _attempt(command: str, job: Callable[[], Outcome]) -> Outcome:
-    known = set(os.environ)
     try:
         return job()
     except KenpinError as error:
         return Outcome(command, errors=[error])
-    finally:
-        # One project's `.env` must not reach the next.
-        for name in set(os.environ) - known:
-            del os.environ[name]
 
 
 def _load_scratch_copy(project: Project, warehouse: Warehouse, node: Node, into: Relation) -> None:

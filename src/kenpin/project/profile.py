@@ -13,6 +13,8 @@ from kenpin.project.agent_client import Agent
 from kenpin.project.options import PROFILES_FILE, PROJECT_FILE, ProjectOptions, find_project
 from kenpin.redact import remember_secret, remember_secrets_in
 
+_from_env_files: set[str] = set()
+
 
 @dataclass(frozen=True)
 class ResolvedProfile:
@@ -27,8 +29,20 @@ class ResolvedProfile:
 def load_env_files(options: ProjectOptions, agent: Agent) -> None:
     """Take up the `.env` that this dbt would read here, and then the project's own."""
     load = agent.module("commands").load_env_file
-    os.environ.update(load(str(Path.cwd())))
-    os.environ.update(load(str(find_project(options.project_dir))))
+
+    def take_up(folder: Path) -> None:
+        added = load(str(folder))
+        os.environ.update(added)
+        _from_env_files.update(added)
+
+    take_up(Path.cwd())
+    take_up(find_project(options.project_dir))
+
+
+def forget_env_files() -> None:
+    """One project's `.env` must not reach the next."""
+    while _from_env_files:
+        os.environ.pop(_from_env_files.pop(), None)
 
 
 def resolve_profile(options: ProjectOptions, agent: Agent | None = None) -> ResolvedProfile:

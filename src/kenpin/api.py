@@ -78,6 +78,7 @@ def run(
     to: Path | str | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
+    to_encoding: str | None = None,
     state: Path | str | None = None,
     remove: Sequence[str] = (),
     accept_schema_change: bool = False,
@@ -87,13 +88,15 @@ def run(
 ) -> Outcome:
     """Load a data file, folder, glob or URL into a Parquet file or a table; or run a config.
 
-    `state` is Embulk's state file, and `stdout` is where its `stdout` output writes.
+    `to_encoding` is that of a CSV `to`. `state` is Embulk's state file, and `stdout` is where its
+    `stdout` output writes.
     """
     from kenpin.embulk.any_path import RunOptions, run_path
 
     options = RunOptions(
         to=None if to is None else str(to),
         settings=settings or {},
+        to_encoding=to_encoding,
         state=state,
         remove=remove,
         accept_schema_change=accept_schema_change,

@@ -82,8 +82,8 @@ def test_the_incident_holds_its_table_and_its_export(example, kenpin, any_dbt):
 
 def test_the_census_holds_its_export_and_a_retry_publishes_it(example, kenpin, any_dbt):
     census = example("census")
-    first = kenpin("build", census.flag, *any_dbt)
-    assert first.code == 0, first.output
+    first = kenpin("build", census.flag, *any_dbt, "--format=json")
+    assert (first.code, first.json["findings"]) == (0, []), first.output
     good = (census.root / EXPORT).read_bytes()
     assert parquet_rows(good) == expected_rows(census)
 

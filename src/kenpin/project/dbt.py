@@ -45,6 +45,9 @@ class Dbt:
             "TARGET_PATH": str(profile.target_path),
             **({"LOG_PATH": str(options.log_path)} if options.log_path else {}),
         }
+        if agent.is_remote:
+            # A view may name a file by a relative path, and is also read between dbt's commands.
+            agent.module("commands").move_to(str(options.project_dir))
         self.commands = agent.module("commands").Commands(str(options.project_dir), settings)
 
     def parse(self) -> None:

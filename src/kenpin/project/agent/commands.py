@@ -41,6 +41,10 @@ def has_adapter(name: str) -> bool:
     return name.isidentifier() and importlib.util.find_spec(f"dbt.adapters.{name}") is not None
 
 
+def move_to(folder: str) -> None:
+    os.chdir(folder)
+
+
 @contextmanager
 def inside(folder: str) -> Iterator[None]:
     before = os.getcwd()

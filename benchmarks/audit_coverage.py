@@ -18,8 +18,8 @@ from pathlib import Path
 import pyarrow as pa
 from sqlglot import exp
 
-from kenpin.checks import audited_model
 from kenpin.checks.casts.audit import CastAudit
+from kenpin.checks.model import audited_model
 from kenpin.checks.resolve import resolve
 from kenpin.engines import Column, engine_for
 from kenpin.project.nodes import nodes_in

@@ -37,8 +37,8 @@ class Nights:
     def __init__(self, dialect, **run):
         self.dialect, self.run, self.history = dialect, run, []
 
-    def build(self, nodes, warehouse):
-        by_id = {each.id: each for each in nodes}
+    def build(self, nodes, warehouse, unselected=()):
+        by_id = {each.id: each for each in [*nodes, *unselected]}
         auditor = Auditor(AuditedRun(self.dialect, by_id, earlier=self.history, **self.run))
         findings = [
             finding

@@ -103,4 +103,5 @@ def test_a_key_of_its_own_leaves_a_model_the_other_settings(tmp_path, models, ow
     ],
 )
 def test_a_plain_view_is_known_before_it_is_compiled(raw, may):
-    assert Auditor(AuditedRun("duckdb")).may_find_fault(node("v", raw_code=raw)) is may
+    auditor = Auditor(AuditedRun("duckdb", {(parent := node("t")).id: parent}))
+    assert auditor.may_find_fault(node("v", raw_code=raw, parents=[parent])) is may

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kenpin.checks import AuditedModel, audit_model
+from kenpin.checks.casts.audit import audit_model
+from kenpin.checks.model import AuditedModel
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.sql.literals import literal_sql
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from kenpin.checks import AuditedModel, audit_model
+from kenpin.checks.casts.audit import audit_model
+from kenpin.checks.model import AuditedModel
 from kenpin.engines import Column
 from kenpin.sql.literals import literal_sql
 from tests.checks.nodes import Nights, node

@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from kenpin.checks import AuditedModel, audit_model, needs_audit
-from kenpin.checks.casts.audit import CastAudit
+from kenpin.checks.casts.audit import CastAudit, audit_model, needs_audit
 from kenpin.checks.kept_plans import KeptPlans
+from kenpin.checks.model import AuditedModel
 from kenpin.checks.settings import parse_settings
 from kenpin.engines import ConnectionLostError, QueryError, Relation
 from kenpin.engines.duckdb import DuckDBWarehouse
@@ -141,8 +141,8 @@ def test_an_engine_error_quotes_no_hidden_value(warehouse):
         ({"columns": {"n": {"sample": False}}}, "Did you mean `samples`"),
         ({"accept_values": [1.50]}, "in quotes"),
         ({"accept_share": 5}, "less than or equal to 1"),
-        ({"severity": False}, "'error', 'warn' or 'ignore'"),
-        ("N/A", "expected settings"),
+        ({"severity": False}, "error, warn, ignore"),
+        ("N/A", "must be a mapping"),
     ],
 )
 def test_a_mistake_in_the_settings_is_refused(settings, message):

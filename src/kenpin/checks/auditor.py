@@ -1,6 +1,5 @@
 """The list of checks, and the one way to run them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -17,8 +16,9 @@ from kenpin.checks.kept_plans import KeptPlans
 from kenpin.checks.model import AuditedModel, audited_model
 from kenpin.checks.onsets.check import NullOnsets
 from kenpin.checks.protocol import AuditedRun, Check, Stage, Verdict, Visit
+from kenpin.checks.rows.check import RowRules
 from kenpin.checks.seeds import Seeds
-from kenpin.checks.stand_ins import Swaps
+from kenpin.checks.stand_ins import Swaps, plain_sql
 from kenpin.checks.table_counts import CountedTable
 from kenpin.engines import ConnectionLostError, Relation, Warehouse
 from kenpin.errors import some_of
@@ -27,9 +27,7 @@ from kenpin.project.project import Project
 from kenpin.results.audit import Finding
 
 # Within a stage, they run in this order.
-CHECKS: tuple[type[Check], ...] = (Casts, Seeds, NullOnsets, History)
-_REF = re.compile(r"\{\{-?\s*(ref|source)\s*\([^{}]*\)\s*-?\}\}")
-_CONFIG = re.compile(r"\{\{-?\s*config\s*\(.*?\)\s*-?\}\}", re.DOTALL)
+CHECKS: tuple[type[Check], ...] = (Casts, RowRules, Seeds, NullOnsets, History)
 
 
 class Auditor:
@@ -62,6 +60,7 @@ class Auditor:
             earlier,
             at,
             KeptPlans(project.profile.target_path / "kenpin" / "plans"),
+            project.profile.target_path / "compiled",
         )
         auditor = cls(run)
         for node in project.selected:
@@ -72,6 +71,8 @@ class Auditor:
     def model(self, node: Node) -> AuditedModel:
         if (key := (node.id, node.compiled_sql)) not in self._models:
             self._models[key] = audited_model(node, self.run.full_refresh, self.run.root)
+        if node.compiled_sql:
+            self.run.compiled[node.id] = node.compiled_sql
         return self._models[key]
 
     def applies(self, stage: Stage, node: Node) -> bool:
@@ -80,9 +81,7 @@ class Auditor:
 
     def may_find_fault(self, node: Node) -> bool:
         """As `applies` before the build, for a node that is not compiled yet. True if unsure."""
-        sql = _CONFIG.sub("", _REF.sub("kenpin_parent", node.raw_sql))
-        parents = (self.run.nodes.get(id) for id in node.depends_on)
-        if "{" in sql or any(parent and parent.materialized == "ephemeral" for parent in parents):
+        if (sql := plain_sql(node, self.run.nodes)) is None:
             return not self.model(node).is_ignored
         return self.applies("before_build", replace(node, compiled_sql=sql))
 

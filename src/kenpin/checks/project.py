@@ -75,8 +75,8 @@ def _compiled(project: Project, auditor: Auditor) -> tuple[list[Node], dict[str,
             if not auditor.model(node).is_ignored
         ]
         unbuilt = _unbuilt(project, nodes, warehouse)
-        if project.options.dbt:
-            # The user's own dbt is another process, which an open DuckDB file would lock out.
+        if not project.shares_database:
+            # This dbt runs in another process, which an open DuckDB file would lock out.
             read_only.close()
         wanted = {node.id: node for node in [*nodes, *unbuilt]}
         by_id = {node.id: node for node in project.compile(wanted.values())}

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from kenpin.checks.history.records import Measures, Observation, RunRecord
 from kenpin.checks.kept_plans import KeptPlans
 from kenpin.checks.model import AuditedModel
-from kenpin.checks.stand_ins import Swaps
+from kenpin.checks.stand_ins import Swaps, plain_sql
 from kenpin.checks.table_counts import CountedTable
 from kenpin.engines import Warehouse
 from kenpin.project.nodes import Node
@@ -35,6 +35,18 @@ class AuditedRun:
     earlier: Sequence[RunRecord] = ()
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     plans: KeptPlans = field(default_factory=KeptPlans)
+    # dbt's folder of compiled SQL, and by id the SQL of the models that this command has met.
+    compiled_folder: Path | None = None
+    compiled: dict[str, str] = field(default_factory=dict)
+
+    def compiled_sql(self, node: Node) -> str | None:
+        """Return a model's SQL as this command compiled it, or else as an earlier one did."""
+        if sql := self.compiled.get(node.id) or node.compiled_sql:
+            return sql
+        file = self.compiled_folder and self.compiled_folder / node.package / node.path
+        if file and file.is_file():
+            return file.read_text(encoding="utf-8")
+        return plain_sql(node, self.nodes)
 
     @property
     def today(self) -> date:

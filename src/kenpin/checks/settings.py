@@ -1,12 +1,12 @@
 """What a model declares under `meta.kenpin`: accepted losses, severity and samples."""
 
 from collections.abc import Mapping
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from kenpin.errors import KenpinError, suggest
 from kenpin.results.kinds import FindingKind
+from kenpin.validation import validated
 
 
 class Tolerance(BaseModel):
@@ -64,9 +64,6 @@ class AuditSettings(Tolerance):
         return not all(part.samples for part in (self, *self.columns.values()))
 
 
-Settings = TypeVar("Settings", bound=Tolerance)
-
-
 def parse_settings(
     declared: object, by_column: Mapping[str, object], where: str | None = None
 ) -> AuditSettings:
@@ -76,26 +73,11 @@ def parse_settings(
     >>> settings.for_column("N").accept_values
     ('-', 'N/A')
     """
-    settings = _parse(AuditSettings, declared, "meta.kenpin", where)
+    settings = validated(AuditSettings, {} if declared is None else declared, where, "meta.kenpin")
     columns = {name.lower(): own for name, own in settings.columns.items()}
     for name, own in by_column.items():
-        near = _parse(Tolerance, own, f"columns.{name}.meta.kenpin", where)
+        near = validated(
+            Tolerance, {} if own is None else own, where, f"columns.{name}.meta.kenpin"
+        )
         columns[name.lower()] = settings.declared_for(name).under(near)
     return settings.model_copy(update={"columns": columns})
-
-
-def _parse(kind: type[Settings], declared: object, place: str, where: str | None) -> Settings:
-    try:
-        return kind.model_validate({} if declared is None else declared)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        path = [str(part) for part in error["loc"]]
-        name = ".".join([place, *path])
-        if error["type"] == "extra_forbidden":
-            known = (kind if len(path) == 1 else Tolerance).model_fields
-            fix = suggest(path[-1], known)
-            raise KenpinError(f"`{name}` is not a setting.", file=where, fix=fix) from None
-        reason = error["msg"].removeprefix("Value error, ")
-        if error["type"] == "model_type":
-            reason = "expected settings such as `accept_values: ['N/A']`."
-        raise KenpinError(f"`{name}`: {reason}", file=where) from None

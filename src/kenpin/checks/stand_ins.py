@@ -1,5 +1,6 @@
 """What a model would read, where its parents' tables are missing or about to change."""
 
+import re
 from collections.abc import Mapping
 
 from sqlglot import exp
@@ -11,6 +12,8 @@ from kenpin.sql.relations import swap_relations
 
 # By dbt's `relation_name`: another relation's name, or a query.
 Swaps = Mapping[str, str | exp.Query]
+_REF = re.compile(r"\{\{-?\s*(ref|source)\s*\([^{}]*\)\s*-?\}\}")
+_CONFIG = re.compile(r"\{\{-?\s*config\s*\(.*?\)\s*-?\}\}", re.DOTALL)
 
 
 class StandIns:
@@ -53,3 +56,16 @@ def swapped(query: exp.Query, swaps: Swaps | None, dialect: str) -> exp.Query:
         if not isinstance(new, str):
             new.meta.update(given=True, label=exp.to_table(name, dialect=dialect).name)
     return swap_relations(query, given, dialect) if given else query
+
+
+def plain_sql(node: Node, nodes: Mapping[str, Node]) -> str | None:
+    """Return the SQL of a model that uses no Jinja but `ref`, `source` and `config`."""
+    parents = [nodes[id] for id in node.depends_on if id in nodes]
+
+    def relation(call: re.Match[str]) -> str:
+        name = re.findall(r"""["']([^"']+)["']""", call[0])[-1:]
+        named = [parent.relation_name for parent in parents if [parent.name] == name]
+        return (named[0] if len(named) == 1 else None) or call[0]
+
+    sql = _REF.sub(relation, _CONFIG.sub("", node.raw_sql))
+    return None if re.search(r"\{[{%#]", sql) or not sql else sql

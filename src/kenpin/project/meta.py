@@ -34,6 +34,11 @@ def setting_of(node: Node, name: str, root: Path) -> object:
     return next((level[name] for level in given), None)
 
 
+def project_flag(root: Path | None, name: str) -> bool:
+    flags = _document(root / "dbt_project.yml").get("flags") if root else None
+    return isinstance(flags, Mapping) and flags.get(name) is True
+
+
 def is_installed(node: Node, root: Path) -> bool:
     """Whether a node is a package's, and not the project's own."""
     name = _document(root / "dbt_project.yml").get("name")

@@ -95,6 +95,7 @@ def put_in_place(table: exp.Table, replacement: exp.Table | exp.Subquery) -> Non
     """The replacement goes by the table's name or alias."""
     if not table.alias:
         table.set("alias", exp.TableAlias(this=table.parts[-1].copy()))
+    replacement.meta["stands_for"] = table.db, table.name
     for argument in ("alias", "joins", "laterals", "pivots", "sample"):
         replacement.set(argument, table.args.get(argument))
     table.replace(replacement)

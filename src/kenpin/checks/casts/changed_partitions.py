@@ -1,41 +1,27 @@
 """Where scans are billed, audit only what changed since the same SQL was last found clean."""
 
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import date
 
 from sqlglot import exp
 
 from kenpin.checks.casts.conversions import conversion_at
-from kenpin.checks.history.records import Measures
-from kenpin.checks.kept_plans import digest
+from kenpin.checks.changed_inputs import ChangedInputs
 from kenpin.checks.model import AuditedModel
-from kenpin.checks.partitions import Chosen, StoredInputs, StoredTable
+from kenpin.checks.partitions import StoredInputs
 from kenpin.checks.protocol import Verdict, Visit
 from kenpin.engines import Partition
 from kenpin.results.audit import Finding
 from kenpin.sql.lineage import Lineage
-from kenpin.sql.relations import tables_read
-from kenpin.sql.tree import query_behind, sources_of, sources_read
-
-_CLOCKS = (exp.CurrentDate, exp.CurrentDatetime, exp.CurrentTimestamp)
-# A filter on the clock lets in rows of about this age that have not changed.
-_RECENT = timedelta(days=7)
 
 
 def audit_what_changed(
     query: exp.Query, visit: Visit, today: date, audit: Callable[[exp.Query], list[Finding]]
 ) -> Verdict:
-    inputs = StoredInputs(query, visit.warehouse)
-    now: Measures = {
-        name: table.changed_at.isoformat()
-        for name, table in inputs.tables.items()
-        if table.changed_at
-    }
-    now["sql"] = digest(inputs.query.sql(), visit.model.settings)
-    now["day"] = today.isoformat()
-    chosen = _to_read(inputs, visit.model, visit.measured_before or {}, now)
-    if chosen is None:
-        return Verdict(measures=now)
+    changes = ChangedInputs(query, visit, today, visit.measured_before)
+    inputs = changes.inputs
+    if (chosen := changes.to_read(_converted(inputs))) is None:
+        return Verdict(measures=changes.state)
     findings = audit(inputs.narrowed(chosen))
     if chosen and _has_loss(findings) and _needs_every_row(inputs.query, visit.model):
         whole = audit(inputs.narrowed({}))
@@ -45,72 +31,12 @@ def audit_what_changed(
         newest = {name: _newest(by.partitions) for name, by in inputs.partitioned.items()}
         if newest := dict(list(newest.items())[:1]):
             findings += [found for found in audit(inputs.narrowed(newest)) if _has_loss([found])]
-    return Verdict(findings, measures=None if findings else now)
-
-
-def _to_read(
-    inputs: StoredInputs, model: AuditedModel, before: Measures, now: Measures
-) -> Chosen | None:
-    """Return the partitions to narrow the query to; None if nothing needs to be read."""
-    # An incremental model's filter may let in rows that no earlier run has seen.
-    if before.get("sql") != now["sql"] or model.materialized == "incremental":
-        return {}
-    has_clock = inputs.query.find(*_CLOCKS) is not None and before["day"] != now["day"]
-    recent = date.fromisoformat(str(before["day"])) - _RECENT if has_clock else None
-    changed = {
-        name
-        for name, table in inputs.tables.items()
-        if not table.tells_every_change or before.get(name) != now[name]
-    }
-    reads_files = any(not table.name for table in inputs.query.find_all(exp.Table))
-    if not (changed or has_clock or reads_files):
-        return None
-    chosen = {
-        name: _changed(inputs.tables[name], before.get(name), recent) for name in inputs.partitioned
-    }
-    if not _combines_tables(inputs.query):
-        return chosen
-    # A join pairs new rows with old ones, so all but one table are read whole.
-    largest = next(iter(chosen), None)
-    mentions = [table for table in tables_read(inputs.query) if inputs.name_of(table) == largest]
-    if largest is None or len(mentions) > 1 or (changed - {largest}) & _converted(inputs):
-        return {}
-    return {largest: chosen[largest]}
-
-
-def _changed(table: StoredTable, clean_at: object, recent: date | None) -> list[Partition]:
-    assert table.partitioning
-    partitions = table.partitioning.partitions
-    since = datetime.fromisoformat(clean_at) if isinstance(clean_at, str) else None
-    # An older table may have been put in its place.
-    if since is None or (table.changed_at and table.changed_at < since):
-        return partitions
-    return [
-        partition
-        for partition in partitions
-        if partition.changed_at is None
-        or partition.changed_at > since
-        or (recent and (not isinstance(partition.end, date) or str(partition.end) > str(recent)))
-    ]
+    return Verdict(findings, measures=None if findings else changes.state)
 
 
 def _newest(partitions: list[Partition]) -> list[Partition]:
     ranged = [partition for partition in partitions if partition.start is not None]
     return sorted(ranged, key=lambda one: (str(one.changed_at), one.start))[-1:]
-
-
-def _combines_tables(query: exp.Expr) -> bool:
-    """Whether a row of one table meets rows of another, as opposed to a union or an UNNEST."""
-    for select in query.find_all(exp.Select):
-        tables = [
-            source
-            for source in sources_of(select)
-            if isinstance(source, exp.Table) or (query_behind(source) and not sources_read(source))
-        ]
-        holder = select.find_ancestor(exp.From, exp.Join, exp.CTE, exp.Select)
-        if len(tables) > 1 or (tables and isinstance(holder, exp.Select)):
-            return True
-    return query.find(exp.Except, exp.Intersect) is not None
 
 
 def _converted(inputs: StoredInputs) -> set[str]:

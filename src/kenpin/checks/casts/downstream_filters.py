@@ -93,7 +93,7 @@ class Conditions:
         return found
 
     def all(self, rows: Rows) -> list[exp.Expr]:
-        later = self._deciding(rows, self._after(rows.select))
+        later = self._deciding(rows, self.later(rows.select))
         return [*self.near(rows), *self._partners(rows), *later]
 
     def _deciding(self, rows: Rows, conditions: list[exp.Expr]) -> list[exp.Expr]:
@@ -104,7 +104,7 @@ class Conditions:
             and not rows.are_counted_for(condition)
             and not _has_spoiled_keys(self._values.of(condition, _LOST))
             # Such a row matters by its absence, to a condition that asks for rows with no partner.
-            and not (rows.are_optional and _may_hold_for_nulls(condition))
+            and not (rows.are_optional and may_hold_for_nulls(condition))
         ]
 
     def _partners(self, rows: Rows) -> Iterator[exp.Expr]:
@@ -122,9 +122,14 @@ class Conditions:
                 continue
             if not _has_spoiled_keys(self._values.of_source(other, None, _LOST.reading)):
                 own = self.near(Rows(other.parent_select, [other], rows.counted))
-                yield exp.Exists(this=rows_from([other], [*keys, *own]).select("1", copy=False))
+                test = exp.Exists(this=rows_from([other], [*keys, *own]).select("1", copy=False))
+                yield from filter(None, [self.has_partner(other, keys, test)])
 
-    def _after(self, select: exp.Expr) -> list[exp.Expr]:
+    def has_partner(self, other: exp.Expr, keys: list[exp.Expr], test: exp.Expr) -> exp.Expr | None:
+        """Return the condition that a later join puts on a row."""
+        return test
+
+    def later(self, select: exp.Expr) -> list[exp.Expr]:
         """Return what the readers of a SELECT ask of its rows, written over its own sources."""
         if id(select) not in self._later:
             # A recursive CTE meets itself here.
@@ -155,7 +160,7 @@ def _has_spoiled_keys(mark: Mark) -> bool:
     return any(frame.narrower for frame, _ in mark.elsewhere)
 
 
-def _may_hold_for_nulls(condition: exp.Expr) -> bool:
+def may_hold_for_nulls(condition: exp.Expr) -> bool:
     return any(
         test[1] if (test := null_test(option)) else option.find(*_NULL_HANDLERS)
         for option in operands_of(condition, exp.Or)

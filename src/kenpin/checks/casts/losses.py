@@ -75,7 +75,7 @@ def loss_tests(node: exp.Expr, reading: Reading, dialect: str) -> list[exp.Expr]
 
 def text_read(node: exp.Expr, dialect: str) -> exp.Expr:
     """Return what a conversion reads, as text."""
-    first, *others = (_as_text(operand, dialect) for operand in operands(node))
+    first, *others = (as_text(operand, dialect) for operand in operands(node))
     for other in others:
         first = fill(":first || ', ' || :other", first=first, other=other)
     return first
@@ -88,7 +88,7 @@ def is_text(operand: exp.Expr) -> bool | None:
     return kind_of(operand.type) in ("text", "json") or operand.is_type(DType.ENUM)
 
 
-def _as_text(operand: exp.Expr, dialect: str) -> exp.Expr:
+def as_text(operand: exp.Expr, dialect: str) -> exp.Expr:
     if operand.is_type(*DataType.TEXT_TYPES):
         return operand.copy()
     is_nested = kind_of(operand.type) in ("json", "array", "struct", "map")
@@ -129,7 +129,7 @@ def _nulled(node: exp.Expr, dialect: str) -> list[exp.Expr]:
     else:
         tests = [fill(":result IS NULL", result=_result(node))]
     for operand in operands(node):
-        text = _as_text(operand, dialect)
+        text = as_text(operand, dialect)
         tests.append(fill("TRIM(:text, :blanks) <> ''", text=text, blanks=BLANKS))
         is_filled = """:text NOT IN ('null', '""')"""
         if kind_of(operand.type) == "json":
@@ -181,7 +181,7 @@ def _altered(node: exp.Expr, reading: Reading, dialect: str) -> list[exp.Expr]:
         return []
     if not templates:
         return []
-    parts = {"text": _as_text(operand, dialect), "result": _result(node)}
+    parts = {"text": as_text(operand, dialect), "result": _result(node)}
     tests = [fill(template, other=_NOT_DIGITS, **parts) for template in templates]
     return tests if known else [_is_text_at_run_time(operand, dialect), *tests]
 

@@ -1,11 +1,5 @@
 """The nodes whose tables the history follows."""
 
-from datetime import date
-
-from kenpin.checks.history.records import Observation
-from kenpin.checks.model import audited_model
-from kenpin.checks.table_counts import CountedTable
-from kenpin.engines import Warehouse
 from kenpin.project import Node, Project
 from kenpin.project.nodes import ancestors, reads_through
 from kenpin.results import Outcome
@@ -30,8 +24,3 @@ def watched_nodes(project: Project, outcome: Outcome) -> list[Node]:
         and (node.label in built or node.label in (outcome.audited_models or []))
     ]
     return [node for node in sources.values() if node.label not in not_loaded] + tables
-
-
-def observe(node: Node, warehouse: Warehouse, today: date) -> Observation | None:
-    table = CountedTable.of(audited_model(node), warehouse)
-    return table.observation(warehouse, today) if table else None

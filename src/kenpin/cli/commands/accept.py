@@ -17,8 +17,8 @@ def command(project: "ProjectOptions", output_format: FormatOption = OutputForma
     """Accept the last run's findings in the project's YAML, so that only new ones stop a build."""
 
     def job(progress: Progress) -> "Outcome":
-        from kenpin.pipeline.accept import accept_findings
+        from kenpin import api
 
-        return accept_findings(project)
+        return api.accept(project)
 
     finish("accept", job, output_format)

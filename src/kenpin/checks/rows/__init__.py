@@ -1,0 +1,1 @@
+"""Rows that a join, a merge, a mapping or a union drops, doubles or garbles."""

@@ -8,6 +8,7 @@ from os.path import commonprefix
 from typing import NamedTuple
 from unicodedata import is_normalized, normalize
 
+from kenpin.language import tr, tr_plural
 from kenpin.report.terminal.text import count
 from kenpin.results.diff import ColumnChange, RowSample, TableDiff
 
@@ -33,7 +34,7 @@ def tally(tables: Sequence[TableDiff]) -> str:
 
 
 def base(name: str) -> str:
-    return f"Base: {name}"
+    return tr("Base: {name}", name=name)
 
 
 def cause(table: TableDiff) -> str:
@@ -50,7 +51,11 @@ def sql_change(table: TableDiff) -> list[str]:
 
 
 def size(table: TableDiff) -> str:
-    return "" if table.rows_after is None else count(table.rows_after, "row")
+    return (
+        ""
+        if table.rows_after is None
+        else tr_plural("{count:,} row", "{count:,} rows", table.rows_after)
+    )
 
 
 def rows(table: TableDiff) -> str:

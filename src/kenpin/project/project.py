@@ -85,13 +85,13 @@ class Project:
         nodes = self.nodes
         return [nodes[id] for id in self.dbt.list_ids(flags) if id in nodes]
 
-    def compile(self, nodes: Iterable[Node]) -> list[Node]:
+    def compile(self, nodes: Iterable[Node], full_refresh: bool = False) -> list[Node]:
         """Return these nodes, each with its `compiled_sql` or its `compile_error`."""
         wanted = list(nodes)
         if not wanted:
             return []
         with self._freeing_database():
-            run = self.dbt.compile(self._selection_of(wanted))
+            run = self.dbt.compile(self._selection_of(wanted) + ["--full-refresh"] * full_refresh)
             compiled = map(Node.from_entry, self.dbt.commands.entries([n.id for n in wanted]))
         errors = {result.id: result.message for result in run.results if result.status == "error"}
         return [

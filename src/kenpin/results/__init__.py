@@ -10,6 +10,7 @@ from kenpin.results.diff import TableDiff
 from kenpin.results.lineage import LineageNode
 from kenpin.results.load import LoadResult
 from kenpin.results.tests import ModelStrength, TestResult
+from kenpin.results.trace import SourceRow, TotalStep, TracedSource, TrailEnd
 
 Status = Literal["pass", "fail", "error"]
 EXIT_CODES: dict[Status, int] = {"pass": 0, "fail": 1, "error": 2}
@@ -40,6 +41,10 @@ class Outcome:
     audited_models: list[str] | None = None
     untested_models: list[str] | None = None
     strength: list[ModelStrength] | None = None
+    origins: list[SourceRow] | None = None
+    traced_sources: list[TracedSource] | None = None
+    steps: list[TotalStep] | None = None
+    trail_ends: list[TrailEnd] | None = None
     # The files that `kenpin init` wrote.
     written: list[str] | None = None
     alerts: list[AlertResult] | None = None

@@ -1,11 +1,14 @@
 import bz2
+import gc
 import gzip
 import json
 import random
+import threading
 
 import pyarrow as pa
 import pytest
 
+from kenpin.errors import DataError
 from tests.fixtures.command import duckdb_rows
 
 ROWS = "".join(f"{i},品{random.Random(i).random()}\n" for i in range(20_000))
@@ -126,3 +129,19 @@ def test_a_value_cannot_drive_the_terminal(kenpin, tmp_path):
     run = kenpin("run", "in.csv", "--to", "out.parquet", "--column", "qty=long")
 
     assert r'"\x1b[2J" is not a long' in run.stdout
+
+
+@pytest.mark.parametrize("bad", [b"1,\xff\n", b'1,"a\nb"c\n'], ids=["bytes", "quote"])
+def test_a_failed_load_leaves_no_thread_for_the_garbage_collector(load, small_blocks, bad):
+    before = set(threading.enumerate())
+    gc.disable()
+    try:
+        with pytest.raises(DataError):
+            load(b"id,t\n" + b"1,a\n" * 500 + bad + b"1,a\n" * 5000, encoding="utf-8")
+        started = set(threading.enumerate()) - before
+        for thread in started:
+            thread.join(10)
+    finally:
+        gc.enable()
+
+    assert not any(thread.is_alive() for thread in started)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import reduce
 from itertools import islice
@@ -35,8 +36,8 @@ _BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
 def read_csv(content: Content, spec: LoadSpec, tally: Tally) -> Batches:
-    source = TextSource(content.chunks(), BLOCK_BYTES, spec.encoding, tally)
-    yield from _Reader(source, spec, tally).batches()
+    with closing(TextSource(content.chunks(), BLOCK_BYTES, spec.encoding, tally)) as source:
+        yield from _Reader(source, spec, tally).batches()
 
 
 class _Reader:

@@ -72,6 +72,8 @@ def _until_final_fault(batches: Batches) -> Batches:
     for batch in batches:
         yield batch
         if batch.final_fault:
+            # The traceback would keep the reader, with its file and thread, alive.
+            del batches
             raise batch.final_fault
 
 

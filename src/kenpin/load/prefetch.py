@@ -1,7 +1,7 @@
 """Lets the stages of a load run at the same time."""
 
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -20,12 +20,14 @@ def prefetch(items: Iterator[Item]) -> Generator[Item, None, None]:
     def take() -> Item | None:
         return next(items, None)
 
+    waiting = [thread.submit(take) for _ in range(_AHEAD)]
     try:
-        waiting = [thread.submit(take) for _ in range(_AHEAD)]
-        while (item := waiting.pop(0).result()) is not None:
-            waiting.append(thread.submit(take))
+        while (item := waiting[0].result()) is not None:
+            waiting = [*waiting[1:], thread.submit(take)]
             yield item
     finally:
-        thread.shutdown(cancel_futures=True)
+        # Joining the thread could deadlock, if the garbage collector closes this as another starts.
+        thread.shutdown(wait=False, cancel_futures=True)
+        wait([each for each in waiting if not each.done()])
         if isinstance(items, Generator):
             items.close()

@@ -23,6 +23,7 @@ from kenpin.load.values.family import bytes_of
 
 # Decoding holds the GIL, so small pieces keep the other stages from waiting.
 _PIECES_IN_BLOCK = 100
+_VALUES_SAMPLED = 1000
 _LOWEST_SECOND_BYTE = "\x40"
 
 
@@ -41,6 +42,9 @@ class TextSource:
         self.is_at_end = False
         # What ended the text early.
         self.undecodable: UndecodableError | None = None
+
+    def close(self) -> None:
+        self._blocks.close()
 
     def read(self) -> bytes:
         """Return the next block as UTF-8."""
@@ -124,6 +128,14 @@ def _decode_column(column: pa.Array, codec: str) -> pa.Array:
     if codec == "utf-8":
         column.validate(full=True)
         return column
+    if len(column[:_VALUES_SAMPLED].unique()) * 2 < min(len(column), _VALUES_SAMPLED):
+        repeated = column.dictionary_encode()
+        return _decode_values(repeated.dictionary, codec).take(repeated.indices)
+    return _decode_values(column, codec)
+
+
+def _decode_values(column: pa.Array, codec: str) -> pa.Array:
+    """Decode all the values in one call, with a zero byte between them."""
     values = column.view(pa.binary()).fill_null(b"")
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(values)], values), b"\0")
     text = joined[0].as_py().decode(codec)

@@ -43,7 +43,7 @@ def _sorted(
     held = _FOOTER_ROWS + footer_lines
     waiting = list(islice(records, _SAMPLE_ROWS + held))
     sample = waiting[: min(_SAMPLE_ROWS, footer_start(waiting, footer_lines))]
-    sorter = RowSorter(find_layout(sample, spec, tally.account.path), spec, tally, dialect)
+    sorter = RowSorter(find_layout(sample, spec, tally.account.label), spec, tally, dialect)
     for record in records:
         waiting.append(record)
         if len(waiting) >= _BATCH_ROWS + held:

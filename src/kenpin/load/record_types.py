@@ -28,7 +28,7 @@ _ZERO = Decimal(0)
 class RecordTypes:
     def __init__(self, spec: LoadSpec, tally: Tally, split: Split) -> None:
         self.spec, self.tally, self.split = spec, tally, split
-        self.file = tally.account.path
+        self.file = tally.account.label
         # Those that have been read, and whose rows are not yet all counted.
         self._trailers: deque[Record] = deque()
         self._verified = self._rows = 0

@@ -35,7 +35,7 @@ class RowSorter:
     ) -> None:
         self.layout, self.spec, self.tally = layout, spec, tally
         self.names = layout.names
-        self._file = tally.account.path
+        self._file = tally.account.label
         self.faults = RowFaults(layout, self._file, dialect)
         self._padded = self._cut = 0
         self._above: dict[int, SetAsideKind] = {record.line: "title" for record in layout.titles}

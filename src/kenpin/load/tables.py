@@ -120,6 +120,6 @@ def only_table(records: Iterable[Record], wanted: int, tally: Tally) -> Iterator
     if number < wanted:
         raise DataError(
             f"table {wanted} is wanted, but the file holds {number}.",
-            file=tally.account.path,
+            file=tally.account.label,
             fix="Get the whole file again, or check `table`.",
         )

@@ -106,7 +106,7 @@ def _difference(
     return DataError(
         f"the total {quotation(total.row.text)} does not match the {total.group.rows:,} rows"
         f" above it: {figures}.",
-        file=tally.account.path,
+        file=tally.account.label,
         line=total.row.line,
         fix=fix,
     )
@@ -128,7 +128,7 @@ def _miss_closing_total(
     if spec.totals == "require":
         raise DataError(
             "the table does not end in a total, so the file may be cut short.",
-            file=tally.account.path,
+            file=tally.account.label,
             fix="Get the whole file again. If its total has an unusual label, add that to"
             " `total_labels`.",
         )

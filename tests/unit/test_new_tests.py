@@ -113,6 +113,16 @@ def test_rows_are_made_up_for_a_source_that_nothing_describes(kenpin, shop, adap
     assert all(len(test["given"][0]["rows"]) <= 10 for test in tests)
 
 
+def test_an_incremental_run_that_queries_this_is_left_out(kenpin, shop):
+    sql = """
+        select id from {{ ref('orders') }} {% if is_incremental() %}
+        where id > {{ run_query('select max(id) from ' ~ this)[0][0] }} {% endif %}
+    """
+    result = new(kenpin, shop.write(SEEDS | {"models/log.sql": sql}), "log")
+    assert [test["name"] for test in result["tests"]] == ["log_case_1"]
+    assert any("incremental run of log" in note for note in result["notes"])
+
+
 def test_a_model_that_cannot_be_tested_gets_no_file(kenpin, shop):
     shop.write({"models/broken.sql": "select nothing from (select 1 as one)"})
     for name, said in (("broken", "nothing"), ("brokn", "`broken`")):

@@ -204,7 +204,15 @@ def _label(node: exp.Expr, dialect: str) -> str:
     text = node.sql(dialect, comments=False)
     if len(text) <= _LONGEST_LABEL:
         return text
-    return f"{text[: _LONGEST_LABEL // 2]} ... {text[-_LONGEST_LABEL // 2 :]}"
+    # The change is at the top, so its parts are what can be cut.
+    short = node.copy()
+    for part in list(short.iter_expressions()):
+        part.replace(exp.Var(this=_cut(part.sql(dialect, comments=False), _LONGEST_LABEL // 2)))
+    return _cut(short.sql(dialect, comments=False), 2 * _LONGEST_LABEL)
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length // 2]}...{text[-length // 2 :]}"
 
 
 def _line_of(node: exp.Expr) -> int | None:

@@ -86,8 +86,8 @@ def _source_line(source: str, compiled: str, line: int) -> int | None:
     """
     written, made = (list(_stripped(text)) for text in (source, compiled))
     matcher = SequenceMatcher(None, written, made, autojunk=False)
-    for start, made_start, size in matcher.get_matching_blocks():
-        if made_start < line <= made_start + size:
+    for _, start, end, made_start, made_end in matcher.get_opcodes():
+        if made_start < line <= made_end and end - start == made_end - made_start:
             return start + line - made_start
     nearest = get_close_matches(made[line - 1], written, n=1, cutoff=0.5)
     return written.index(nearest[0]) + 1 if nearest else None

@@ -72,7 +72,9 @@ class Values:
         if field.type and field.type.parts:
             return _nested(field.type, field.name, n)
         if self.kind == "json":
-            return json.dumps(_document(field.json_paths, n))
+            # Each key is missing from some of the documents.
+            paths = [path for at, path in enumerate(field.json_paths) if n == 1 or (n + at) % 3]
+            return json.dumps(_document(paths, n) if paths else {})
         value = self._stored(_plain(self.kind, field.linked[0].name, n, count))
         if value is None and self.kind and field.type:
             return self._stored(str(n).zfill(field.type.limit or 0) if self.kind == "text" else n)

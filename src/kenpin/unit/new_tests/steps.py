@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError, some_of, suggest
@@ -101,6 +102,20 @@ def _model_named(project: OfflineProject, name: str) -> Node:
 
 
 @dataclass
+class _AnswersWithoutThis:
+    tools: Tools
+    model: Node
+
+    def columns(self, node: Node) -> list[tuple[str, str]]:
+        return self.tools.columns.columns(node)
+
+    def query(self, sql: str, reads: Sequence[Node]) -> tuple[list[str], list[Any]]:
+        if self.tools.renderer.relation_name(self.model) in sql:
+            raise KenpinError("A macro queries `this`, which `dbt test` does not answer from a mock.")
+        return self.tools.columns.query(sql, reads)
+
+
+@dataclass
 class _Author:
     tools: Tools
     model: Node
@@ -116,13 +131,21 @@ class _Author:
         self._met |= {Filled(name) for name in columns if name.lower() in compared}
         macros = self.model.entry["depends_on"]["macros"]
         asks = any(macro.endswith(".is_incremental") for macro in macros)
-        return [test for mode in ((False, True) if asks else (None,)) for test in self._tests(mode)]
+        tests = list(self._tests(False if asks else None))
+        try:
+            return tests + (list(self._tests(True)) if asks else [])
+        except KenpinError as error:
+            self.notes.append(
+                f"No test was written for an incremental run of {self.model.label}. {error.problem}"
+            )
+            return tests
 
     def _tests(self, is_incremental: bool | None) -> Iterator[NewTest]:
         tools, model = self.tools, self.model
         macros = {"is_incremental": True} if is_incremental else {}
         trials = Trials(tools, model, Overrides(macros, incremental=bool(is_incremental)))
-        rendering = tools.renderer.render(model, tools.columns, trials.overrides)
+        answers = _AnswersWithoutThis(tools, model) if is_incremental else tools.columns
+        rendering = tools.renderer.render(model, answers, trials.overrides)
         if rendering.asked:
             self.notes.append(
                 f"A macro in {model.label} asks the warehouse. kenpin answers from the mocks, "

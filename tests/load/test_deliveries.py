@@ -1,9 +1,12 @@
 """Files that come late, twice, corrected or moved count once."""
 
+import gzip
 import json
 import os
+import zipfile
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pytest
 
@@ -25,8 +28,6 @@ def rows(**values):
 
 
 def test_the_shared_cases(shared, kenpin, tmp_path, request, subtests):
-    import duckdb
-
     cases = json.loads((shared / "cases/deliveries.json").read_text())["cases"]
     postgres = request.getfixturevalue("postgres")
     for case in cases:
@@ -66,6 +67,25 @@ def test_a_moved_file_is_skipped_and_known_at_its_new_place(any_inbox):
     assert "was in/1.csv" not in any_inbox.loads().stdout
     any_inbox.stops({"in/done/1.csv": csv(a=1, b=2)}, "has changed", "by_file", "reused_name")
     assert any_inbox.rows() == rows(a=1)
+
+
+def test_a_file_that_is_compressed_after_loading_is_the_same_file(inbox):
+    inbox.using(APPEND).loads({"in/1.csv": csv(a=1)})
+    inbox.stops({"in/1.csv.gz": gzip.compress(csv(a=1).encode())}, "as in/1.csv")
+
+    Path("in/1.csv").unlink()
+    inbox.loads()
+    inbox.loads({"in/2.csv": csv(b=2)})
+
+    assert inbox.rows() == rows(a=1, b=2)
+
+
+def test_what_earlier_files_did_is_kept_between_runs(inbox):
+    table = "shop,qty,yen\nnorth,2,300\nsouth,1,{}\n合計,3,450"
+    inbox.using(BY_FILE).loads({"in/1.csv": table.format(150) + "\n"})
+
+    inbox.stops({"in/2.csv": table.format(100) + "\n"}, "450", "400")
+    assert inbox.warnings({"in/2.csv": table.format(150)}) == ["incomplete"]
 
 
 def test_a_renamed_inbox_keeps_its_corrected_files(inbox):
@@ -182,8 +202,6 @@ def test_one_day_of_a_reused_name_can_be_taken_out(any_inbox):
 
 
 def test_an_archive_owns_its_members_rows(inbox):
-    import zipfile
-
     def deliver(**members):
         with zipfile.ZipFile("1.zip", "w") as archive:
             for name, text in members.items():

@@ -47,7 +47,7 @@ _IN_EMBULKS_WORDS = {
     "stray_quotes: true": "quotes_in_quoted_fields:"
     " ACCEPT_STRAY_QUOTES_ASSUMING_NO_DELIMITERS_IN_FIELDS",
     'quote: ""': "quote: null",
-    "null_markers": "null_string` or the column's `null_markers",
+    "null_markers": "null_string` / `null_markers",
 }
 _SETTING = re.compile(
     f"(?<=`)({'|'.join(sorted(_IN_EMBULKS_WORDS, key=len, reverse=True))})(?=[`:])"

@@ -13,6 +13,7 @@ from kenpin.errors import DataError
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.column import convert_text
+from kenpin.samples import quotation, shown
 from kenpin.sql.exact_cast import exact_cast, first_misfit
 
 _NUMBERS = (Kind.LONG, Kind.DECIMAL, Kind.DOUBLE)
@@ -93,7 +94,7 @@ def _refuse_respelt_numbers(text: pa.Array, numbers: pa.Array, name: str) -> Non
         pairs = zip(*(each.filter(is_long).to_pylist() for each in (text, numbers)), strict=True)
         changed += [spelt for spelt, number in pairs if Decimal(spelt) != Decimal(repr(number))]
     if changed:
-        problem = f'"{changed[0]}" would lose digits as a {type_name(numbers.type)}.'
+        problem = f"{quotation(changed[0])} would lose digits as a {type_name(numbers.type)}."
         fix = "Keep the column as text, or give it a number's type in the parser."
         raise DataError(problem, column=name, value=changed[0], fix=fix)
 
@@ -104,7 +105,7 @@ def _narrowed(values: pa.Array, target: pa.DataType, name: str) -> pa.Array:
     value = to_text(first_misfit(values, lambda part: exact_cast(part, target) is not None))[
         0
     ].as_py()
-    problem = f"{value} does not fit {type_name(target)} exactly."
+    problem = f"{shown(value)} does not fit {type_name(target)} exactly."
     raise DataError(problem, column=name, value=value, fix="Give the column a wider type.")
 
 

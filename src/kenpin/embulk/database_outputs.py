@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 from pydantic import Field, model_validator
@@ -91,6 +91,10 @@ class DatabaseOutput(Output, Connection):
         if self.mode == "replace" and self.before_load:
             raise ValueError("`before_load` does not go with `mode: replace`.")
         return self
+
+    def delivery_settings(self) -> dict[str, Any]:
+        # A rule may add to a row, so a loaded file must never be merged again.
+        return ({"file_order": "arrival"} if self.merge_rule else {}) | super().delivery_settings()
 
     @contextmanager
     def open(self, request: Request) -> Iterator[Target]:

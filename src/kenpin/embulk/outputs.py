@@ -28,6 +28,7 @@ from kenpin.errors import DataError, KenpinError, some_of
 from kenpin.load.destinations import Delivery, Destination, ParquetDestination, TableDestination
 from kenpin.load.settings.deliveries import DeliverySettings, LoadMode
 from kenpin.progress import SILENT, Progress
+from kenpin.samples import quotation
 from kenpin.storage import explain_storage_errors, protocol_of, publish_file
 
 Transform = Callable[[pa.Table], pa.Table]
@@ -221,7 +222,8 @@ class _CsvFile(TextDestination):
         except UnicodeEncodeError as error:
             line = text[: error.start].rpartition("\n")[2][-40:] + text[error.start : error.end]
             raise DataError(
-                f'{self.settings.formatter.charset} has no "{text[error.start]}", in "{line}".',
+                f"{self.settings.formatter.charset} has no {quotation(text[error.start])},"
+                f" in {quotation(line)}.",
                 file=self.name,
                 value=text[error.start],
                 fix="Set the formatter's `charset: UTF-8`.",

@@ -14,7 +14,7 @@ from kenpin.errors import KenpinError
 from kenpin.storage import lock_for, scratch_folder, write_text
 
 FORMAT_VERSION = 1
-# Embulk passes over a top-level key that it does not know.
+# Embulk ignores a top-level key that it does not know.
 _SECTION = "kenpin"
 
 

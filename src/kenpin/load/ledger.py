@@ -1,5 +1,6 @@
 """Tells which of the files that are here now were loaded before, wherever they were then."""
 
+import hashlib
 import os
 import posixpath
 import re
@@ -14,6 +15,7 @@ from kenpin.load.inputs import SHA256, InputFile, file_at, inbox_of, place_of
 from kenpin.load.job import LoadJob
 from kenpin.load.listing import name_order
 from kenpin.load.receipt import LoadedFile
+from kenpin.load.unpacking import unpack
 from kenpin.storage import protocol_of
 
 
@@ -75,6 +77,9 @@ class Ledger:
         if not self.records:
             return []
         digests = self._digests(file, self._has_checksums)
+        plain = _without_compression(file.place)
+        if plain != base_name(file.place) and plain in self._base_names:
+            digests |= self._unpacked_digests(file)
         return sorted(number for each in digests for number in self._by_digest.get(each, ()))
 
     def locate(self, number: int) -> InputFile | None:
@@ -147,6 +152,20 @@ class Ledger:
     def _has_checksums(self) -> bool:
         return any(map(_is_checksum, self.records))
 
+    @cached_property
+    def _base_names(self) -> set[str]:
+        return {base_name(record.place) for record in self.records}
+
+    def _unpacked_digests(self, file: InputFile) -> set[str]:
+        """A loaded file is often compressed where it lies, as 0713.csv.gz."""
+        digests = set()
+        for content in unpack(file.name, file.local_path(self.scratch), self.job.spec):
+            hashed = hashlib.sha256()
+            for chunk in content.chunks():
+                hashed.update(chunk)
+            digests.add(SHA256 + hashed.hexdigest())
+        return digests
+
     def _digests(self, file: InputFile, with_checksums: bool) -> set[str]:
         checksums = file.store_checksums(self.scratch) if with_checksums else set()
         return {file.fingerprint(self.scratch), *checksums}
@@ -176,7 +195,8 @@ class Ledger:
             record = self.records[number]
             is_candidate = (
                 number not in self._claimed
-                and base_name(record.place) == base_name(file.place)
+                and base_name(record.place)
+                in (base_name(file.place), _without_compression(file.place))
                 and self._real(record.place) != self._real(file.place)
             )
             if is_candidate and self.locate(number) is None:
@@ -248,6 +268,10 @@ def base_name(place: str) -> str:
     """macOS and a file server may spell one name in two ways."""
     address = place.partition("?")[0] if protocol_of(place) == "http" else place
     return unicodedata.normalize("NFC", posixpath.basename(address))
+
+
+def _without_compression(place: str) -> str:
+    return re.sub(r"\.(gz|bz2|zst)$", "", base_name(place))
 
 
 def _moved(record: LoadedFile, place: str) -> LoadedFile:

@@ -13,6 +13,7 @@ from pathlib import Path
 from kenpin.errors import DataError
 from kenpin.load.batches import BadRow
 from kenpin.results.load import Reject
+from kenpin.samples import values_are_hidden
 from kenpin.storage import explain_storage_errors
 
 FORMAT_VERSION = 1
@@ -77,6 +78,9 @@ class Rejects:
 
 def kept_rejects(path: Path, names: Collection[str]) -> list[Reject]:
     """Return the first rejects of these files from an earlier run, if they are still kept."""
+    if values_are_hidden():
+        # Their reasons may have been written before `samples` was turned off.
+        return []
     counts: Counter[str] = Counter()
     found = []
     with suppress(OSError, ValueError, KeyError), path.open(encoding="utf-8") as file:

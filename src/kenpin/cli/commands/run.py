@@ -86,7 +86,7 @@ def command(
     keys = [name for names in key or [] for name in names.split(",")]
 
     def job(progress: Progress) -> "Outcome":
-        from kenpin.embulk.any_path import RunOptions, run_path
+        from kenpin import api
 
         settings = load_settings(
             column,
@@ -100,18 +100,19 @@ def command(
             allow_rejects=allow_rejects,
             allow_empty=allow_empty,
         )
-        options = RunOptions(
+        _keep_arrow_from_importing_pandas()
+        return api.run(
+            path,
             to,
             with_renames(settings, rename),
-            state,
-            remove or (),
-            accept_schema_change,
-            warn_error,
+            state=state,
+            remove=remove or (),
+            accept_schema_change=accept_schema_change,
+            warn_error=warn_error,
             stdout=sys.stderr if output_format == OutputFormat.JSON else sys.stdout,
             to_encoding=to_encoding,
+            progress=progress,
         )
-        _keep_arrow_from_importing_pandas()
-        return run_path(path, options, progress)
 
     outcome = attempt("run", job)
     if not is_config(path):

@@ -29,7 +29,7 @@ def describe_load(load: LoadResult) -> Iterator[Line]:
     mode = f" ({load.mode})" if load.mode not in (None, "replace") else ""
     why = f": {_why_skipped(load)}" if load.status == "skipped" else ""
     yield [_HEADINGS[load.status], f" {load.name}{destination}{mode}{why}"]
-    if load.status == "loaded" and len(load.files) != 1:
+    if load.status == "loaded" and len(load.files) > 1:
         yield f"  {_accounting(load)}"
     if load.rows_removed:
         yield f"  {count(load.rows_removed, 'earlier row')} taken out"

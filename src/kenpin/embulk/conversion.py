@@ -13,7 +13,7 @@ from kenpin.errors import DataError
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.column import convert_text
-from kenpin.samples import quotation, shown
+from kenpin.samples import engine_message, quotation, shown
 from kenpin.sql.exact_cast import exact_cast, first_misfit
 
 _NUMBERS = (Kind.LONG, Kind.DECIMAL, Kind.DOUBLE)
@@ -148,5 +148,7 @@ def _parse_json(text: pa.Array, target: pa.DataType, name: str) -> pa.Array:
             raise pa.ArrowInvalid("a value is not one JSON document")
     except pa.ArrowException as error:
         fix = "List every key, with its type, under the column's `fields`."
-        raise DataError(f"its JSON does not fit {target}: {error}", column=name, fix=fix) from None
+        raise DataError(
+            f"its JSON does not fit {target}: {engine_message(str(error))}", column=name, fix=fix
+        ) from None
     return parsed

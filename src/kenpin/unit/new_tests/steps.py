@@ -111,7 +111,9 @@ class _AnswersWithoutThis:
 
     def query(self, sql: str, reads: Sequence[Node]) -> tuple[list[str], list[Any]]:
         if self.tools.renderer.relation_name(self.model) in sql:
-            raise KenpinError("A macro queries `this`, which `dbt test` does not answer from a mock.")
+            raise KenpinError(
+                "A macro queries `this`, which `dbt test` does not answer from a mock."
+            )
         return self.tools.columns.query(sql, reads)
 
 

@@ -71,6 +71,21 @@ def test_tests_from_the_warehouse_pass_under_dbt_and_hold_none_of_its_text(kenpi
     assert "7001" not in written(shop, new(kenpin, shop, "secret"))
 
 
+def test_an_undeclared_source_takes_its_types_from_the_warehouse(kenpin, shop, postgres):
+    postgres.warehouse.execute(
+        f"create table {postgres.schema}.visits as select 1 as id, date '2020-01-02' as day, "
+        "true as is_new, 'Sato' as name, 1.5::float8 as score"
+    )
+    source = {"name": "raw", "schema": postgres.schema, "tables": [{"name": "visits"}]}
+    sql = "select id, day, is_new, name, score / 4 as part from {{ source('raw', 'visits') }}"
+    shop.target(**postgres.target)
+    shop.write({"models/staged.sql": sql, "models/sources.yml": {"sources": [source]}})
+    result = new(kenpin, shop, "staged")
+    assert unnoticed(result) == []
+    assert "Sato" not in written(shop, result)
+    assert "PASS=1 " in dbt(shop, "test")
+
+
 def test_only_what_the_existing_tests_miss_is_added_and_nothing_is_overwritten(kenpin, shop):
     weak = {
         "name": "large_case_1",

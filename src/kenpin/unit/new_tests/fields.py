@@ -14,6 +14,7 @@ from kenpin.sql.sized_types import SqlType
 from kenpin.sql.tree import sources_of
 from kenpin.sql.types import kind_of
 from kenpin.unit.inputs import Tools
+from kenpin.unit.runner import TypedColumn
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.SafeDivide)
@@ -53,7 +54,9 @@ class Field:
     accepted: Sequence[object] = ()
 
 
-def fields_of(tools: Tools, query: exp.Query, inputs: Sequence[Node]) -> list[Field]:
+def fields_of(
+    tools: Tools, query: exp.Query, inputs: Mapping[Node, Sequence[TypedColumn]]
+) -> list[Field]:
     """Return the columns that a query reads, by input and in each input's own order."""
     reader = _Reader(tools, query, inputs)
     for node in query.walk():
@@ -64,14 +67,15 @@ def fields_of(tools: Tools, query: exp.Query, inputs: Sequence[Node]) -> list[Fi
 
 
 class _Reader:
-    def __init__(self, tools: Tools, query: exp.Query, inputs: Sequence[Node]) -> None:
+    def __init__(
+        self, tools: Tools, query: exp.Query, inputs: Mapping[Node, Sequence[TypedColumn]]
+    ) -> None:
         self._query, self._dialect = query, tools.project.dialect
         self._tables = {
             relation_key(tools.renderer.relation_name(node), self._dialect): {
-                column.name.lower(): Field(node, column.name, column.type)
-                for column in tools.columns.of(node).columns
+                column.name.lower(): Field(node, column.name, column.type) for column in columns
             }
-            for node in inputs
+            for node, columns in inputs.items()
         }
         for table in self._tables.values():
             for one in table.values():
@@ -140,7 +144,11 @@ class _Reader:
             for constant in constants:
                 factors = [] if origin.is_plain_copy else list(_constants_in(origin.steps))
                 kind = _kind_of(constant) if origin.is_plain_copy else None
-                self._give(value, [constant, *_solutions(constant, factors)], kind)
+                # With one field at the constant, these make a product or a sum of several equal it.
+                neutral = [Decimal(1), Decimal(0)] * (
+                    isinstance(constant, Decimal) and len(fields) > 1
+                )
+                self._give(value, [constant, *neutral, *_solutions(constant, factors)], kind)
 
     def _give(self, value: exp.Expr, constants: Sequence[str | Decimal], kind: str | None) -> None:
         for one in self._fields(self._lineage.of_expression(value)):
@@ -202,6 +210,8 @@ def _note_use(one: Field, column: exp.Expr) -> None:
     elif isinstance(use, exp.Paren | exp.Coalesce | exp.Nullif | exp.Trim | exp.Lower | exp.Upper):
         _note_use(one, use)
         one.constants += [" Mixed Case "] * isinstance(use, exp.Trim | exp.Lower | exp.Upper)
+    elif isinstance(use, exp.DPipe | exp.Concat | exp.ConcatWs):
+        one.kinds.append("text")
     elif isinstance(use, exp.Func):
         marks = (part.name for part in use.iter_expressions() if part.is_string)
         one.constants += [f"a{mark}b" for mark in marks if len(mark) == 1]

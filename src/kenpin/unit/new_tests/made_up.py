@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import zip_longest
 from random import Random
 from typing import Any
 from uuid import UUID
@@ -56,7 +57,8 @@ class Values:
         """With no kind, it is always NULL."""
         self.kind = kind
         constants = [constant for one in self.field.linked for constant in one.constants]
-        found = [value for constant in constants for value in self._around(constant)]
+        # The constants themselves come before their neighbours.
+        found = [value for ring in zip_longest(*map(self._around, constants)) for value in ring]
         if kind in _DATED and any(one.meets_clock for one in self.field.linked):
             found.insert(0, _FAR_FUTURE.date() if kind == "date" else _FAR_FUTURE)
         stored = (self._stored(value) for value in found)
@@ -190,8 +192,11 @@ def _kinds_for(field: Field) -> list[str]:
     if kind and kind not in ("text", "padded"):
         return [kind]
     typed = [one.type.kind for one in field.linked if one.type and one.type.kind != "text"]
-    used = [kind for one in field.linked for kind in one.kinds if kind not in ("other", "text")]
-    return list(dict.fromkeys([*used, *typed, *KINDS]))
+    used = [kind for one in field.linked for kind in one.kinds if kind != "other"]
+    is_text = "text" in used or any(one.type and one.type.kind == "text" for one in field.linked)
+    # dbt casts a value to the real type, and more types take a number than a word.
+    plainest = "text" if is_text else "integer"
+    return list(dict.fromkeys([*(k for k in used if k != "text"), *typed, plainest, *KINDS]))
 
 
 def _plain(kind: str | None, name: str, n: int, count: int) -> Any:

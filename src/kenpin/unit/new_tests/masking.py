@@ -34,10 +34,12 @@ class Masker:
         for text, values in sorted(owners.items()):
             plain[text] = _first_free(values, taken)
             taken.add(plain[text])
-        if not owners or (whole := self._replaced(trial, plain)):
-            return whole if owners and whole else trial
+        if owners and (whole := self._replaced(trial, plain)):
+            return whole
         for n, (text, values) in enumerate(owners.items()):
-            options = (plain[text], _same_shape(text, self._words, n))
+            # The last two are for where the SQL puts text in order.
+            shaped = _same_shape(text, self._words, n)
+            options = (plain[text], shaped, f"A{plain[text]}", f"z{plain[text]}")
             tried = (self._replaced(trial, {text: other}) for other in options if other != text)
             if better := next(filter(None, tried), None):
                 trial = better

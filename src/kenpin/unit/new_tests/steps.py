@@ -10,7 +10,6 @@ from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError, some_of, suggest
 from kenpin.progress import Progress
 from kenpin.project import Node, Project, ProjectOptions
-from kenpin.project.meta import nodes_hiding_values
 from kenpin.project.nodes import BUILT
 from kenpin.project.offline import OfflineProject
 from kenpin.project.rendering import Overrides
@@ -20,10 +19,10 @@ from kenpin.unit.case_run import CaseRun
 from kenpin.unit.cases import Case, Records
 from kenpin.unit.inputs import Tools
 from kenpin.unit.mutations import mutants_of
+from kenpin.unit.new_tests.built import Built, not_read
 from kenpin.unit.new_tests.fields import fields_of
-from kenpin.unit.new_tests.made_up import RowMaker, Rows, yaml_value
+from kenpin.unit.new_tests.made_up import RowMaker, yaml_value
 from kenpin.unit.new_tests.masking import Masker
-from kenpin.unit.new_tests.sampling import sample_rows
 from kenpin.unit.new_tests.search import MOST_OUTPUT_ROWS, Search, settle_kinds
 from kenpin.unit.new_tests.trials import Filled, Goal, Trial, Trials
 from kenpin.unit.new_tests.yaml_file import NewTest, write_file
@@ -38,19 +37,22 @@ def write_tests(project: ProjectOptions, options: TestOptions, progress: Progres
     """Write tests for each named model, then run all of those models' tests from their files."""
     made = Outcome("test", written=[])
     with ExitStack() as stack:
-        warehouse = None if options.adapter else _open_warehouse(stack, project, progress)
+        warehouse = (
+            None if options.adapter else _open_warehouse(stack, project, progress, made.notes)
+        )
         suite = stack.enter_context(open_suite(project, options, progress))
         models = [_model_named(suite.project, name) for name in dict.fromkeys(options.new)]
         tools = suite.make_tools()
+        built = Built(tools, warehouse, made.notes)
         for model in models:
             try:
-                author = _Author(tools, model, warehouse, made.notes)
+                author = _Author(tools, model, built, made.notes)
                 _write(author, suite.passing_cases(tools, model), made)
             except KenpinError as error:
                 problem = f"No test was written for {model.label}. {error.problem}"
                 made.errors.append(KenpinError(problem, fix=error.fix))
     if len(made.errors) == len(models):
-        return replace(made, written=None)
+        return Outcome("test", errors=made.errors)
     with open_suite(project, replace(options, strength=True), progress) as suite:
         ids = {model.id for model in models}
         outcome = suite.run([t for t in suite.project.logic_tests if ids & set(t.depends_on)])
@@ -76,14 +78,15 @@ def _write(author: "_Author", existing: Sequence[Case], made: Outcome) -> None:
 
 
 def _open_warehouse(
-    stack: ExitStack, project: ProjectOptions, progress: Progress
-) -> Warehouse | KenpinError:
+    stack: ExitStack, project: ProjectOptions, progress: Progress, notes: list[str]
+) -> Warehouse | None:
     """It is opened before the offline parse, as dbt keeps global state."""
     try:
         opened = stack.enter_context(Project(project, progress))
         return stack.enter_context(opened.warehouse(read_only=True))
     except KenpinError as error:
-        return error
+        notes.append(not_read(error))
+        return None
 
 
 def _model_named(project: OfflineProject, name: str) -> Node:
@@ -121,7 +124,7 @@ class _AnswersWithoutThis:
 class _Author:
     tools: Tools
     model: Node
-    warehouse: Warehouse | KenpinError | None
+    built: Built
     notes: list[str]
     _met: set[Goal] = field(default_factory=set)
 
@@ -157,7 +160,9 @@ class _Author:
         parents = [node for node in parents if node.kind in (*BUILT, "source")]
         inputs = list(dict.fromkeys([*parents, *rendering.reads, *[model] * bool(is_incremental)]))
         query = parse_query(rendering.sql, tools.project.dialect)
-        maker = RowMaker(fields_of(tools, query, inputs), inputs)
+        maker = RowMaker(
+            fields_of(tools, query, {node: self.built.columns(node) for node in inputs}), inputs
+        )
         settle_kinds(trials, maker)
         outputs = [column.name for column in trials.output(maker.plain_rows()).columns]
         unused = {column.name for node in inputs for column in tools.columns.of(node).columns}
@@ -168,11 +173,12 @@ class _Author:
             *mutants_of(rendering.sql, tools.project.dialect),
         ]
         goals = [goal for goal in wanted if goal not in self._met]
-        sample = self._sample(inputs, maker) if goals else {}
+        sample = self.built.sample(model, inputs, maker.values) if goals else {}
         with tools.progress.task(f"Writing tests of {model.label}", len(goals), "checks") as step:
             found = Search(trials, maker, goals).run(sample and maker.fresh(4) | sample, step)
         masker = Masker(trials, maker, sample, query)
-        for trial in map(masker.masked, found):
+        confirmed = (self.built.confirmed(trials, masker.masked(trial)) for trial in found)
+        for trial in filter(None, confirmed):
             expected = _expected(trial, unused)
             with suppress(KenpinError):
                 if CaseRun(tools, trials.case(trial.rows, expected)).run() is None:
@@ -186,27 +192,12 @@ class _Author:
                 "Look at it before you commit."
             )
 
-    def _sample(self, inputs: Sequence[Node], maker: RowMaker) -> Rows:
-        project = self.tools.project
-        hidden = nodes_hiding_values(project.nodes, project.root)
-        if self.warehouse is None or any(node.id in hidden for node in (self.model, *inputs)):
-            return {}
-        try:
-            if isinstance(self.warehouse, KenpinError):
-                raise self.warehouse
-            return sample_rows(self.warehouse, inputs, maker.values)
-        except KenpinError as error:
-            self.notes.append(
-                f"The rows are made up, as the warehouse was not read: {error.problem}"
-            )
-            return {}
-
     def _note_left_out(self, trial: Trial, outputs: Sequence[str]) -> None:
         steady = {column.name for column in trial.output.columns}
         if names := [name for name in outputs if name not in steady]:
             self.notes.append(
                 f"A test of {self.model.label} leaves out {some_of(names, _MOST_NAMED)}, whose "
-                "values may differ from run to run or cannot be written in YAML."
+                "values may differ between runs or engines, or cannot be written in YAML."
             )
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -109,6 +109,11 @@ class Trials:
             )
         ]
         return Trial(rows, output, met) if len(met) >= (len(wanted) if all_needed else 1) else None
+
+    def agreed(self, trial: Trial, other: Table) -> Trial | None:
+        """Keep the columns in which another run gave the same; None if the rows still differ."""
+        names = self._steady_columns(trial.output, [other])
+        return replace(trial, output=_only(trial.output, names)) if names else None
 
     def _meets(
         self, goal: Goal, table: Table, compiled: str, changed: dict[Goal, Table | None]

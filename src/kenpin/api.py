@@ -50,6 +50,7 @@ __all__ = [
     "retry",
     "run",
     "test",
+    "trace",
 ]
 
 # A project's folder, or that and dbt's other flags.
@@ -214,6 +215,29 @@ def diff_tables(
     from kenpin.diff import tables
 
     return _attempt("diff", lambda: tables.diff_tables(str(before), str(after), options, progress))
+
+
+def trace(
+    project: AnyProject,
+    model: str,
+    *,
+    where: str | None = None,
+    sum: str | None = None,
+    held: bool = False,
+    output: Path | str | None = None,
+    progress: Progress = SILENT,
+) -> Outcome:
+    """Find the source rows behind the rows that `where` picks, or explain the total of `sum`."""
+    from kenpin.project import Project
+    from kenpin.trace import command
+
+    file = None if output is None else Path(output).resolve()
+
+    def job(options: ProjectOptions) -> Outcome:
+        with Project(options, progress, through_dbt=True) as opened:
+            return command.trace(opened, command.Question(model, where, sum, held, file))
+
+    return _on("trace", project, job)
 
 
 def report(outcome: Outcome, project: AnyProject) -> Path:

@@ -23,6 +23,7 @@ from kenpin.cli.commands import (
     run,
     schema,
     test,
+    trace,
 )
 from kenpin.cli.project_options import DbtFlagsCommand, DbtFlagsGroup, SeveralValuesCommand
 
@@ -68,6 +69,7 @@ for _module in (
     accept,
     test,
     diff,
+    trace,
     report,
     run,
     guess,

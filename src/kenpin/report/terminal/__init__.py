@@ -4,11 +4,18 @@ from collections.abc import Iterable, Iterator
 
 import typer
 
-from kenpin.report.terminal import build, findings, loads, tables, tests
+from kenpin.report.terminal import build, findings, loads, tables, tests, trace
 from kenpin.report.terminal.text import Line, Styled, printable
 from kenpin.results import Outcome
 
-_SECTIONS = (loads.section, findings.section, tests.section, tables.section, build.section)
+_SECTIONS = (
+    loads.section,
+    findings.section,
+    tests.section,
+    tables.section,
+    build.section,
+    trace.section,
+)
 _VERDICTS = {
     "pass": Styled("Passed.", "green"),
     "fail": Styled("Failed.", "red"),
@@ -36,8 +43,8 @@ def _lines(outcome: Outcome) -> Iterator[Line]:
         yield [Styled("Note: ", "yellow"), note]
     for error in outcome.errors:
         yield from (str(error), "")
-    # Writing the report of a failed run is no pass.
-    if outcome.written is None:
+    # Writing the report of a failed run is no pass, and a trace judges nothing.
+    if outcome.written is None and (outcome.command != "trace" or outcome.errors):
         yield _VERDICTS[outcome.status]
 
 

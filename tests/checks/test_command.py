@@ -133,3 +133,16 @@ def test_settings_are_read_from_columns_and_config(shop, kenpin):
     assert run.code == 2
     assert "models/schema.yml, model orders" in run.stdout
     assert "Did you mean `samples`?" in run.stdout
+
+
+def test_the_shop_holds_a_dropped_order_and_a_doubled_amount(example, kenpin):
+    shop = example("shop")
+    assert kenpin("build", shop.flag).code == 0
+    published = shop.rows("from category_sales order by 1")
+    for change, line in {
+        "orders: orders_with_new_product.csv": "dropped category_sales.sku: 1 of 42 rows",
+        "products: products_listed_twice.csv": "repeated category_sales.sku: 7 of 40 rows",
+    }.items():
+        run = kenpin("build", shop.flag, "--vars", change)
+        assert (run.code, f"Error {line}" in run.stdout) == (1, True), run.stdout
+        assert shop.rows("from category_sales order by 1") == published

@@ -1,8 +1,9 @@
-"""`kenpin build` beside `dbt build`: 20 models over 5 million rows, with casts in staging.
+"""`kenpin build` beside `dbt build`, on DuckDB. Each command is timed as a whole process.
 
-The project runs on DuckDB, with five casts in each of four staging models, built as tables or
-(`--staging view`) as views. Each command is timed as a whole process. The goal is a ratio of at
-most 1.3.
+By default, 20 models over 5 million rows: five casts in each of four staging models, built as
+tables or (`--staging view`) as views, and joins to products and customers. With `--small`, 200
+models of 1,000 rows, each with a cast, a join, a date and a test. The goal is a ratio of at most
+1.3.
 """
 
 import argparse
@@ -52,7 +53,9 @@ GROUPINGS = {
 MODELS = {
     **{f"stg_{region}": STAGING.format(region=region) for region in REGIONS},
     "orders": " union all ".join(f"select * from {{{{ ref('stg_{r}') }}}}" for r in REGIONS),
-    "order_lines": "select *, quantity * price as amount from {{ ref('orders') }}",
+    "order_lines": "select o.*, quantity * price as amount, p.category, c.segment "
+    "from {{ ref('orders') }} o join {{ source('raw', 'products') }} p using (product) "
+    "left join {{ source('raw', 'customers') }} c using (customer_id)",
     "returns": f"select * from {LINES} where status = 'returned'",
     "first_orders": f"select * from {LINES} qualify row_number() over "
     "(partition by region, customer_id order by ordered_on, order_id) = 1",
@@ -67,24 +70,48 @@ MODELS = {
 }
 
 
-def write_project(folder: Path, rows: int, staging: str) -> None:
+MASTERS = {
+    "products": "select 'product ' || i as product, i % 40 as category from range(2000) t(i)",
+    "customers": "select i::int as customer_id, i % 7 as segment from range(100000) t(i)",
+}
+SMALL = """
+    select
+        try_cast(o.order_id as bigint) as order_id,
+        o.ordered_on::date as ordered_on,
+        try_cast(o.price as decimal(12, 2)) + {number} as price,
+        o.status,
+        p.category
+    from {{{{ source('raw', '{region}') }}}} as o
+    join {{{{ source('raw', 'products') }}}} as p on p.product = o.product
+"""
+
+
+def small_models(count: int) -> dict[str, str]:
+    return {f"m{n}": SMALL.format(number=n, region=REGIONS[n % 4]) for n in range(count)}
+
+
+def write_project(folder: Path, rows: int, staging: str, models: dict[str, str]) -> None:
     (folder / "models").mkdir()
     (folder / "dbt_project.yml").write_text("{name: bench, profile: bench}")
     (folder / "profiles.yml").write_text(
         "bench: {target: dev, outputs: {dev: {type: duckdb, path: bench.duckdb, threads: 4,"
         " config_options: {autoinstall_known_extensions: false}}}}"
     )
-    tables = ", ".join(f"{{name: {region}}}" for region in REGIONS)
+    tables = ", ".join(f"{{name: {name}}}" for name in (*REGIONS, *MASTERS))
     (folder / "models/sources.yml").write_text(f"sources: [{{name: raw, tables: [{tables}]}}]")
-    for name, sql in MODELS.items():
+    for name, sql in models.items():
         materialized = staging if name.startswith("stg_") else "table"
         config = f"{{{{ config(materialized='{materialized}') }}}}\n"
         (folder / f"models/{name}.sql").write_text(config + sql)
+    if models is not MODELS:
+        column = "{name: order_id, data_tests: [unique]}"
+        tested = ", ".join(f"{{name: {name}, columns: [{column}]}}" for name in models)
+        (folder / "models/tests.yml").write_text(f"models: [{tested}]")
     with duckdb.connect(folder / "bench.duckdb") as database:
         database.execute("create schema raw")
-        for region in REGIONS:
-            select = RAW_ROWS.format(rows=rows // len(REGIONS))
-            database.execute(f"create table raw.{region} as {select}")
+        selects = dict.fromkeys(REGIONS, RAW_ROWS.format(rows=rows // len(REGIONS))) | MASTERS
+        for name, select in selects.items():
+            database.execute(f"create table raw.{name} as {select}")
 
 
 def main() -> None:
@@ -92,19 +119,23 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--staging", choices=("table", "view"), default="table")
+    parser.add_argument("--small", type=int, nargs="?", const=200, metavar="MODELS")
     arguments = parser.parse_args()
+    models = small_models(arguments.small) if arguments.small else MODELS
+    rows = 4000 if arguments.small else arguments.rows
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_project(folder, arguments.rows, arguments.staging)
-        # Both sides then start from a parsed project and from tables that exist.
+        write_project(folder, rows, arguments.staging, models)
+        # Both sides then start as on any later night: parsed, with tables and a history.
         measure([DBT, "build"], folder)
+        measure([KENPIN, "build"], folder)
         runs = {
             "dbt build": lambda: measure([DBT, "build"], folder),
             "kenpin build": lambda: measure([KENPIN, "build", "--warn-error"], folder),
         }
-        title = (
-            f"{len(MODELS)} models over {arguments.rows:,} rows, staging as {arguments.staging}s"
-        )
+        title = f"{len(models)} models over {rows:,} rows, staging as {arguments.staging}s"
+        if arguments.small:
+            title = f"{len(models)} small models, each with a cast, a join, a date and a test"
         print_table(title, compare(runs, arguments.repeats), "dbt build")
 
 

@@ -101,15 +101,20 @@ class Auditor:
         swaps: Swaps | None = None,
         built: Relation | None = None,
         is_fresh: bool = True,
+        new_rows_only: bool = False,
     ) -> list[Finding]:
         """Run one stage's checks on a node of any kind. Only a lost connection raises.
 
         `built` is where the node's new rows are, if that is not its own relation yet.
+        `new_rows_only` says that some swap holds a load's new rows, and not its whole table.
         """
         findings: list[Finding] = []
+        looked_up: dict[str, str] = {}
         if stage != "after_run":
             self._tables.pop(node.id, None)
         for check in self._checks_of(stage, node):
+            if new_rows_only and check.needs_every_row:
+                continue
             model = replace(self.model(node), relation=built) if built else self.model(node)
             verdicts, self._labels[node.id] = self._verdicts[node.id], node.label
             verdicts.pop(check.name, None)
@@ -120,8 +125,9 @@ class Auditor:
                 swaps or {},
                 self._before[node.label].get(check.name),
                 [finding for verdict in verdicts.values() for finding in verdict.findings],
-                partial(self._table, node, model, warehouse),
+                partial(self._table, node, model, warehouse, stage == "after_build" and is_fresh),
                 is_fresh,
+                looked_up,
             )
             verdicts[check.name] = verdict = _verdict(check, visit)
             findings += verdict.findings
@@ -169,9 +175,11 @@ class Auditor:
         waiting = {node.label for node in self.run.nodes.values()} - recent
         return {name: old for name, old in self._before.items() if old and name in waiting}
 
-    def _table(self, node: Node, model: AuditedModel, warehouse: Warehouse) -> CountedTable | None:
+    def _table(
+        self, node: Node, model: AuditedModel, warehouse: Warehouse, is_built: bool
+    ) -> CountedTable | None:
         if node.id not in self._tables:
-            self._tables[node.id] = CountedTable.of(model, warehouse)
+            self._tables[node.id] = CountedTable.of(model, warehouse, is_built)
         # A candidate that was counted has its own name by now.
         if (table := self._tables[node.id]) and model.relation:
             table.relation = model.relation

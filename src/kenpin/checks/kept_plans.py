@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import kenpin
+from kenpin.checks.table_counts import expected_columns
 from kenpin.engines import Column, Relation, Warehouse
 from kenpin.errors import KenpinError
 from kenpin.redact import redact, redact_addresses
@@ -39,7 +40,7 @@ class KeptPlans:
         key = digest(_release(), visit.warehouse.dialect, repr(visit.model))
         with suppress(OSError, ValueError, KeyError, TypeError):
             kept = json.loads(file.read_bytes())
-            if kept["key"] == key and _still_true(kept["lookups"], visit.warehouse):
+            if kept["key"] == key and _still_true(kept["lookups"], visit):
                 return cast(Json, kept["plan"])
         recorder = _Recorder(visit.warehouse)
         plan = make(cast(Warehouse, recorder))
@@ -78,21 +79,34 @@ class _Recorder:
         return columns
 
 
-def _ask(question: str | list[str], warehouse: Warehouse) -> list[Column] | None:
+def _ask(
+    question: str | list[str], warehouse: Warehouse, is_needed: bool = False
+) -> list[Column] | None:
     if isinstance(question, str):
         return warehouse.describe(question)
-    return warehouse.columns(Relation(question[0], question[1], question[2]))
+    relation = Relation(question[0], question[1], question[2])
+    return expected_columns(relation, warehouse) if is_needed else warehouse.columns(relation)
 
 
 def _summary(columns: list[Column] | None) -> str:
     return digest(columns and [(column.name, column.sql_type) for column in columns])
 
 
-def _still_true(lookups: list[list[Any]], warehouse: Warehouse) -> bool:
+def _still_true(lookups: list[list[Any]], visit: "Visit") -> bool:
+    own = visit.model.relation and visit.model.relation.name
     try:
-        return all(_summary(_ask(question, warehouse)) == answer for question, answer in lookups)
+        for question, answer in lookups:
+            if str(question) not in visit.looked_up:
+                # The model cannot do without a table that it read before, unless that is its own.
+                is_needed = answer != _summary(None) and question[:1] != [own]
+                visit.looked_up[str(question)] = _summary(
+                    _ask(question, visit.warehouse, is_needed)
+                )
+            if visit.looked_up[str(question)] != answer:
+                return False
     except KenpinError:
         return False
+    return True
 
 
 @cache

@@ -70,6 +70,8 @@ class Visit:
     table: Callable[[], CountedTable | None] = lambda: None
     # False where its table was not built by this command, and may be older than its code.
     is_fresh: bool = True
+    # What `KeptPlans` has asked the warehouse in this stage, so that it asks once for all checks.
+    looked_up: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -91,6 +93,8 @@ class Check(ABC):
     # The key of its measures in the history, so it never changes.
     name: ClassVar[str]
     stage: ClassVar[Stage]
+    # Whether it would misjudge a part of an input, as a join would a part of its partner.
+    needs_every_row: ClassVar[bool] = False
 
     def __init__(self, run: AuditedRun) -> None:
         self.run = run

@@ -1,6 +1,7 @@
 """The one scan of a table that its checks and its history share."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache
@@ -11,7 +12,7 @@ from sqlglot import exp
 from kenpin.checks import days
 from kenpin.checks.history.records import Observation
 from kenpin.checks.model import AuditedModel
-from kenpin.engines import Relation, Warehouse
+from kenpin.engines import Column, QueryError, Relation, Warehouse
 from kenpin.load.provenance import is_provenance
 from kenpin.sql.parse import to_sql
 from kenpin.sql.types import TypeKind, kind_of, parse_type
@@ -49,9 +50,13 @@ class CountedTable:
         self._totals: Totals | None = None
 
     @classmethod
-    def of(cls, model: AuditedModel, warehouse: Warehouse) -> Self | None:
+    def of(cls, model: AuditedModel, warehouse: Warehouse, is_built: bool = False) -> Self | None:
         """Return None where there is no table, as for a source that is read from a file."""
-        if model.relation is None or (columns := warehouse.columns(model.relation)) is None:
+        if model.relation is None:
+            return None
+        relation = model.relation
+        columns = expected_columns(relation, warehouse) if is_built else warehouse.columns(relation)
+        if columns is None:
             return None
         types = {column.name: column.sql_type for column in columns}
         return cls(model, model.relation, types, warehouse.dialect)
@@ -87,6 +92,17 @@ class CountedTable:
             return f"max(case when {until(column, today)} then {column} end)"
         # The largest text is read as a date once, since reading each row's would be slow.
         return day_sql(f"max({column})", "text", warehouse.dialect)
+
+
+def expected_columns(relation: Relation, warehouse: Warehouse) -> list[Column] | None:
+    """As `columns`, where a missing relation would be a fault, which may end a transaction.
+
+    In this process, searching the catalog first takes longer than a small model's whole audit.
+    """
+    if warehouse.engine.in_process:
+        with suppress(QueryError):
+            return warehouse.describe(f"select * from {warehouse.render(relation)}")
+    return warehouse.columns(relation)
 
 
 def until(column: str, today: date) -> str:

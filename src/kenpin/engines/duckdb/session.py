@@ -26,6 +26,11 @@ _FETCHED_AS_TEXT = {"TIME WITH TIME ZONE", "UHUGEINT", "BIGNUM", "VARINT", "BIT"
 # By its text, since an error that arrives through Arrow has lost its class.
 _ABOUT_A_VALUE = re.compile(r"(Constraint|Conversion|Invalid Input|Out of Range) Error")
 _NO_PARENT = "Constraint Error: Violates foreign key constraint because key"
+# These are the same in Arrow whatever the database and its time zone, so connections share them.
+_PLAIN_TYPE = re.compile(
+    r"BOOLEAN|U?(TINY|SMALL|BIG)INT|INTEGER|DOUBLE|DATE|TIMESTAMP|VARCHAR|DECIMAL\([\d,]+\)"
+)
+_PLAIN_ARROW_TYPES: dict[str, pa.DataType] = {}
 ASCII_LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
 
 
@@ -149,9 +154,10 @@ class DuckDBSession(Warehouse):
             return self.connection.execute(sql, parameters or None).fetchall()
 
     def _arrow_type(self, sql_type: str) -> pa.DataType:
-        if sql_type not in self._arrow_types:
-            self._arrow_types[sql_type] = self.query(f"select null::{sql_type}").schema.types[0]
-        return self._arrow_types[sql_type]
+        known = _PLAIN_ARROW_TYPES if _PLAIN_TYPE.fullmatch(sql_type) else self._arrow_types
+        if sql_type not in known:
+            known[sql_type] = self.query(f"select null::{sql_type}").schema.types[0]
+        return known[sql_type]
 
     def qualified(self, relation: Relation) -> Relation:
         if relation.database and relation.schema:

@@ -26,7 +26,9 @@ cases:
   - {model: "select o.order_id, p.name from products p, orders o where p.sku = o.sku", then: [*unknown], second: [dropped error 1]}
   - {model: "with o as (select * from orders), j as (select * from o join (select upper(sku) as sku, name from products) p using (sku)) select name, sum(amount) as total from j group by 1", then: [*unknown], second: [dropped error 1]}
   - {model: "select order_id, name from orders left join products using (sku) where price > 0", then: [*unknown], second: [dropped error 1]}
-  - {model: "select order_id from orders left join products using (sku) where name is not null", then: [*unknown]}
+  - {model: "select order_id from orders left join products using (sku) where name is not null", before: [*unknown]}
+  - {model: "select order_id from orders left join products using (sku) where name is not null", then: [*unknown], second: [dropped error 1]}
+  - {model: "with j as (select * from orders left join products using (sku)) select * from j where name is not null", then: [*unknown], second: [dropped error 1]}
   - {model: "select order_id, name, region from orders join products using (sku) join stores using (store_id)", then: ["insert into orders values (900, '2024-01-11', 'P99', 77, 'paid', 500, 'x')"], second: [dropped error 1], everywhere: true}
   - {model: "with j as (select * from orders join products using (sku)) select * from j join (select * from stores where region = 'east') s using (store_id)", then: [*unknown], everywhere: true}
   - {model: "with j as (select * from orders join products using (sku)) select * from j where status <> 'test'", then: [*unknown_test]}

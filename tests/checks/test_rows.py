@@ -11,6 +11,8 @@ import sqlglot
 import yaml
 from sqlglot import exp
 
+from kenpin.checks import Auditor
+from kenpin.checks.protocol import AuditedRun
 from kenpin.engines.duckdb import DuckDBWarehouse
 from tests.checks.nodes import Nights, node
 
@@ -211,3 +213,24 @@ def test_random_joins_against_a_count_by_brute_force(seed):
         wanted["dropped" if kind == "join" else "unmatched"] += not partners
         wanted["repeated"] += sum(master[2] or not only_masters for master in partners) > 1
     assert build() == +wanted
+
+
+def test_a_late_line_of_an_old_order_is_missed():
+    case = {
+        "before": ["create table lines as select order_id, 1 as line from orders"],
+        "model": "select order_date, order_id, line from lines join orders using (order_id) NEW",
+        "new": "where order_date > (select max(order_date) from m)",
+    }
+    shop = Shop(case)
+    assert shop.build() == shop.build() == []
+    shop.change(["insert into lines values (5, 2)"])
+    assert shop.build() == ["missed error 1"]
+
+
+def test_a_join_is_not_judged_by_a_part_of_its_partner():
+    shop, model = Shop({}), node("m", "select * from orders join products using (sku)")
+    swaps = {"products": "staged"}
+    shop.change(["create table staged as from products limit 45"])
+    auditor = Auditor(AuditedRun("duckdb"))
+    assert auditor.inspect("before_build", model, shop.local, swaps)[0].kind == "dropped"
+    assert auditor.inspect("before_build", model, shop.local, swaps, new_rows_only=True) == []

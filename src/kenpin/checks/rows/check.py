@@ -47,6 +47,7 @@ Probe = tuple[int, str, str, Facts]
 class RowRules(Check):
     name = "rows"
     stage = "before_build"
+    needs_every_row = True
 
     def __init__(self, run: AuditedRun) -> None:
         super().__init__(run)

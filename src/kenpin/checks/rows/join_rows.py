@@ -10,7 +10,15 @@ from kenpin.checks.casts.downstream_filters import Conditions, Rows
 from kenpin.checks.casts.query_marks import QueryMarks
 from kenpin.checks.days import spaced
 from kenpin.checks.rows.copies import differences_that_matter
-from kenpin.checks.rows.joins import Join, Side, fate_under, grouped_sql, partners_sql, side_sql
+from kenpin.checks.rows.joins import (
+    Fate,
+    Join,
+    Side,
+    fate_under,
+    grouped_sql,
+    partners_sql,
+    side_sql,
+)
 from kenpin.checks.rows.query import ResolvedQuery
 from kenpin.checks.rows.rule import Hearing, completed, key_text, no_value
 from kenpin.checks.rows.upstream import KeyTrace, StoredKeys, trace_keys
@@ -25,8 +33,8 @@ from kenpin.sql.types import NUMBERS, kind_of
 _SHIFTS = (exp.Add, exp.Sub, exp.DateAdd, exp.DateSub, exp.TsOrDsAdd, exp.AddMonths)
 # Of the numbers that a model only passes on, these are worth adding up.
 _AMOUNT = re.compile(
-    r"(?<![a-z])(amount|amt|revenue|sales|total|subtotal|cost|charge|fee|paid|yen|qty|quantity)"
-    r"(?![a-z])(?!_(id|key|no|code))|金額|売上|合計|数量|額$"
+    r"(?<![a-z])(amount|amt|revenue|sales|total|subtotal|cost|charge|fee|paid|yen)"
+    r"(?![a-z])(?!_(id|key|no|code))|金額|売上|合計|額$"
 )
 
 
@@ -85,7 +93,7 @@ class JoinRows:
     def is_summary(self, index: int) -> bool:
         return self._keys[index].trace.is_summary
 
-    def picks_rows(self, index: int) -> bool:
+    def picks_rows(self) -> bool:
         """Whether the join is there to filter: by a list, a latest date, or a shifted key."""
         keys = [key for side in self._join.sides for key in side.keys]
         steps = (step for key in keys for step in self._query.lineage.of_expression(key).steps)
@@ -128,13 +136,20 @@ class JoinRows:
         affected = f"select v, n, a * n * (p - 1) as a, d from {rows} as t where p > 1"
         return completed(finding, affected, self._hearing)
 
+    def fate(self, index: int) -> Fate:
+        """Return what becomes of an outer join's unmatched rows, later filters included."""
+        join = self._join
+        later = LaterFilters(self._hearing).later(join.select)
+        partner = join.sides[1 - index].sources
+        on_partner = [
+            part for part in later if (read := sources_read(part)) and all_in(read, partner)
+        ]
+        fate = fate_under(on_partner)
+        return join.sides[index].fate if fate == "kept" else fate
+
     def unmatched(self, index: int, total: int) -> list[Finding]:
         join, query = self._join, self._query
         other = join.sides[1 - index]
-        later = LaterFilters(self._hearing).later(join.select)
-        on_partner = [
-            part for part in later if (read := sources_read(part)) and all_in(read, other.sources)
-        ]
         is_used = any(
             isinstance(node, exp.Column)
             and (source := source_of(node))
@@ -142,7 +157,7 @@ class JoinRows:
             for node in query.usage.nodes(join.select)
             if node.find_ancestor(exp.Join, exp.Select) is not join.clause
         )
-        if fate_under(on_partner) == "meant" or not is_used:
+        if not is_used:
             return []
         finding, rows = self._with_partners("unmatched", index, side_sql(join, other, query))
         finding.total_rows = total

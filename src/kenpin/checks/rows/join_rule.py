@@ -1,7 +1,7 @@
 """`dropped`, `repeated` and `unmatched`: what a join did, against what it did before."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows import joins
 from kenpin.checks.rows.join_rows import JoinRows
-from kenpin.checks.rows.joins import Join
+from kenpin.checks.rows.joins import Fate, Join
 from kenpin.checks.rows.query import ResolvedQuery
 from kenpin.checks.rows.rule import FEWEST_ROWS, Facts, Hearing, Rule, counts_in
 from kenpin.checks.rows.upstream import trace_keys
@@ -38,6 +38,14 @@ class _Past(BaseModel):
     dropped_share: float | None = None
 
 
+class _Side(NamedTuple):
+    place: int
+    fate: Fate
+    counts: _Counts
+    past: _Past
+    is_tested_unique: bool
+
+
 class Joins(Rule[Join]):
     hint = r"\bjoin\b|\bfrom\b[^()]*,[^=]*\bwhere\b[^=]*=|\)\s*(as\s+)?\w*\s*,[^=]*\bwhere\b[^=]*="
 
@@ -59,86 +67,106 @@ class Joins(Rule[Join]):
 
     def judge(
         self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
-    ) -> Iterator[Finding]:
-        counts, sides = counts_in(rows), facts["sides"]
-        by_key = _Counts(*counts[:4]), _Counts(*counts[4:8])
+    ) -> list[Finding]:
+        counts, stored = counts_in(rows), hearing.before.get(id, {})
         hearing.lacks_history |= id not in hearing.before
-        past = [_Past.model_validate(hearing.before.get(id, {}).get(s["id"], {})) for s in sides]
-        closer = JoinRows(lambda: self.subject(id, hearing), hearing)
-        now = [before.model_copy() for before in past]
-        is_dropping = False
-        for index, other in ((0, 1), (1, 0)):
-            own, fate = by_key[index], sides[index]["fate"]
-            evidence = max(side.rows for side in by_key)
-            now[index].is_unique = hearing.rule_holds(
-                past[index].is_unique, own.is_unique, evidence
+        sides = [
+            _Side(
+                index,
+                side["fate"],
+                _Counts(*counts[4 * index : 4 * index + 4]),
+                _Past.model_validate(stored.get(side["id"], {})),
+                hearing.upstream.is_tested_unique(side["table"], side["columns"]),
             )
-            if fate == "dropped" and not is_dropping:
-                found, share = _dropped(index, by_key, past, closer, has_others=len(counts) > 8)
-                if share is not None and own.rows >= FEWEST_ROWS:
-                    known = past[index].dropped_share
-                    now[index].dropped_share = share if known is None else min(share, known)
-                is_dropping = bool(found)
-                yield from found
-            if len(counts) > 8 and index:
-                continue
-            exact = _Counts(own.rows, own.keys, *counts[8:]) if len(counts) > 8 else own
-            table = sides[other]["table"] and tuple(sides[other]["table"])
-            is_tested = hearing.upstream.is_tested_unique(table, sides[other]["columns"])
-            if exact.repeated and (past[index].has_one_partner or is_tested):
-                yield from closer.repeated(index, own.rows)
-            if exact.unmatched and past[index].always_matches and fate == "kept":
-                yield from closer.unmatched(index, own.rows)
-            now[index].has_one_partner = hearing.rule_holds(
-                past[index].has_one_partner, not exact.repeated, exact.rows - exact.unmatched
-            )
-            now[index].always_matches = hearing.rule_holds(
-                past[index].always_matches, not exact.unmatched, exact.rows
-            )
+            for index, side in enumerate(facts["sides"])
+        ]
+        join = _JudgedJoin(
+            JoinRows(lambda: self.subject(id, hearing), hearing), hearing, counts[8:]
+        )
+        kept = [join.judge(own, other) for own, other in (sides, sides[::-1])]
         hearing.measures[id] = {
-            side["id"]: kept.model_dump(exclude_none=True)
-            for side, kept in zip(sides, now, strict=True)
+            side["id"]: past.model_dump(exclude_none=True)
+            for side, past in zip(facts["sides"], kept, strict=True)
         }
+        return join.findings
 
 
-def _dropped(
-    index: int,
-    counts: tuple[_Counts, _Counts],
-    past: list[_Past],
-    closer: JoinRows,
-    has_others: bool,
-) -> tuple[list[Finding], float | None]:
-    """Return a side's finding, and the share of its rows that is lost, if that was counted."""
-    own, other, before = counts[index], counts[1 - index], past[index].dropped_share
-    if not own.unmatched:
-        return [], 0
-    unique = [side.is_unique for side in counts]
-    if not any(unique):
-        unique = [bool(side.is_unique) for side in past]
-    # An unsold product is no loss.
-    if unique[index] and not unique[1 - index]:
-        return [], None
-    tests = closer.reference(index), closer.reference(1 - index)
-    if closer.picks_rows(index) or (tests[1] and not tests[0]):
-        return [], None
-    summary = closer.is_summary(index), closer.is_summary(1 - index)
-    if all(unique):
-        refers = summary[0] and not summary[1]
-        # Customers joined to their orders' totals: it is the orders that refer.
-        if summary[1] and not summary[0] and not tests[0] and before != 0:
-            return [], None
-    else:
-        refers = unique[1 - index] and (not summary[1] or before == 0)
-    if not (tests[0] or refers) and before != 0:
-        # A few of the rows are picked out by a table that refers to them.
-        is_selection = not other.unmatched and 2 * own.unmatched >= own.rows
-        if is_selection or has_others or own.rows < FEWEST_ROWS:
-            return [], None
-    lost = closer.count_dropped(index)
-    is_forbidden = tests[0] and str(tests[0].config.get("severity")).lower() != "warn"
-    is_new = (tests[0] or refers) and before is not None and _is_worse(lost, own.rows, before)
-    severity: Severity = "error" if is_forbidden or is_new else "warn"
-    return closer.dropped(index, own.rows, severity) if lost else [], lost / own.rows
+class _JudgedJoin:
+    def __init__(self, rows: JoinRows, hearing: Hearing, in_full: list[int]) -> None:
+        """`in_full` has the left side's last two counts, if more than the keys must match."""
+        self._rows, self._hearing, self._in_full = rows, hearing, in_full
+        self.findings: list[Finding] = []
+
+    def judge(self, own: _Side, other: _Side) -> _Past:
+        """Add one side's findings, and return what to keep of it."""
+        past, now, holds = own.past, own.past.model_copy(), self._hearing.rule_holds
+        evidence = max(own.counts.rows, other.counts.rows)
+        now.is_unique = holds(past.is_unique, own.counts.is_unique, evidence)
+        if own.fate == "dropped":
+            share = self._dropped(own, other, past.dropped_share)
+            if share is not None and own.counts.rows >= FEWEST_ROWS:
+                now.dropped_share = min(
+                    share, 1 if past.dropped_share is None else past.dropped_share
+                )
+        if self._in_full and own.place:
+            return now
+        rows = own.counts.rows
+        unmatched, repeated = self._in_full or own.counts[2:]
+        if repeated and (past.has_one_partner or other.is_tested_unique):
+            self.findings += self._rows.repeated(own.place, rows)
+        if unmatched and past.always_matches and own.fate in ("kept", "required"):
+            if (fate := self._rows.fate(own.place)) == "kept":
+                self.findings += self._rows.unmatched(own.place, rows)
+            # The filter that now drops them has never had to drop a row.
+            elif fate != "meant":
+                self._dropped(own, other, 0)
+        now.has_one_partner = holds(past.has_one_partner, not repeated, rows - unmatched)
+        now.always_matches = holds(past.always_matches, not unmatched, rows)
+        return now
+
+    def _dropped(self, own: _Side, other: _Side, before: float | None) -> float | None:
+        """Return the share of a side's rows that is lost, if that was counted."""
+        if not own.counts.unmatched:
+            return 0
+        if any(finding.kind == "dropped" for finding in self.findings):
+            return None
+        if (refers := self._refers(own, other, was_whole=before == 0)) is None:
+            return None
+        lost, rows = self._rows.count_dropped(own.place), own.counts.rows
+        test = self._rows.reference(own.place)
+        is_forbidden = test and str(test.config.get("severity")).lower() != "warn"
+        is_new = refers and before is not None and _is_worse(lost, rows, before)
+        if lost:
+            severity: Severity = "error" if is_forbidden or is_new else "warn"
+            self.findings += self._rows.dropped(own.place, rows, severity)
+        return lost / rows
+
+    def _refers(self, own: _Side, other: _Side, was_whole: bool) -> bool | None:
+        """Return whether a side evidently refers to the other; None if it can lose nothing."""
+        is_unique, is_master = own.counts.is_unique, other.counts.is_unique
+        if not (is_unique or is_master):
+            is_unique, is_master = bool(own.past.is_unique), bool(other.past.is_unique)
+        # An unsold product is no loss.
+        if (is_unique and not is_master) or self._rows.picks_rows():
+            return None
+        if self._rows.reference(own.place):
+            return True
+        if self._rows.reference(other.place):
+            return None
+        # Totals by customer are unique too, but it is their orders that refer to the customers.
+        is_summary, meets_summary = map(self._rows.is_summary, (own.place, other.place))
+        if is_unique and is_summary and not meets_summary:
+            return True
+        if is_master and not is_unique and (was_whole or not meets_summary):
+            return True
+        if was_whole:
+            return False
+        rows, unmatched = own.counts.rows, own.counts.unmatched
+        is_selection = not other.counts.unmatched and 2 * unmatched >= rows
+        is_summed_up = is_unique and meets_summary and not is_summary
+        return (
+            None if is_selection or is_summed_up or self._in_full or rows < FEWEST_ROWS else False
+        )
 
 
 def _is_worse(lost: int, rows: int, share_before: float) -> bool:

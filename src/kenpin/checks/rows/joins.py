@@ -11,8 +11,9 @@ from kenpin.checks.rows.query import ResolvedQuery, own_conditions, sources_for,
 from kenpin.engines import Relation
 from kenpin.sql.tree import all_in, null_test, operands_of, source_of, sources_of, sources_read
 
-# What becomes of a side's rows that have no partner. `meant`: the SQL asks whether they have one.
-Fate = Literal["dropped", "kept", "meant"]
+# What becomes of a side's rows that have no partner. `required`: a filter asks that they have one.
+# `meant`: it asks that they have none, or they are the optional side of an outer join.
+Fate = Literal["dropped", "required", "kept", "meant"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +141,8 @@ def _fates(
 
 def fate_under(conditions: list[exp.Expr]) -> Fate:
     """Return what conditions on its partner's columns do to an outer join's unmatched row."""
-    if any(null_test(part) for part in conditions):
-        return "meant"
+    if tests := [test for test in map(null_test, conditions) if test]:
+        return "meant" if any(holds_if_null for _, holds_if_null in tests) else "required"
     return "kept" if all(map(may_hold_for_nulls, conditions)) else "dropped"
 
 

@@ -1,6 +1,6 @@
 """`missed`: rows that arrive behind an incremental model's filter.
 
-One column of the input, counted by day, shows whether any row has. Only then is the whole model
+The filter's input, counted by day, shows whether any row has. Only then is the whole model
 run, to learn whether its table lacks them.
 """
 
@@ -17,7 +17,7 @@ from kenpin.checks import advice, days
 from kenpin.checks.kept_plans import digest
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.merge_keys import adds_to_its_table, unique_keys
-from kenpin.checks.rows.query import ResolvedQuery, sources_for
+from kenpin.checks.rows.query import ResolvedQuery
 from kenpin.checks.rows.rule import Facts, Hearing, Rule
 from kenpin.checks.table_counts import day_sql
 from kenpin.results.audit import Finding
@@ -59,7 +59,8 @@ class LateRows(Rule[list[Watermark]]):
             return "", {}
         mark = subject[0]
         assert mark.condition.parent_select is not None
-        sources = sources_for([mark.condition], sources_of(mark.condition.parent_select))
+        # With its joins: a late line of an old order is behind a filter on the order's date.
+        sources = sources_of(mark.condition.parent_select)
         shape = days.shape_of(mark.value.type)
         key = {"date": "CAST(:v AS DATE)", "text": "SUBSTRING(CAST(:v AS TEXT), 1, 11)"}.get(
             shape, "''"
@@ -73,7 +74,7 @@ class LateRows(Rule[list[Watermark]]):
         return (
             f"select {day} as d, sum(n) as c1, sum(behind) as c2 from (select k, count(*) as n,"
             f" sum(behind) as behind from ({rows}) as t group by k) as t group by 1",
-            {"input": query.identity([mark.value])},
+            {"input": digest(query.identity([mark.value]), len(sources))},
         )
 
     def judge(

@@ -154,7 +154,7 @@ def test_a_replace_ends_no_row_access_policy(bigquery, service, errors):
 
     bigquery.load("t", {"id": [1]})
     service.answer, may_list = answer, True
-    with pytest.raises(KenpinError, match="would end its row access policies"):
+    with pytest.raises(KenpinError, match="would remove its row access policies"):
         bigquery.load("t", {"id": [2]})
     assert bigquery.rows("t") == [(1,)]
 

@@ -9,6 +9,7 @@ from kenpin.diff.scratch.guard import Guard
 from kenpin.diff.scratch.version import Task
 from kenpin.engines import QueryError, Warehouse, size_text
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node, Project
 from kenpin.project.nodes import nodes_in, reads_through
 
@@ -25,18 +26,25 @@ def check_price(real: Project, head: Project, task: Task) -> str:
         limit = warehouse.budget.limit
     total = _SIDES * sum(prices.values())
     unknown = [node.label for node in queries if not reads_through(node) and node.id not in prices]
-    sentence = f"The two builds will scan about {size_text(total)}."
+    sentence = tr("The two builds will scan about {total}.", total=size_text(total))
     if unknown:
-        sentence = (
-            f"The two builds will scan about {size_text(total)}, and more for these models, which "
-            f"could not be estimated: {', '.join(unknown)}."
+        sentence = tr(
+            "The two builds will scan about {total}, and more for these models, which could not "
+            "be estimated: {unknown}.",
+            total=size_text(total),
+            unknown=", ".join(unknown),
         )
     if total > limit:
         raise KenpinError(
-            f"{sentence} That is more than the scan budget of {size_text(limit)}, so nothing was "
-            "built.",
-            fix="Read unchanged ancestors from an existing build with --defer, narrow the diff "
-            "with --select, or raise --scan-budget.",
+            tr(
+                "{sentence} That is more than the scan budget of {limit}, so nothing was built.",
+                sentence=sentence,
+                limit=size_text(limit),
+            ),
+            fix=tr(
+                "Read unchanged ancestors from an existing build with --defer, narrow the diff "
+                "with --select, or raise --scan-budget."
+            ),
         )
     return sentence
 

@@ -20,6 +20,7 @@ from kenpin.diff.scratch.guard import Guard
 from kenpin.diff.scratch.project_copy import scratch_project
 from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.lineage import lineage_of
@@ -97,7 +98,7 @@ def _compiled(project: Project, ids: set[str], notes: list[str]) -> Build:
             compiled, metadata = nodes_in(manifest), manifest["metadata"]
             nodes |= {n.id: replace(n, compiled_sql=compiled[n.id].compiled_sql) for n in wanted}
     except KenpinError:
-        notes.append("The project did not compile, so no column was recognised as noise.")
+        notes.append(tr("The project did not compile, so no column was recognised as noise."))
     return Build("head", nodes, metadata, lambda: project.warehouse(read_only=True))
 
 
@@ -116,8 +117,11 @@ def _base(project: Project, manifest: Mapping[str, Any] | None, ids: set[str]) -
         }
     if not ids & nodes.keys():
         raise KenpinError(
-            f"The base has none of the tables, such as {project.nodes[min(ids)].relation}.",
-            fix="Check the target or schema, or build it first.",
+            tr(
+                "The base has none of the tables, such as {relation}.",
+                relation=project.nodes[min(ids)].relation,
+            ),
+            fix=tr("Check the target or schema, or build it first."),
         )
     return Build("base", nodes, project.manifest["metadata"], connect, is_its_own_code=False)
 
@@ -146,10 +150,12 @@ def _shared(
     }
     if shared == ids:
         raise KenpinError(
-            "The base and the head are the same tables, so there is nothing to compare.",
-            fix="Name another target or schema, or build both versions with --base REF.",
+            tr("The base and the head are the same tables, so there is nothing to compare."),
+            fix=tr("Name another target or schema, or build both versions with --base REF."),
         )
     if shared:
         names = ", ".join(sorted(head.nodes[id].label for id in shared))
-        notes.append(f"Unchecked, since both builds keep them in the same place: {names}.")
+        notes.append(
+            tr("Unchecked, since both builds keep them in the same place: {names}.", names=names)
+        )
     return shared

@@ -7,6 +7,7 @@ from kenpin.diff.models.graph import Graph, is_stateful
 from kenpin.diff.models.root_causes import code_change
 from kenpin.diff.repeats import Repeats
 from kenpin.diff.scratch.version import ScratchVersion, build_both
+from kenpin.language import tr
 from kenpin.results.diff import TableDiff
 
 
@@ -25,12 +26,17 @@ def add_incremental_runs(
             if not full_refresh and all(id in version.existing for version in stateful):
                 ready.add(id)
                 continue
-            reason = "--full-refresh was given" if full_refresh else "its table does not exist yet"
             result.incremental = "unchecked"
-            result.notes.append(f"unchecked: its run on an existing table, since {reason}.")
+            result.notes.append(
+                tr("unchecked: its run on an existing table, since --full-refresh was given.")
+                if full_refresh
+                else tr(
+                    "unchecked: its run on an existing table, since its table does not exist yet."
+                )
+            )
     if not ready:
         return
-    comparer.progress.log("Running incremental models and snapshots on copies of their tables")
+    comparer.progress.log(tr("Running incremental models and snapshots on copies of their tables"))
     sizes = {id: size for version in versions for id, size in version.restore(ready).items()}
     graph = Graph(*(version.project.nodes for version in versions))
     base, head = build_both(versions, graph.downstream(ready) & graph.upstream(ready))
@@ -47,20 +53,27 @@ def _merge(fresh: TableDiff, again: TableDiff, existing_rows: int, is_changed: b
     result = again if again.failed and not fresh.failed else fresh
     status = again.status
     result.incremental = "different" if status == "added" or status == "removed" else status
-    run = f"its run on a copy of the existing table (rows: {existing_rows:,})"
+    run = tr(
+        "its run on a copy of the existing table (rows: {existing_rows:,})",
+        existing_rows=existing_rows,
+    )
     if result is again:
-        result.notes.append(f"A fresh build is the same; this is {run}.")
+        result.notes.append(tr("A fresh build is the same; this is {run}.", run=run))
     elif again.failed:
-        result.notes.append(f"This is the fresh build; {run} is {again.status} too.")
+        result.notes.append(
+            tr("This is the fresh build; {run} is {status} too.", run=run, status=tr(again.status))
+        )
     elif again.status == "unchecked":
-        result.notes.append(f"unchecked: {run} could not be compared.")
+        result.notes.append(tr("unchecked: {run} could not be compared.", run=run))
         result.notes += [*again.notes, *filter(None, [again.error])]
     elif again.rows_after == existing_rows and is_changed:
         result.incremental = "unchecked"
-        result.notes.append(f"unchecked: its code changed, but {run} had no new row to try it on.")
+        result.notes.append(
+            tr("unchecked: its code changed, but {run} had no new row to try it on.", run=run)
+        )
     elif again.rows_after == existing_rows:
-        result.notes.append(f"Same in {run}, which added no row.")
+        result.notes.append(tr("Same in {run}, which added no row.", run=run))
     else:
-        result.notes.append(f"Same in {run}.")
+        result.notes.append(tr("Same in {run}.", run=run))
     result.not_compared += [one for one in again.not_compared if one not in result.not_compared]
     return result

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.results import Outcome
 from kenpin.results.diff import TableDiff
 from kenpin.results.lineage import LineageNode
 
-_FALSE_SAME = (
+_FALSE_SAME = translatable(
     '"same" rests on a 64-bit hash of every row. The chance of a false "same" is about 1 in 10^19 '
     "a table, and 1 in 10^10 for the text that DuckDB hashes worst."
 )
@@ -21,10 +22,12 @@ def outcome_of(
 ) -> Outcome:
     """Wherever a table is the same, say how sure that is."""
     tables = list(tables)
-    caveats = [_FALSE_SAME] if any(table.status == "same" for table in tables) else []
+    caveats = [tr(_FALSE_SAME)] if any(table.status == "same" for table in tables) else []
     outcome = Outcome("diff", tables=tables, notes=[*notes, *caveats], lineage=lineage, base=base)
     # Unlike a table that no two builds agree on, these may hide a real change.
     if names := [table.model for table in tables if table.status == "unchecked" and table.error]:
-        problem = f"The scan budget ran out before these were compared: {', '.join(names)}."
-        outcome.errors.append(KenpinError(problem, fix="Raise it with --scan-budget."))
+        problem = tr(
+            "The scan budget ran out before these were compared: {names}.", names=", ".join(names)
+        )
+        outcome.errors.append(KenpinError(problem, fix=tr("Raise it with --scan-budget.")))
     return outcome

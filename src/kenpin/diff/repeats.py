@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from kenpin.diff.models.all_models import ModelComparer
 from kenpin.diff.models.build import Build
 from kenpin.diff.models.graph import Graph
+from kenpin.language import tr
 from kenpin.results.diff import TableDiff
 
 
@@ -32,7 +33,9 @@ class Repeats:
         repeats = dict(results)
         if self.build_again:
             names = ", ".join(results[id].model for id in suspects)
-            self.comparer.progress.log(f"Building the base again, to see if these repeat: {names}")
+            self.comparer.progress.log(
+                tr("Building the base again, to see if these repeat: {names}", names=names)
+            )
             repeats = self.comparer.compare(base, self.build_again(suspects), suspects)
         rest = self._without_varying_columns(
             results, {id: repeats[id] for id in suspects}, base, head
@@ -89,7 +92,9 @@ class Repeats:
             "unchecked",
             rows_before=result.rows_before,
             rows_after=result.rows_after,
-            notes=["Its rows differ between two builds of the same code, so were not compared."],
+            notes=[
+                tr("Its rows differ between two builds of the same code, so were not compared.")
+            ],
         )
 
     def _warn_readers(self, results: Mapping[str, TableDiff], suspects: Collection[str]) -> None:
@@ -97,8 +102,11 @@ class Repeats:
         for id, result in results.items():
             if result.status == "different" and id not in suspects:
                 result.notes += [
-                    f"It reads {results[one].model}, which differs between two builds of the same "
-                    "code and may be the cause. With --defer, both sides read one table."
+                    tr(
+                        "It reads {model}, which differs between two builds of the same code and "
+                        "may be the cause. With --defer, both sides read one table.",
+                        model=results[one].model,
+                    )
                     for one in sorted(self.graph.inputs(id, results) & unrepeatable)
                 ]
 

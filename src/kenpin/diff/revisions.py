@@ -27,6 +27,7 @@ from kenpin.diff.scratch.project_copy import ProjectCopy, scratch_project
 from kenpin.diff.scratch.version import Loader, ScratchVersion, Task, build_both, is_made
 from kenpin.engines import Relation, engine_for
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Project, ProjectOptions
 from kenpin.project.dbt import DbtError
@@ -85,7 +86,7 @@ class _Copier:
         self._folder = stack.enter_context(scratch_folder()).resolve()
         if revisions.keep:
             self._folder = Path(tempfile.mkdtemp(prefix="kenpin-diff-")).resolve()
-            real.progress.log(f"Keeping both builds in {self._folder}")
+            real.progress.log(tr("Keeping both builds in {folder}", folder=self._folder))
         self._database_for = stack.enter_context(
             scratch_databases(real, self._folder, revisions.trusted, revisions.keep)
         )
@@ -103,11 +104,19 @@ class _Copier:
         project = self._stack.enter_context(scratch_project(real, root, database.target, home, dbt))
         try:
             install_packages(project, repository, tree, self._reuses_packages)
-            real.progress.log(f"{label}: dbt {_dbt_version(project)}")
+            real.progress.log(f"{tr(label)}: dbt {_dbt_version(project)}")
         except DbtError as error:
             if is_head:
-                raise KenpinError(f"In the working tree: {error.problem}") from error
-            raise KenpinError(f"In the base, {repository.revision}: {error.problem}") from error
+                raise KenpinError(
+                    tr("In the working tree: {problem}", problem=error.problem)
+                ) from error
+            raise KenpinError(
+                tr(
+                    "In the base, {revision}: {problem}",
+                    revision=repository.revision,
+                    problem=error.problem,
+                )
+            ) from error
         return ProjectCopy(label, project, database, home)
 
 
@@ -117,7 +126,7 @@ class _Run:
     ) -> None:
         self._real, self._revisions, self._copier, self._files = real, revisions, copier, files
         self._notes: list[str] = []
-        self._copies = [copier.copy("base"), copier.copy("head")]
+        self._copies = [copier.copy(translatable("base")), copier.copy(translatable("head"))]
         self._projects = [copy.project for copy in self._copies]
         self._graph = Graph(*(project.nodes for project in self._projects))
         self._is_upgrade = len({project.options.dbt for project in self._projects}) > 1
@@ -149,12 +158,18 @@ class _Run:
         if is_asked or self._is_upgrade or not self._files:
             return selected
         for file in self._untraced[:1]:
-            self._notes.append(f"{file} changed, which may affect any model, so all were compared.")
+            self._notes.append(
+                tr("{file} changed, which may affect any model, so all were compared.", file=file)
+            )
         chosen = selected & self._reached
         if skipped := len(selected - self._graph.upstream(chosen)):
             self._notes.append(
-                f"No changed file reaches {skipped:,} of {len(selected):,} tables, so those were "
-                "neither built nor compared. --all compares them too."
+                tr(
+                    "No changed file reaches {skipped:,} of {total:,} tables, so those were "
+                    "neither built nor compared. --all compares them too.",
+                    skipped=skipped,
+                    total=len(selected),
+                )
             )
         return chosen
 
@@ -180,9 +195,9 @@ class _Run:
         deferred = find_deferred(self._real, self._graph, wanted, unchanged, built)
         places = ", ".join(sorted(map(str, deferred.values())))
         self._notes.append(
-            f"Both sides read these as they were last built (--defer): {places}."
+            tr("Both sides read these as they were last built (--defer): {places}.", places=places)
             if deferred
-            else "--defer found no unchanged ancestor that is built already and has rows."
+            else tr("--defer found no unchanged ancestor that is built already and has rows.")
         )
         return deferred
 
@@ -242,13 +257,22 @@ def _with_new_data(
 def _what_was_left_out(versions: Sequence[ScratchVersion], revisions: Revisions) -> Iterator[str]:
     nodes = (node for version in versions for node in version.wanted)
     if exports := ", ".join(sorted({n.label for n in nodes if n.materialized == "external"})):
-        yield f"Compared as rows and file options, with no file written: {exports}."
+        yield tr(
+            "Compared as rows and file options, with no file written: {exports}.", exports=exports
+        )
     for statement in dict.fromkeys(sql for version in versions for sql in version.guard.left_out):
-        yield f"Not run, since it reaches outside the scratch build: {statement}"
+        yield tr(
+            "Not run, since it reaches outside the scratch build: {statement}", statement=statement
+        )
     if revisions.skip_hooks:
-        yield "No hook ran (--skip-hooks), so what hooks do to a table is unchecked."
+        yield tr("No hook ran (--skip-hooks), so what hooks do to a table is unchecked.")
     if revisions.keep:
         for version in versions:
             database = version.database
             where = ", ".join(sorted(database.schemas or ())) or database.target["path"]
-            yield f"Kept the {version.label}: tables in {where}, project in {version.project.root}"
+            yield tr(
+                "Kept the {side}: tables in {where}, project in {root}",
+                side=tr(version.label),
+                where=where,
+                root=version.project.root,
+            )

@@ -11,10 +11,14 @@ from kenpin.diff.rows.side import Side, find_side
 from kenpin.diff.rules import DiffOptions, Key, Rules, columns_in
 from kenpin.engines import QueryError, ScanBudget, open_table, size_text
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr, translatable
 from kenpin.progress import SILENT, Progress
 from kenpin.redact import redact_url
 from kenpin.results import Outcome
 from kenpin.samples import values_are_hidden
+
+_IN_NEITHER = translatable("{flag}: no column `{name}` is in either side.")
+_NOT_COMPARED = translatable("{flag}: no column `{name}` is in what is compared.")
 
 
 class _Opened(NamedTuple):
@@ -41,15 +45,17 @@ def diff_tables(
         try:
             old, new = old.where(options.where), new.where(options.where)
         except QueryError as error:
-            raise KenpinError(f"--where does not fit both sides: {error.problem}") from error
+            raise KenpinError(
+                tr("--where does not fit both sides: {problem}", problem=error.problem)
+            ) from error
         result = compare(" -> ".join(one.name for one in opened), *local.meet(old, new), rules)
     result.root_cause = result.failed
     if options.where:
-        result.notes.append(f"Only rows where {options.where} were compared.")
+        result.notes.append(tr("Only rows where {where} were compared.", where=options.where))
     if result.failed and values_are_hidden():
-        result.notes.append("No rows are shown, since the project sets `samples` to false.")
+        result.notes.append(tr("No rows are shown, since the project sets `samples` to false."))
     result.notes += [note for one in opened for note in one.notes]
-    scanned = [f"kenpin's own queries scanned {size_text(budget.scanned)}."]
+    scanned = [tr("kenpin's own queries scanned {scanned}.", scanned=size_text(budget.scanned))]
     return outcome_of([result], scanned if budget.scanned else [])
 
 
@@ -68,19 +74,21 @@ def _open(address: str, local: LocalDuckDB, budget: ScanBudget, stack: ExitStack
     else:
         found = find_side(warehouse, relation)
     if isinstance(found, KenpinError):
-        raise KenpinError(found.problem, file=address, fix=found.fix or "Check the table's name.")
+        raise KenpinError(
+            found.problem, file=address, fix=found.fix or tr("Check the table's name.")
+        )
     key = warehouse.primary_key(relation)
     # A database URL names its table in the query, which is never shown.
     name = f"{redact_url(address.partition('?')[0])}:{relation}" if "://" in address else address
-    return _Opened(name, found, [Key(tuple(key), "primary key")] if key else [])
+    return _Opened(name, found, [Key(tuple(key), translatable("primary key"))] if key else [])
 
 
 def _rules(options: DiffOptions, before: Side, after: Side, declared: Sequence[Key]) -> Rules:
     known = list(dict.fromkeys([*before.names, *after.names]))
     shared = [name for name in before.names if name in after.names]
-    ignored = _columns("--ignore-column", options.ignore_columns, known, "either side")
+    ignored = _columns("--ignore-column", options.ignore_columns, known, _IN_NEITHER)
     usable = [name for name in shared if name not in ignored]
-    key = _columns("--key", options.key, usable, "what is compared")
+    key = _columns("--key", options.key, usable, _NOT_COMPARED)
     return Rules(
         keys=[Key(tuple(key), "--key")] if key else declared,
         ignored=dict.fromkeys(ignored, "--ignore-column"),
@@ -89,11 +97,12 @@ def _rules(options: DiffOptions, before: Side, after: Side, declared: Sequence[K
     )
 
 
-def _columns(flag: str, values: Sequence[str], known: Sequence[str], place: str) -> list[str]:
+def _columns(flag: str, values: Sequence[str], known: Sequence[str], unknown: str) -> list[str]:
     names = [name for value in values for name in columns_in(value, known)]
     for name in names:
         if name not in known:
             raise KenpinError(
-                f"{flag}: no column `{name}` is in {place}.", fix=suggest(name, known)
+                tr(unknown, flag=flag, name=name),
+                fix=suggest(name, known),
             )
     return names

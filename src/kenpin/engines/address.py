@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from kenpin.engines.base import Relation
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.redact import remember_secret, remember_secrets_in
 
 # Stricter parsers end the password at a `/`, `?` or `#`, and then show the rest as a bad port.
@@ -32,7 +33,7 @@ class DatabaseUrl:
     def refuse_other_options(self, *known: str) -> None:
         for name in self.options:
             if name not in known:
-                problem = f"`{name}` is not an option of this URL."
+                problem = tr("`{name}` is not an option of this URL.", name=name)
                 raise KenpinError(problem, fix=suggest(name, ["table", *known]))
 
 
@@ -46,7 +47,7 @@ def parse_url(address: str, example: str) -> DatabaseUrl:
     match = _URL.fullmatch(address)
     # An option after a second `?` would become part of the table's name, and be shown with it.
     if not match or re.search(r"(^|&)table=[^&]*[?;]\w+=", match["query"]):
-        raise malformed(address, f"Write it as {example}")
+        raise malformed(address, tr("Write it as {example}", example=example))
     parts = {name: unquote(text) if text else None for name, text in match.groupdict().items()}
     pairs = (pair.partition("=") for pair in match["query"].split("&") if pair)
     options = {unquote(name): unquote(value) for name, _, value in pairs}
@@ -69,7 +70,7 @@ def malformed(address: str, fix: str) -> KenpinError:
     """Return an error that shows none of a URL: where the password lies in it is not known."""
     if password := re.search(r":/*[^:/]*:(.*)@", address, re.DOTALL):
         remember_secret(password[1])
-    return KenpinError("the database URL is malformed, or names no table.", fix=fix)
+    return KenpinError(tr("the database URL is malformed, or names no table."), fix=fix)
 
 
 def parse_table(text: str) -> Relation:
@@ -84,8 +85,10 @@ def parse_table(text: str) -> Relation:
         parts = []
     if not 1 <= len(parts) <= 3 or not all(parts):
         raise KenpinError(
-            f"`{text}` is not a table's name.",
-            fix='Write NAME or SCHEMA.NAME, with double quotes round a part that has a dot: "a.b".',
+            tr("`{text}` is not a table's name.", text=text),
+            fix=tr(
+                'Write NAME or SCHEMA.NAME, with double quotes around a part that has a dot: "a.b".'
+            ),
         )
     name, schema, database = (*reversed(parts), None, None)[:3]
     return Relation(str(name), schema, database)

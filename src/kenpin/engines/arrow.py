@@ -5,14 +5,19 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from kenpin.engines.errors import UnstorableError
+from kenpin.language import tr
 
 INSTANT = pa.timestamp("us", "UTC")
 
 
 def unstorable(engine: str, arrow_type: pa.DataType) -> UnstorableError:
     return UnstorableError(
-        f"{engine} has no type that keeps {arrow_type} values.",
-        fix="Declare the column as `string` or `json`, or write to a Parquet file.",
+        tr(
+            "{engine} has no type that keeps {arrow_type} values.",
+            engine=engine,
+            arrow_type=arrow_type,
+        ),
+        fix=tr("Declare the column as `string` or `json`, or write to a Parquet file."),
     )
 
 

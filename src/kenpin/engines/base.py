@@ -18,6 +18,7 @@ from kenpin.engines.errors import QueryError as QueryError
 from kenpin.engines.errors import UnstorableError
 from kenpin.engines.metadata import Partitioning, TableMetadata
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import SILENT, Progress
 from kenpin.sql.kinds import TypeKind, kind_of_arrow
 
@@ -170,8 +171,12 @@ class Warehouse(ABC):
                 self.check_column_name(name)
                 if twin := fields.get(self.fold(name)):
                     raise UnstorableError(
-                        f"{self.engine.title} takes this name and `{twin.name}` for one.",
-                        fix="Rename one of the two columns.",
+                        tr(
+                            "{title} treats this name and `{name}` as the same.",
+                            title=self.engine.title,
+                            name=twin.name,
+                        ),
+                        fix=tr("Rename one of the two columns."),
                     )
                 fields[self.fold(name)] = pa.field(name, self.stored_type(arrow_type))
             except UnstorableError as error:
@@ -183,7 +188,7 @@ class Warehouse(ABC):
         """Raise `UnstorableError` for a name that the engine would refuse or change."""
         if not name or "\0" in name:
             raise UnstorableError(
-                "a column's name cannot be empty or hold a NUL character.", fix="Rename it."
+                tr("a column's name cannot be empty or hold a NUL character."), fix=tr("Rename it.")
             )
 
     def count(self, relation: Relation) -> int:
@@ -277,11 +282,11 @@ class Warehouse(ABC):
         remove: Removal | None = None,
     ) -> None:
         """Raise what `publish` would raise about these rows, and change nothing."""
-        raise KenpinError(f"kenpin cannot load into {self.engine.title}.")
+        raise KenpinError(tr("kenpin cannot load into {title}.", title=self.engine.title))
 
     def store_receipt(self, relation: Relation, receipt: str) -> None:
         """Give a table that exists another receipt, and leave its rows alone."""
-        raise KenpinError(f"kenpin cannot load into {self.engine.title}.")
+        raise KenpinError(tr("kenpin cannot load into {title}.", title=self.engine.title))
 
     @abstractmethod
     def receipt(self, relation: Relation) -> str | None:

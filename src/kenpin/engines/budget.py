@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from kenpin.engines.errors import QueryError
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 DEFAULT_LIMIT = 100 * 2**30
 _PREFIXES = "KMGTP"
@@ -31,7 +32,9 @@ def parse_size(text: str) -> int:
     """
     match = re.fullmatch(rf"(\d+(?:\.\d+)?) *(?:([{_PREFIXES}])(I?)B|B)?", text.strip().upper())
     if not match:
-        raise KenpinError(f"`{text}` is not a size.", fix="Write one such as 500GiB or 2TiB.")
+        raise KenpinError(
+            tr("`{text}` is not a size.", text=text), fix=tr("Write one such as 500GiB or 2TiB.")
+        )
     power = _PREFIXES.index(match[2]) + 1 if match[2] else 0
     return int(Decimal(match[1]) * (1024 if match[3] else 1000) ** power)
 
@@ -41,9 +44,14 @@ class OverBudgetError(QueryError):
 
     def __init__(self, price: int, left: int, limit: int) -> None:
         super().__init__(
-            f"The query would scan {size_text(price)}, and {size_text(left)} is left of this "
-            f"run's scan budget of {size_text(limit)}, so it was not run.",
-            fix="Raise the budget with --scan-budget, or select fewer models.",
+            tr(
+                "The query would scan {price}, and {left} is left of this run's scan budget of "
+                "{limit}, so it was not run.",
+                price=size_text(price),
+                left=size_text(left),
+                limit=size_text(limit),
+            ),
+            fix=tr("Raise the budget with --scan-budget, or select fewer models."),
         )
         self.price, self.left = price, left
 

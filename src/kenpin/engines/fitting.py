@@ -10,9 +10,12 @@ import pyarrow as pa
 from kenpin.engines.base import Column, Relation, Warehouse
 from kenpin.engines.errors import ConnectionLostError, QueryError, RefusedValueError
 from kenpin.errors import DataError, KenpinError, suggest
+from kenpin.language import tr, translatable
 from kenpin.samples import quotation
 
-WIDEN = "Nothing was written. Correct the value, or give the column a type that holds it."
+WIDEN = translatable(
+    "Nothing was written. Correct the value, or give the column a type that holds it."
+)
 # Taken out of JSON text, this leaves one colon for each key.
 ALL_BUT_KEY_COLONS = r'"(?:\\.|[^"\\])*"|[^:"]+'
 _TEXTS = (pa.string(), pa.json_())
@@ -27,8 +30,12 @@ def changed_value(column: str, value: pa.Scalar, keeper: str) -> DataError:
     # Python's own times stop at microseconds and at the year 9999.
     is_time = pa.types.is_temporal(value.type)
     text = str((value.cast(pa.string()) if is_time else value).as_py())
-    problem = f"{keeper} would not keep {quotation(repr(text[:200])[1:-1])} as it is."
-    return DataError(problem, column=column, value=text, fix=WIDEN)
+    problem = tr(
+        "{place} would not keep {text} as it is.",
+        place=keeper,
+        text=quotation(repr(text[:200])[1:-1]),
+    )
+    return DataError(problem, column=column, value=text, fix=tr(WIDEN))
 
 
 @contextmanager
@@ -36,8 +43,10 @@ def refusals_as_data_errors(relation: Relation) -> Iterator[None]:
     try:
         yield
     except RefusedValueError as error:
-        problem = f"the rows do not fit {relation}. {error.problem}"
-        raise DataError(problem, fix=error.fix or WIDEN) from error
+        problem = tr(
+            "the rows do not fit {relation}. {problem}", relation=relation, problem=error.problem
+        )
+        raise DataError(problem, fix=error.fix or tr(WIDEN)) from error
 
 
 def without_constraints(definition: str) -> str:
@@ -52,7 +61,11 @@ def declared_types(relation: Relation, names: Sequence[str]) -> dict[str, str]:
     """Return the layout's column types, less their constraints, for rows with these columns."""
     for name in relation.layout.column_types:
         if name not in names:
-            problem = f"a type is set for `{name}`, but the rows for {relation} lack that column."
+            problem = tr(
+                "a type is set for `{name}`, but the rows for {relation} lack that column.",
+                name=name,
+                relation=relation,
+            )
             raise KenpinError(problem, fix=suggest(name, names))
     types = relation.layout.column_types
     return {name: without_constraints(text) for name, text in types.items()}
@@ -145,8 +158,10 @@ def refuse_changed_values(
     except ConnectionLostError:
         raise
     except QueryError as error:
-        problem = f"the values do not fit {sql_type}: {error.problem}"
-        raise DataError(problem, column=column.name, fix=WIDEN) from error
+        problem = tr(
+            "the values do not fit {sql_type}: {problem}", sql_type=sql_type, problem=error.problem
+        )
+        raise DataError(problem, column=column.name, fix=tr(WIDEN)) from error
     if found.num_rows:
         raise changed_value(column.name, found[0][0], sql_type)
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from kenpin.engines.base import Column, Warehouse
 from kenpin.engines.catalog import all_engines
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.sql.kinds import TypeKind
 
 WITHOUT_NEGATIVE_ZERO = "case when {0} = 0 then 0 else {0} end"
@@ -73,8 +74,8 @@ def hashing_of(warehouse: Warehouse) -> Hashing:
     if (module := warehouse.engine.module("hashing")) is None:
         able = ", ".join(engine.title for engine in all_engines() if engine.module("hashing"))
         raise KenpinError(
-            f"kenpin cannot compare tables in {warehouse.engine.title}.",
-            fix=f"It compares files, and tables in these engines: {able}.",
+            tr("kenpin cannot compare tables in {title}.", title=warehouse.engine.title),
+            fix=tr("It compares files, and tables in these engines: {able}.", able=able),
         )
     hashing: Hashing = module.HASHING
     return hashing

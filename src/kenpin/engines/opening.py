@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
+from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,7 @@ from kenpin.engines.catalog import all_engines, engine_for
 from kenpin.engines.description import Engine, Target
 from kenpin.engines.duckdb.connect import open_file
 from kenpin.errors import KenpinError, MissingExtraError
+from kenpin.language import tr
 from kenpin.redact import remember_secrets_in
 
 
@@ -26,7 +28,12 @@ def open_profile(target: Target, project_dir: Path, read_only: bool = False) -> 
     """Connect to the warehouse of a rendered dbt target."""
     remember_secrets_in(target)
     if not can_open_profile(target):
-        raise KenpinError(f"kenpin has no connection of its own to this `{target['type']}` target.")
+        raise KenpinError(
+            tr(
+                "kenpin has no connection of its own to this `{adapter}` target.",
+                adapter=target["type"],
+            )
+        )
     connect = _connect_module(engine_for(target["type"]))
     warehouse: Warehouse = connect.open_target(target, project_dir, read_only)
     return warehouse
@@ -50,7 +57,8 @@ def open_table(address: str, read_only: bool = False) -> tuple[Warehouse, Relati
         word = re.split(r"\W", address.strip().removeprefix("jdbc:"))[0].lower()
         meant = get_close_matches(word, schemes, n=1)
         examples = dict.fromkeys(schemes[name][1] for name in meant or schemes)
-        raise malformed(address, f"Write it as {' or '.join(examples)}")
+        example = reduce(lambda one, other: tr("{one} or {other}", one=one, other=other), examples)
+        raise malformed(address, tr("Write it as {example}", example=example))
     return open_file(address, read_only)
 
 

@@ -9,8 +9,11 @@ from typing import Any
 from kenpin.engines.base import Relation, Warehouse
 from kenpin.engines.errors import ConnectionLostError, QueryError
 from kenpin.engines.staging import OWN_PREFIX
+from kenpin.language import tr, translatable
 
-LEAVE_OUT = "Nothing was written. Leave that column out of the load, or make it a plain one."
+LEAVE_OUT = translatable(
+    "Nothing was written. Leave that column out of the load, or make it a plain one."
+)
 
 
 class ServerSession(Warehouse):
@@ -67,8 +70,10 @@ class ServerSession(Warehouse):
             refusal = self.refusal(error)
             if self.is_connected():
                 raise refusal from error
-            problem = f"the connection was lost. {refusal.problem.splitlines()[0]}"
-            raise ConnectionLostError(problem, fix="Run it again.") from error
+            problem = tr(
+                "the connection was lost. {problem}", problem=refusal.problem.splitlines()[0]
+            )
+            raise ConnectionLostError(problem, fix=tr("Run it again.")) from error
 
 
 def bracketed(sql: str) -> str:

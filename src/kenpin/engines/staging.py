@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from kenpin.engines.base import Column, Relation, Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 # Tables of kenpin's own start with this.
 OWN_PREFIX = "kenpin__"
@@ -37,9 +38,18 @@ def begin(warehouse: Warehouse, relation: Relation, neighbours: Sequence[str]) -
         is_lookalike = name.lower() == relation.name.lower() and relation.name not in neighbours
         if is_lookalike and warehouse.columns(relation) is None:
             raise KenpinError(
-                f"there is no table `{relation.name}`, but there is `{name}`, "
-                f"which {warehouse.engine.title} takes for another.",
-                fix=f"Write `{name}`. To have both, create `{relation.name}` yourself first.",
+                tr(
+                    "there is no table `{name}`, but there is `{existing}`, which {title} treats "
+                    "as another table.",
+                    name=relation.name,
+                    existing=name,
+                    title=warehouse.engine.title,
+                ),
+                fix=tr(
+                    "Write `{existing}`. To have both, create `{name}` yourself first.",
+                    existing=name,
+                    name=relation.name,
+                ),
             )
         if name.startswith(prefix):
             warehouse.drop(replace(relation, name=name))
@@ -76,21 +86,28 @@ def transaction(warehouse: Warehouse, end: str = "commit") -> Iterator[None]:
 
 def referred_to(relation: Relation, other: str) -> KenpinError:
     return KenpinError(
-        f"{relation} cannot be replaced, because {other} has a foreign key to it.",
-        fix="Load it with the merge mode.",
+        tr(
+            "{relation} cannot be replaced, because {other} has a foreign key to it.",
+            relation=relation,
+            other=other,
+        ),
+        fix=tr("Load it with the merge mode."),
     )
 
 
 def refuse_options(relation: Relation, engine: str, options: Sequence[str]) -> None:
     for option in options:
         if getattr(relation.layout, option):
-            raise KenpinError(f"a load into {engine} has no `{option}`.", fix="Remove it.")
+            raise KenpinError(
+                tr("a load into {engine} has no `{option}`.", engine=engine, option=option),
+                fix=tr("Remove it."),
+            )
 
 
 def not_a_table(relation: Relation) -> KenpinError:
     return KenpinError(
-        f"{relation} is a view, and kenpin loads only into tables.",
-        fix="Drop the view, or load into another name.",
+        tr("{relation} is a view, and kenpin loads only into tables.", relation=relation),
+        fix=tr("Drop the view, or load into another name."),
     )
 
 
@@ -98,16 +115,25 @@ def staged_columns(warehouse: Warehouse, staged: Relation, relation: Relation) -
     columns = warehouse.columns(staged)
     if columns is None:
         raise KenpinError(
-            f"the rows staged for {relation} are gone: another load of that table has started.",
-            fix="Nothing was written by this run. Let the other one finish, then run it again.",
+            tr(
+                "the rows staged for {relation} are gone: another load of that table has started.",
+                relation=relation,
+            ),
+            fix=tr("Nothing was written by this run. Let the other one finish, then run it again."),
         )
     return columns
 
 
 def unknown_outcome(relation: Relation, reason: object) -> KenpinError:
     return KenpinError(
-        f"the connection was lost while the rows for {relation} were being committed, so the "
-        f"table has either all of them or none: {reason}",
-        fix="A replace, a merge or an incremental load is safe to run again. "
-        "Before you repeat a plain append, look at the table.",
+        tr(
+            "the connection was lost while the rows for {relation} were being committed, so the "
+            "table has either all of them or none: {reason}",
+            relation=relation,
+            reason=reason,
+        ),
+        fix=tr(
+            "A replace, a merge or an incremental load is safe to run again. Before you repeat a "
+            "plain append, look at the table."
+        ),
     )

@@ -10,6 +10,7 @@ from typing import Any
 from kenpin.engines import engine_for
 from kenpin.engines.duckdb import DIALECT
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.job import LoadJob
 from kenpin.load.spec import parse_spec
 from kenpin.progress import SILENT, Progress
@@ -52,7 +53,7 @@ def init(
     for path in paths:
         declared = {"path": _as_seen_from(root, path), **(settings or {})}
         if declared["path"] in project.declared_paths:
-            outcome.notes.append(f"{path} is a source already.")
+            outcome.notes.append(tr("{path} is a source already.", path=path))
             continue
         job = LoadJob(path, parse_spec({**declared, "path": path}, "kenpin init"))
         result, columns, found = survey(job, progress)
@@ -66,7 +67,7 @@ def init(
         planned[f"{stem}.yml"] = texts.model_yaml(table, declared, columns)
     for name, text in planned.items():
         if os.path.lexists(root / name):
-            outcome.notes.append(f"{folder / name} exists, and was left as it is.")
+            outcome.notes.append(tr("{file} exists, and was left as it is.", file=folder / name))
         else:
             write_text(str(root / name), text)
             outcome.written.append(str(folder / name))
@@ -84,9 +85,9 @@ def _as_seen_from(root: Path, path: str) -> str:
     if protocol_of(path):
         if redact_addresses(path) != path:
             raise KenpinError(
-                "this URL holds a secret, which would be written into the project.",
+                tr("this URL holds a secret, which would be written into the project."),
                 file=path,
-                fix="Declare this source by hand, with the secret in env_var().",
+                fix=tr("Declare this source by hand, with the secret in env_var()."),
             )
         return path
     whole = Path(path).expanduser().absolute()
@@ -143,5 +144,5 @@ def _mapping(value: object) -> Mapping[str, Any]:
 
 
 def _read_yaml(file: Path) -> Mapping[str, Any]:
-    with explain_storage_errors("read the file", str(file)):
+    with explain_storage_errors(tr("read the file"), str(file)):
         return _mapping(read_yaml(file))

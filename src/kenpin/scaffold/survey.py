@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from kenpin.embulk.guess_rows import same_values
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.job import LoadJob
 from kenpin.load.provenance import PROVENANCE_COLUMNS, is_provenance
 from kenpin.load.read import read_to_parquet
@@ -73,7 +74,7 @@ def _encoding(job: LoadJob, result: LoadResult, rows: Path) -> dict[str, object]
         read_to_parquet(replace(job, spec=job.spec.model_copy(update=setting)), again)
         if same_values(rows, again, set(PROVENANCE_COLUMNS)):
             return setting
-    result.notes.append("the files differ in encoding, so each load will detect it again.")
+    result.notes.append(tr("the files differ in encoding, so each load will detect it again."))
     return {}
 
 

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from kenpin.engines import all_engines
 from kenpin.engines.duckdb import ENGINE as LOCAL_ENGINE
+from kenpin.language import tr
 from kenpin.scaffold.survey import SurveyedColumn
 
 SOURCE = "files"
@@ -78,10 +79,13 @@ def model_yaml(table: str, settings: Mapping[str, Any], columns: Sequence[Survey
     ]
     declared = {**settings, "path": _not_jinja(settings["path"])}
     source = {"name": SOURCE, "tables": [{"name": table, "config": {"meta": {"kenpin": declared}}}]}
+    advice = tr(
+        "These tests passed on the file that the model was made from. Remove any that passed "
+        "by chance."
+    )
     sections = [
         _yaml({"sources": [source]}) + _marker_advice(columns),
-        "# These tests passed on the file that the model was made from. Drop any that is chance.\n"
-        + _yaml({"models": [{"name": model, "columns": described}]}),
+        f"# {advice}\n" + _yaml({"models": [{"name": model, "columns": described}]}),
     ]
     return "\n".join(sections)
 
@@ -110,10 +114,8 @@ def _marker_advice(columns: Sequence[SurveyedColumn]) -> str:
         return ""
     setting = yaml.safe_dump(list(markers), allow_unicode=True, default_flow_style=True, width=1000)
     indent = " " * 14
-    return (
-        f'{indent}# If these mean "no value", use this line: their columns then get proper types.\n'
-        f"{indent}# null_markers: {setting}"
-    )
+    advice = tr('If these mean "no value", use this line: their columns then get proper types.')
+    return f"{indent}# {advice}\n{indent}# null_markers: {setting}"
 
 
 def _not_jinja(text: str) -> str:

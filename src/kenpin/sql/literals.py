@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from sqlglot import exp
 
+from kenpin.language import tr
 from kenpin.sql.parse import SqlError, to_sql
 
 
@@ -40,7 +41,7 @@ def literal(value: object) -> exp.Expr:
             return exp.Unhex(this=exp.Literal.string(value.hex()))
         case list() | tuple():
             return exp.Array(expressions=[literal(item) for item in value])
-    raise SqlError(f"{value!r} cannot be written as SQL.")
+    raise SqlError(tr("{value!r} cannot be written as SQL.", value=value))
 
 
 def literal_sql(value: object, dialect: str) -> str:

@@ -9,6 +9,7 @@ from sqlglot.dialects import Dialect
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from kenpin.language import tr
 from kenpin.sql.parse import SqlError
 
 _PREFIXES = {"begin", "explain", "analyze", "verbose"}
@@ -183,7 +184,7 @@ def _tokenize(script: str, dialect: str) -> list[Token]:
     try:
         return list(Dialect.get_or_raise(dialect).tokenize(script))
     except SqlglotError as error:
-        raise SqlError(f"The SQL cannot be read as {dialect}.") from error
+        raise SqlError(tr("The SQL cannot be read as {dialect}.", dialect=dialect)) from error
 
 
 def _words(tokens: Sequence[Token], dialect: str) -> Iterator[Word]:

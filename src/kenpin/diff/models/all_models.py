@@ -15,6 +15,7 @@ from kenpin.diff.rows.local_duckdb import LocalDuckDB, open_local_duckdb
 from kenpin.diff.rows.side import Found, Side, find_side
 from kenpin.diff.rules import DiffOptions
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import Progress
 from kenpin.results.diff import TableDiff
 
@@ -74,7 +75,13 @@ class ModelComparer:
             for number, future in enumerate(as_completed(futures.values()), 1):
                 done = future.result()
                 self.progress.log(
-                    f"compared {number} of {len(futures)}: {done.model}, {done.status}"
+                    tr(
+                        "compared {number} of {total}: {model}, {status}",
+                        number=number,
+                        total=len(futures),
+                        model=done.model,
+                        status=tr(done.status),
+                    )
                 )
         results = {id: future.result() for id, future in futures.items()}
         for id, result in results.items():

@@ -12,6 +12,7 @@ from typing import Any
 from kenpin.diff.rules import Key
 from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.project import Node
 from kenpin.project.nodes import BUILT, ancestors, nodes_in
 from kenpin.storage import explain_storage_errors
@@ -67,7 +68,7 @@ class Build:
             yield Key(tuple(names), "unique_key")
         yield from self._tested_keys.get(node.id, ())
         if primary_key := node.entry.get("primary_key"):
-            yield Key(tuple(primary_key), "primary key")
+            yield Key(tuple(primary_key), translatable("primary key"))
 
     @cached_property
     def _tested_keys(self) -> dict[str, list[Key]]:
@@ -82,7 +83,7 @@ class Build:
                 "unique_combination_of_columns": arguments.get("combination_of_columns"),
             }.get(generic.get("name", ""))
             if names:
-                key = Key(tuple(map(str, names)), "unique test")
+                key = Key(tuple(map(str, names)), translatable("unique test"))
                 keys.setdefault(test.depends_on[0], []).append(key)
         return keys
 
@@ -90,7 +91,7 @@ class Build:
 def read_manifest(path: Path) -> Mapping[str, Any]:
     """Read a manifest.json, given as the file or its folder."""
     file = path / "manifest.json" if path.is_dir() else path
-    with explain_storage_errors("read the manifest", str(file)):
+    with explain_storage_errors(tr("read the manifest"), str(file)):
         content = file.read_bytes()
     try:
         manifest: Mapping[str, Any] = json.loads(content)
@@ -99,9 +100,9 @@ def read_manifest(path: Path) -> Mapping[str, Any]:
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
     raise KenpinError(
-        "this is not a manifest of dbt 1.4 or later.",
+        tr("this is not a manifest of dbt 1.4 or later."),
         file=str(file),
-        fix="Give the target/manifest.json of the build to compare with.",
+        fix=tr("Give the target/manifest.json of the build to compare with."),
     )
 
 

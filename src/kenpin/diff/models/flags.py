@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import DiffOptions, columns_in
 from kenpin.engines import QueryError
+from kenpin.language import tr
 
 
 @dataclass
@@ -29,9 +30,13 @@ class Flags:
         try:
             before, after = before.where(where), after.where(where)
         except QueryError:
-            return before, after, ["--where does not fit its columns, so every row was compared."]
+            return (
+                before,
+                after,
+                [tr("--where does not fit its columns, so every row was compared.")],
+            )
         self._used.add(("--where", where))
-        return before, after, [f"Only rows where {where} were compared."]
+        return before, after, [tr("Only rows where {where} were compared.", where=where)]
 
     def unused(self) -> list[str]:
         """Return a note for each flag that no table has fitted."""
@@ -41,7 +46,7 @@ class Flags:
             "--where": [self.options.where] if self.options.where else [],
         }
         return [
-            f"{flag} {value} fits no table that was compared."
+            tr("{flag} {value} applies to no table that was compared.", flag=flag, value=value)
             for flag, values in given.items()
             for value in values
             if (flag, value) not in self._used

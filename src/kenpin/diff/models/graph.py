@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node, Project
 from kenpin.project.nodes import BUILT
 
@@ -24,7 +25,9 @@ def selected_tables(*projects: Project) -> set[str]:
         if is_built(node)
     }
     if not ids:
-        raise KenpinError("There is no model, seed or snapshot to compare.", fix="Check --select.")
+        raise KenpinError(
+            tr("There is no model, seed or snapshot to compare."), fix=tr("Check --select.")
+        )
     return ids
 
 

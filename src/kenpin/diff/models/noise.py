@@ -1,23 +1,27 @@
 """Columns that can differ between two runs of the same SQL, found by following their lineage."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import reduce
 from typing import NamedTuple
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from kenpin.diff.models.build import Build, snapshot_column
+from kenpin.language import tr, translatable
 from kenpin.load.provenance import LOADED_AT
 from kenpin.project import Node
 from kenpin.sql.lineage import Lineage, Origin
 from kenpin.sql.parse import SqlError, parse_query
 
-CLOCK, RANDOM, INVOCATION = "the clock", "random numbers", "the invocation id"
-TODAY = "the clock's date"
+CLOCK = translatable("the clock")
+TODAY = translatable("the clock's date")
+RANDOM = translatable("random numbers")
+INVOCATION = translatable("the invocation id")
 
 _VOLATILE = {
     TODAY: re.compile(r"today|current_date|curdate"),
@@ -33,13 +37,24 @@ _ORDER_FREE = (exp.Min, exp.Max, exp.Count, exp.AnyValue, exp.First, exp.Last, e
 
 
 class Noise(NamedTuple):
-    source: str
+    sources: frozenset[str]
     # Whether no data goes into the column, so that there is nothing to compare.
     is_pure: bool
 
     @property
     def reason(self) -> str:
-        return f"{'comes from' if self.is_pure else 'depends on'} {self.source}"
+        if self.is_pure:
+            return tr("comes from {sources}", sources=in_words(self.sources))
+        return tr("depends on {sources}", sources=in_words(self.sources))
+
+
+def in_words(sources: Iterable[str]) -> str:
+    """
+    >>> in_words({CLOCK, RANDOM})
+    'random numbers and the clock'
+    """
+    names = map(tr, sorted(sources))
+    return reduce(lambda one, other: tr("{one} and {other}", one=one, other=other), names)
 
 
 @dataclass
@@ -134,7 +149,7 @@ class NoiseTracer:
         for column in _clocked_by_snapshot(node, found):
             if name := self._columns[id].get(column.lower(), ""):
                 is_pure = column != snapshot_column(node, "dbt_valid_to") or not has_own_times
-                found[name] = _Column(Noise(CLOCK, is_pure), False, frozenset())
+                found[name] = _Column(Noise(frozenset({CLOCK}), is_pure), False, frozenset())
         return found
 
     def _judge(self, origin: Origin, inputs: list[tuple[str, str]], build: Build) -> _Column:
@@ -144,15 +159,15 @@ class NoiseTracer:
         for parent, column in inputs:
             traits, name = self._traits.get(parent), self._columns.get(parent, {}).get(column, "")
             inherited = traits.noise.get(name) if traits else None
-            inherited = Noise(CLOCK, True) if column == LOADED_AT else inherited
-            sources |= {inherited.source} if inherited else set()
+            inherited = Noise(frozenset({CLOCK}), True) if column == LOADED_AT else inherited
+            sources |= inherited.sources if inherited else set()
             is_pure &= bool(inherited and inherited.is_pure)
             is_summed |= bool(traits and name in traits.summed)
         if not sources:
             return _Column(None, is_summed, frozenset())
         steps = (step for step in origin.steps if not isinstance(step, exp.Column))
         recipe = frozenset(step.transform(_plain, build).sql(comments=False) for step in steps)
-        return _Column(Noise(" and ".join(sorted(sources)), is_pure), is_summed, recipe)
+        return _Column(Noise(frozenset(sources), is_pure), is_summed, recipe)
 
 
 def without_run_facts(query: exp.Query, build: Build) -> exp.Expr:

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 
 from kenpin.diff.models.build import Build
 from kenpin.diff.models.flags import Flags
-from kenpin.diff.models.noise import CLOCK, RANDOM, Traits
+from kenpin.diff.models.noise import CLOCK, RANDOM, TODAY, Traits, in_words
 from kenpin.diff.rows.compare import MovingRowsError, compare
 from kenpin.diff.rows.local_duckdb import LocalDuckDB
 from kenpin.diff.rows.side import ROW, Found, NoTableError, Side
 from kenpin.diff.rules import SUM_TOLERANCE, Key, Rules
 from kenpin.engines import OverBudgetError
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.results.diff import TableDiff
-
-UNREPEATABLE = "differs between two builds of the same code"
 
 
 @dataclass
@@ -41,12 +40,12 @@ class OneModel:
 
     def compare(self, before: Found | None, after: Found | None, local: LocalDuckDB) -> TableDiff:
         errors = [
-            f"In the {build.label}: {side}"
+            tr("In the {side}: {error}", side=tr(build.label), error=side)
             for build, side in zip(self.builds, (before, after), strict=True)
             if isinstance(side, KenpinError)
         ]
         if isinstance(before, NoTableError) and isinstance(after, NoTableError) and self._was_built:
-            note = "dbt built it, but a hook or its materialization left no table to compare."
+            note = tr("dbt built it, but a hook or its materialization left no table to compare.")
             return TableDiff(self.label, "unchecked", notes=[note])
         try:
             if isinstance(before, Side) and isinstance(after, Side):
@@ -61,7 +60,9 @@ class OneModel:
             return TableDiff(self.label, "unchecked", error=error.problem)
         except KenpinError as error:
             errors.append(str(error))
-        return TableDiff(self.label, "error", error="\n".join(errors) or "Neither build has it.")
+        return TableDiff(
+            self.label, "error", error="\n".join(errors) or tr("Neither build has it.")
+        )
 
     def _both(self, before: Side, after: Side, local: LocalDuckDB) -> TableDiff:
         before, after, notes = self.flags.filtered(before, after)
@@ -72,7 +73,7 @@ class OneModel:
         except MovingRowsError:
             if self.is_touched or not self.traits.is_random:
                 raise
-            note = "Its rows depend on random numbers, and change from one query to the next."
+            note = tr("Its rows depend on random numbers, and change from one query to the next.")
             return TableDiff(self.label, "unchecked", notes=[note])
         left_out = {one.column for one in result.not_compared}
         if self.unrepeatable and not result.failed and left_out >= {*after.names}:
@@ -115,11 +116,13 @@ class OneModel:
         return Rules(
             keys=keys,
             ignored=dict.fromkeys(self.flags.ignored(self.label, known), "--ignore-column"),
-            volatile=dict.fromkeys(self.unrepeatable, UNREPEATABLE)
+            volatile=dict.fromkeys(
+                self.unrepeatable, tr("differs between two builds of the same code")
+            )
             | {
                 name: noise.reason
                 for name, noise in self.traits.noise.items()
-                if noise.is_pure or (is_live and RANDOM in noise.source)
+                if noise.is_pure or (is_live and RANDOM in noise.sources)
             },
             tolerance=SUM_TOLERANCE if options.tolerance is None else options.tolerance,
             exact=exact,
@@ -141,7 +144,7 @@ class OneModel:
             name: noise.reason
             for name in suspects
             if (noise := self.traits.noise.get(name))
-            and not (self.is_touched and all(CLOCK in part for part in noise.source.split(" and ")))
+            and not (self.is_touched and noise.sources <= {CLOCK, TODAY})
         }
 
     def _suspicions(self, result: TableDiff) -> Iterator[str]:
@@ -150,12 +153,19 @@ class OneModel:
         ]
         for name in suspects:
             yield (
-                f"{name} can vary from run to run, but the code or data behind it may have "
-                f"changed, so it counts. --ignore-column {self.label}.{name} leaves it out."
+                tr(
+                    "{name} can vary from run to run, but the code or data behind it may have "
+                    "changed, so it counts. --ignore-column {model}.{name} leaves it out.",
+                    name=name,
+                    model=self.label,
+                )
             )
         moved = result.rows_added or result.rows_removed
         if moved and self.traits.calls:
-            yield f"Its SQL uses {' and '.join(sorted(self.traits.calls))}, which may be the cause."
+            yield tr(
+                "Its SQL uses {calls}, which may be the cause.",
+                calls=in_words(self.traits.calls),
+            )
 
 
 def _count(side: Side) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from kenpin.diff.models.build import Build
 from kenpin.diff.models.graph import Graph
 from kenpin.diff.models.noise import without_run_facts
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.results.diff import TableDiff
 from kenpin.sql.parse import SqlError, parse_query
@@ -34,7 +35,7 @@ def code_change(id: str, base: Build, head: Build, dialect: str) -> str | None:
 
 def written_change(before: Node, after: Node) -> str:
     """Return a change in the code as it was written, for a node whose compiled SQL changed."""
-    withheld = "-- The compiled SQL changed. It is not shown, since `samples` is false."
+    withheld = tr("-- The compiled SQL changed. It is not shown, since `samples` is false.")
     return _unified([before, after], [before.raw_sql, after.raw_sql]) or withheld
 
 

@@ -13,11 +13,10 @@ from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import Rules
 from kenpin.engines import Column, OverBudgetError
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.provenance import is_provenance
 from kenpin.results.diff import ColumnChange, NotCompared, TableDiff
 from kenpin.sql.kinds import FLOATS
-
-_PROVENANCE = "says where a row was loaded from"
 
 
 class MovingRowsError(KenpinError):
@@ -28,7 +27,8 @@ def compare(name: str, before: Side, after: Side, rules: Rules) -> TableDiff:
     """Equal means the same columns, types and multiset of rows."""
     result = TableDiff(name, "same")
     provenance = filter(is_provenance, [*before.names, *after.names])
-    rules = replace(rules, ignored={**dict.fromkeys(provenance, _PROVENANCE), **rules.ignored})
+    reason = tr("says where a row was loaded from")
+    rules = replace(rules, ignored={**dict.fromkeys(provenance, reason), **rules.ignored})
     changes = {change.name: change for change in _columns(before, after, rules)}
     unread = {**rules.volatile, **rules.ignored}
     result.not_compared = [NotCompared(column, reason) for column, reason in unread.items()]
@@ -113,8 +113,10 @@ def _explain(result: TableDiff, drill: Explainer) -> Explanation:
     is_explained = found.added or found.removed or found.changed or found.tolerated
     if not is_explained or found.added - found.removed != growth:
         raise MovingRowsError(
-            "the rows changed while they were being compared.",
-            fix="Run it again when nothing is writing to them, or copy a changing view to a table.",
+            tr("the rows changed while they were being compared."),
+            fix=tr(
+                "Run it again when nothing is writing to them, or copy a changing view to a table."
+            ),
         )
     result.rows_added, result.rows_removed = found.added, found.removed
     result.rows_changed, result.samples = found.changed, found.samples
@@ -122,6 +124,6 @@ def _explain(result: TableDiff, drill: Explainer) -> Explanation:
     result.key, result.key_origin = [pair.name for pair in pairing.key], pairing.origin
     if pairing.key and not pairing.is_unique:
         result.notes.append(
-            "The key is not unique on both sides, so rows that share it are paired arbitrarily."
+            tr("The key is not unique on both sides, so rows that share it are paired arbitrarily.")
         )
     return found

@@ -10,6 +10,7 @@ from kenpin.diff.rows.portable_types import ORDERED
 from kenpin.diff.rows.side import ROW, Side
 from kenpin.diff.rules import Key
 from kenpin.engines.hashing import hashing_of
+from kenpin.language import translatable
 from kenpin.sql.kinds import FLOATS
 
 _KEY_NAME = re.compile(r"(^|_)(id|key|code|no|uuid)$|(?-i:[a-z]I[Dd])$|コード|番号|ＩＤ", re.I)
@@ -54,14 +55,14 @@ class KeyFinder:
         for given in self._given():
             return given._replace(is_unique=is_unique(given.key))
         if is_one_row and not any(_KEY_NAME.search(pair.name) for pair in self.pairs):
-            return Pairing((), "the only row", True)
+            return Pairing((), translatable("the only row"), True)
         keys = _candidates(self.pairs)
         if self.sides[0].warehouse.engine.bills_by_scan:
             found = iter(_unique(self.sides, keys))
         else:
             keys = _unique(self.sides, keys, f"limit {_SAMPLE_ROWS}")[:_MOST_VERIFIED]
             found = filter(is_unique, keys)
-        return next((Pairing(key, "found", True) for key in found), Pairing())
+        return next((Pairing(key, translatable("found"), True) for key in found), Pairing())
 
     def _given(self) -> Iterator[Pairing]:
         by_name = {pair.name: pair for pair in self.pairs}

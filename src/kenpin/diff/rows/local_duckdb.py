@@ -14,6 +14,7 @@ from kenpin.engines import Column, QueryError, Relation, Warehouse
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.engines.hashing import hashing_of
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import Progress
 from kenpin.storage import scratch_folder
 
@@ -103,7 +104,7 @@ class LocalDuckDB:
         statement = f"create table {table} as"
         with (
             DuckDBWarehouse(self.warehouse.new_cursor()) as cursor,
-            self.progress.task("Fetching", unit="rows") as advance,
+            self.progress.task(tr("Fetching"), unit="rows") as advance,
         ):
             for batch in batches:
                 cursor.connection.register("batch", batch.rename_columns(names))
@@ -123,7 +124,8 @@ def open_local_duckdb(memory_limit: str | None, progress: Progress) -> Iterator[
             warehouse.execute(f"set memory_limit = {limit}")
         except QueryError:
             raise KenpinError(
-                f"`{memory_limit}` is not an amount of memory.", fix="Write --memory-limit 4GB."
+                tr("`{memory_limit}` is not an amount of memory.", memory_limit=memory_limit),
+                fix=tr("Write --memory-limit 4GB."),
             ) from None
         yield LocalDuckDB(warehouse, folder, progress)
 

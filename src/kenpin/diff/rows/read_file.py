@@ -13,12 +13,15 @@ from kenpin.diff.rows.side import Side
 from kenpin.engines import Column, QueryError, UnstorableError
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.redact import redact_url
 from kenpin.results.load import LoadResult
 from kenpin.storage import explain_storage_errors
 
 _PARQUET_MARK = b"PAR1"
-_NO_SETTINGS = "To read it with settings, load it with `kenpin run`, and compare the result."
+_NO_SETTINGS = translatable(
+    "To read it with settings, load it with `kenpin run`, and compare the result."
+)
 
 
 def open_file(address: str, local: LocalDuckDB) -> tuple[Side, list[str]]:
@@ -42,7 +45,7 @@ def open_file(address: str, local: LocalDuckDB) -> tuple[Side, list[str]]:
     try:
         loaded = read_to_parquet(job, into, progress=local.progress)
     except KenpinError as error:
-        error.fix = error.fix and f"{error.fix}\n{_NO_SETTINGS}"
+        error.fix = error.fix and f"{error.fix}\n{tr(_NO_SETTINGS)}"
         raise
     return replace(_parquet([into], address, local), type_system="inferred"), _notes(loaded)
 
@@ -50,30 +53,38 @@ def open_file(address: str, local: LocalDuckDB) -> tuple[Side, list[str]]:
 def _notes(load: LoadResult) -> list[str]:
     kinds = dict.fromkeys(kind for file in load.files for kind in file.lines_set_aside)
     others = [kind for kind in kinds if kind != "header"]
-    aside = f"; its {' and '.join(others)} lines were not compared" if others else ""
-    read = f"{load.name} was read as `kenpin preview` shows it, with inferred types{aside}."
+    read = tr("{name} was read as `kenpin preview` shows it, with inferred types.", name=load.name)
+    if others:
+        read = tr(
+            "{name} was read as `kenpin preview` shows it, with inferred types; its {kinds} lines "
+            "were not compared.",
+            name=load.name,
+            kinds=", ".join(map(tr, others)),
+        )
     return [read, *(f"{load.name}: {note}" for note in load.notes)]
 
 
 def _is_parquet(path: Path) -> bool:
     if not path.is_file():
         return False
-    with explain_storage_errors("read the file", str(path)), path.open("rb") as file:
+    with explain_storage_errors(tr("read the file"), str(path)), path.open("rb") as file:
         return file.read(len(_PARQUET_MARK)) == _PARQUET_MARK
 
 
 def _parquet(files: Sequence[Path], address: str, local: LocalDuckDB) -> Side:
     warehouse = local.warehouse
-    with explain_storage_errors("read the file as Parquet", address):
+    with explain_storage_errors(tr("read the file as Parquet"), address):
         schema, *others = (pq.read_schema(file) for file in files)
     if any(sorted(map(str, other)) != sorted(map(str, schema)) for other in others):
         raise KenpinError(
-            "these files do not all have the same columns and types.",
+            tr("these files do not all have the same columns and types."),
             file=address,
-            fix="Compare them one by one, or load them into one table first.",
+            fix=tr("Compare them one by one, or load them into one table first."),
         )
     if len(set(schema.names)) < len(schema):
-        raise KenpinError("two columns have the same name.", file=address, fix="Rename one.")
+        raise KenpinError(
+            tr("two columns have the same name."), file=address, fix=tr("Rename one.")
+        )
     long = {field.name for field in schema if _is_long_decimal(field.type)}
     for field in schema:
         try:
@@ -81,7 +92,10 @@ def _parquet(files: Sequence[Path], address: str, local: LocalDuckDB) -> Side:
                 _refuse_rounding(field.type, local)
         except UnstorableError as error:
             raise KenpinError(
-                f"values of the type {field.type} cannot be read exactly, so cannot be compared.",
+                tr(
+                    "values of the type {type} cannot be read exactly, so cannot be compared.",
+                    type=field.type,
+                ),
                 file=address,
                 column=field.name,
             ) from error

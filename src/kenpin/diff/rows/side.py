@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from kenpin.engines import Column, QueryError, Relation, Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 # The alias of a side's rows, unlikely to be a column's name too.
 ROW = "kenpin_row"
@@ -59,7 +60,7 @@ def find_side(warehouse: Warehouse, relation: Relation) -> Found:
     """Return a table where it is, or why it cannot be read."""
     try:
         if warehouse.columns(relation) is None:
-            return NoTableError("there is no such table or view.", file=str(relation))
+            return NoTableError(tr("there is no such table or view."), file=str(relation))
         return Side.of(warehouse, warehouse.scan(relation))
     except QueryError as error:
         return error

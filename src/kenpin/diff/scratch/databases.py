@@ -17,6 +17,7 @@ from kenpin.diff.scratch.guard import NotIsolatedError
 from kenpin.engines import QueryError, Relation, Warehouse, engine_for
 from kenpin.engines.duckdb import ENGINE, DuckDBWarehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.project import Node, Project
 from kenpin.sql.relations import relation_key
 from kenpin.storage import explain_storage_errors
@@ -25,7 +26,9 @@ from kenpin.storage import explain_storage_errors
 _READING_PLUGINS = {"delta", "excel", "glue", "gsheet", "iceberg", "pd_utils", "sqlalchemy"}
 _SCRATCH_SCHEMA = re.compile(r"kenpin_diff_(?P<run>(?P<hour>\d+)_(?P<machine>\w{6})\w{6})_\w+")
 _HOURS_KEPT = 24
-_ELSEWHERE = "Build both versions yourself, and compare them with --base-target or --base-schema."
+_ELSEWHERE = translatable(
+    "Build both versions yourself, and compare them with --base-target or --base-schema."
+)
 
 
 class ScratchDatabase(ABC):
@@ -66,12 +69,12 @@ class DatabaseCopy(ScratchDatabase):
         target = dict(real.target)
         path = str(target.get("path") or ":memory:")
         if target.get("remote") or not (path.startswith(":memory:") or _is_file(path)):
-            raise NotIsolatedError("the database is not a local file.", fix=_ELSEWHERE)
+            raise NotIsolatedError(tr("the database is not a local file."), fix=tr(_ELSEWHERE))
         for plugin in target.get("plugins") or ():
             if (module := plugin.get("module")) not in {*_READING_PLUGINS, *trusted}:
                 raise NotIsolatedError(
-                    f"the profile's plugin `{module}` may write anywhere.",
-                    fix=f"If it writes nothing, add --trust {module}.",
+                    tr("the profile's plugin `{module}` may write anywhere.", module=module),
+                    fix=tr("If it writes nothing, add --trust {module}.", module=module),
                 )
         memory = folder / "memory.duckdb"
         target["path"] = str(memory if path.startswith(":memory:") else self._copy_of(path))
@@ -110,7 +113,7 @@ class DatabaseCopy(ScratchDatabase):
             # No other process can write to it until the copy closes the file, which ends the lock.
             with (
                 DuckDBWarehouse.open(real, read_only=True),
-                explain_storage_errors("copy the database", str(real)),
+                explain_storage_errors(tr("copy the database"), str(real)),
             ):
                 for suffix in (".wal", ""):
                     if Path(f"{real}{suffix}").exists():
@@ -169,7 +172,9 @@ class ScratchSchemas(ScratchDatabase):
             receipt = warehouse.receipt(real)
             warehouse.copy_table(real, copy)
             if warehouse.receipt(real) != receipt:
-                raise KenpinError("a load changed it while it was being copied.", file=str(real))
+                raise KenpinError(
+                    tr("a load changed it while it was being copied."), file=str(real)
+                )
             if receipt:
                 warehouse.store_receipt(copy, receipt)
 
@@ -193,11 +198,15 @@ def scratch_databases(
         return
     if engine.dbt_sends_through is None:
         raise NotIsolatedError(
-            f"kenpin cannot check what dbt-{real.adapter} sends.", fix=_ELSEWHERE
+            tr("kenpin cannot check what dbt-{adapter} sends.", adapter=real.adapter),
+            fix=tr(_ELSEWHERE),
         )
     if engine.is_single_process(real.target):
-        reason = f"a local {engine.title} session's tables are open to only one process at a time."
-        raise NotIsolatedError(reason, fix=_ELSEWHERE)
+        reason = tr(
+            "a local {title} session's tables are open to only one process at a time.",
+            title=engine.title,
+        )
+        raise NotIsolatedError(reason, fix=tr(_ELSEWHERE))
     run = f"{_hour()}_{_machine()}{secrets.token_hex(3)}"
     (folder / run).touch()
     prefix = f"kenpin_{'kept' if keep else 'diff'}_{run}_"

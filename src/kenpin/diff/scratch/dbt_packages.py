@@ -6,6 +6,7 @@ from pathlib import Path
 from kenpin.diff.scratch.git_copies import Repository
 from kenpin.diff.scratch.guard import NotIsolatedError
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Project
 from kenpin.project.inputs import PACKAGE_LISTS, settings_of
 from kenpin.project.options import PROJECT_FILE
@@ -26,8 +27,11 @@ def install_packages(project: Project, repository: Repository, tree: Path, reuse
     folder, installed = project.root / path, repository.project / path
     if "{{" in path or not folder.resolve().is_relative_to(tree):
         raise NotIsolatedError(
-            f"packages would be installed in `{path}`, which may be outside the repository.",
-            fix="Give packages-install-path a plain path inside it.",
+            tr(
+                "packages would be installed in `{path}`, which may be outside the repository.",
+                path=path,
+            ),
+            fix=tr("Give packages-install-path a plain path inside it."),
         )
     # The copy of a revision has the packages that were committed with it.
     if not any(folder.glob(f"*/{PROJECT_FILE}")):
@@ -35,7 +39,7 @@ def install_packages(project: Project, repository: Repository, tree: Path, reuse
             shutil.rmtree(folder, ignore_errors=True)
             shutil.copytree(installed, folder, symlinks=True)
         elif not project.run("deps").success:
-            raise KenpinError("dbt could not install the packages.", fix="Try `dbt deps`.")
+            raise KenpinError(tr("dbt could not install the packages."), fix=tr("Try `dbt deps`."))
     # dbt links a local package, and each side must read its own version of it.
     for package in filter(Path.is_symlink, folder.iterdir()):
         real = (installed / package.readlink()).resolve()

@@ -9,6 +9,7 @@ from typing import Any
 from kenpin.diff.scratch.guard import Guard
 from kenpin.engines import Relation
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import DbtRun, Project
 from kenpin.project.agent_client import Agent, RemoteAgent
 from kenpin.project.dbt import Dbt
@@ -76,7 +77,7 @@ class GuardedDbt:
 
     def stop(self, reason: Exception | None = None) -> None:
         """End a run that another thread is waiting for."""
-        self._refusal = self._refusal or reason or KenpinError("The build was stopped.")
+        self._refusal = self._refusal or reason or KenpinError(tr("The build was stopped."))
         if self._agent:
             self._agent.close()
 
@@ -95,7 +96,7 @@ class GuardedDbt:
 
     def _log(self, text: str) -> None:
         for finished in filter(None, map(_FINISHED.search, text.splitlines())):
-            self._project.progress.log(f"{self._label}: {finished[1]}")
+            self._project.progress.log(f"{tr(self._label)}:  {finished[1]}")
 
     def _spelled(self, plan: Plan) -> dict[str, object]:
         places = {

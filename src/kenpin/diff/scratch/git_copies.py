@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project.inputs import packages_folder, settings_of
 from kenpin.project.options import PROJECT_FILE
 from kenpin.storage import explain_storage_errors, scratch_folder
@@ -25,15 +26,15 @@ class Repository:
     def __init__(self, project: Path, revision: str) -> None:
         self.root = self.project = project
         problem = KenpinError(
-            "--base needs a git repository, and this project is in none.",
+            tr("--base needs a git repository, and this project is in none."),
             file=str(project),
-            fix="Commit the project to git, or compare built tables with --base-target.",
+            fix=tr("Commit the project to git, or compare built tables with --base-target."),
         )
         self.root = Path(self._git("rev-parse", "--show-toplevel", problem=problem)[0].strip())
         self.root = self.root.resolve()
         problem = KenpinError(
-            f"git knows no revision `{revision}`.",
-            fix="Name a branch, tag or commit. In CI, fetch it first: git fetch origin main",
+            tr("git knows no revision `{revision}`.", revision=revision),
+            fix=tr("Name a branch, tag or commit. In CI, fetch it first: git fetch origin main"),
         )
         commit = ("--verify", "--end-of-options", f"{revision}^{{commit}}")
         self.revision = revision
@@ -63,15 +64,19 @@ class Repository:
         project = into / self.project.relative_to(self.root)
         if not (project / PROJECT_FILE).is_file():
             raise KenpinError(
-                f"`{self.revision}` has no dbt project in this folder.",
+                tr("`{revision}` has no dbt project in this folder.", revision=self.revision),
                 file=str(self.project),
-                fix="Name a revision that has it.",
+                fix=tr("Name a revision that has it."),
             )
         for module in self._submodules:
             if module in self._tracked_changes:
                 raise KenpinError(
-                    f"the submodule `{module}` is not as it was in `{self.revision}`.",
-                    fix="Build both versions, and compare them with --base-target.",
+                    tr(
+                        "the submodule `{module}` is not as it was in `{revision}`.",
+                        module=module,
+                        revision=self.revision,
+                    ),
+                    fix=tr("Build both versions, and compare them with --base-target."),
                 )
         self._fill(into, [*self._submodules], link=False)
         self._fill(into, self._shared, link=True)
@@ -162,7 +167,7 @@ class Repository:
             yield path
 
     def _fill(self, into: Path, names: list[str], link: bool) -> None:
-        with explain_storage_errors("copy the project", str(self.root)):
+        with explain_storage_errors(tr("copy the project"), str(self.root)):
             for file in (file for name in names for file in self._files(self.root / name)):
                 copy = into / file.relative_to(self.root)
                 # Through a linked folder, the copy would land in something real.
@@ -192,7 +197,10 @@ class Repository:
                 check=False,
             )
         except OSError as error:
-            raise KenpinError(f"--base needs git: {error.strerror}.", fix="Install it.") from None
+            raise KenpinError(
+                tr("--base needs git: {error}.", error=error.strerror), fix=tr("Install it.")
+            ) from None
         if done.returncode:
-            raise problem or KenpinError(f"git failed: {os.fsdecode(done.stderr).strip()}")
+            said = os.fsdecode(done.stderr).strip()
+            raise problem or KenpinError(tr("git failed: {error}", error=said))
         return [part for part in os.fsdecode(done.stdout).split("\0") if part]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kenpin.diff.scratch.schema_values import with_real_schema_values
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.samples import values_are_hidden
 from kenpin.sql.parse import SqlError
 from kenpin.sql.statements import Statement, Write, split
@@ -28,7 +29,9 @@ class NotIsolatedError(KenpinError):
     """A build could write to something real."""
 
     def __init__(self, reason: str, fix: str) -> None:
-        super().__init__(f"The build cannot be kept apart from real data: {reason}", fix=fix)
+        super().__init__(
+            tr("The build cannot be isolated from real data: {reason}", reason=reason), fix=fix
+        )
 
 
 @dataclass
@@ -66,7 +69,7 @@ class Guard:
         except SqlError:
             if is_plain:
                 return script
-            raise _refusal(script, "kenpin cannot read it") from None
+            raise _refusal(script, tr("kenpin cannot read it")) from None
         kept = [
             with_real_schema_values(statement, self.dialect, self.real_schemas)
             for statement in statements
@@ -85,14 +88,14 @@ class Guard:
         """Judge a change that is made through an API."""
         if schema not in (self.schemas or ()):
             raise NotIsolatedError(
-                f"dbt was about to change the dataset `{schema}`.",
-                fix="Leave out the model or hook that does it, with --exclude or --skip-hooks.",
+                tr("dbt was about to change the dataset `{schema}`.", schema=schema),
+                fix=tr("Leave out the model or hook that does it, with --exclude or --skip-hooks."),
             )
 
     def _admits(self, statement: Statement) -> bool:
         destination = statement.copy_destination()
         if destination and destination.key != "'":
-            raise _refusal(statement.sql, "its destination is not a plain path")
+            raise _refusal(statement.sql, tr("its destination is not a plain path"))
         is_export = destination and not self._is_scratch(destination.text)
         if destination and is_export:
             self.unwritten.add(destination.text)
@@ -108,11 +111,13 @@ class Guard:
         self._check_files(statement)
         for name in sorted(statement.calls()):
             if name in self.functions or _WRITING_FUNCTION.fullmatch(name):
-                raise _refusal(statement.sql, f"`{name}` is able to write", trust=name)
+                raise _refusal(
+                    statement.sql, tr("`{name}` is able to write", name=name), trust=name
+                )
         if self.schemas is not None and statement.keys[0] != "analyze":
             writes = statement.writes()
             if writes is None:
-                raise _refusal(statement.sql, "kenpin cannot tell what it writes")
+                raise _refusal(statement.sql, tr("kenpin cannot tell what it writes"))
             if writes and all(write.table in self.outside for write in writes):
                 self.left_out.append(_excerpt(statement.sql))
                 return False
@@ -128,7 +133,7 @@ class Guard:
             path = paths[0] if paths else "/"
             is_own = path in ("", ":memory:") or self._is_scratch(path)
             if not is_read_only and (not is_own or "type" in statement.keys):
-                raise _refusal(statement.sql, "it opens another database for writing")
+                raise _refusal(statement.sql, tr("it opens another database for writing"))
         elif statement.verb == "copy" or any(c.startswith("read_") for c in statement.calls()):
             self._check_reads(statement, paths)
         else:
@@ -142,8 +147,11 @@ class Guard:
             for path in map(os.path.normpath, (self.project / path for path in paths)):
                 if Path(whole).match(path) or path.startswith(whole + os.sep):
                     raise NotIsolatedError(
-                        f"a model reads {unwritten}, which only a real build writes.",
-                        fix="Read the model that writes it with ref(), or use --exclude.",
+                        tr(
+                            "a model reads {unwritten}, which only a real build writes.",
+                            unwritten=unwritten,
+                        ),
+                        fix=tr("Read the model that writes it with ref(), or use --exclude."),
                     )
 
     def _check_write(self, statement: Statement, write: Write) -> None:
@@ -152,9 +160,9 @@ class Guard:
         if write.kind == "temporary":
             self._temporary.add(name)
         elif write.kind == "rows" and name[-2:] in self.views:
-            raise _refusal(statement.sql, "it changes rows through a view")
+            raise _refusal(statement.sql, tr("it changes rows through a view"))
         elif not is_temporary and (write.schema or "").lower() not in (self.schemas or ()):
-            raise _refusal(statement.sql, f"it writes to {'.'.join(write.name)}")
+            raise _refusal(statement.sql, tr("it writes to {name}", name=".".join(write.name)))
 
     def _is_scratch(self, location: str) -> bool:
         if self.folder is None or protocol_of(location) or re.match(r"\w{2,}:", location):
@@ -174,8 +182,14 @@ def _excerpt(sql: str) -> str:
 
 
 def _refusal(sql: str, reason: str, trust: str | None = None) -> NotIsolatedError:
-    ways = "If a hook runs it, add --skip-hooks; if a model does, --exclude it."
+    ways = tr("If a hook runs it, add --skip-hooks; if a model does, --exclude it.")
     return NotIsolatedError(
-        f"this statement was not sent, because {reason}:\n  {_excerpt(sql)}",
-        fix=f"If it writes nothing, add --trust {trust}. {ways}" if trust else ways,
+        tr(
+            "this statement was not sent, because {reason}:\n  {sql}",
+            reason=reason,
+            sql=_excerpt(sql),
+        ),
+        fix=tr("If it writes nothing, add --trust {trust}. {ways}", trust=trust, ways=ways)
+        if trust
+        else ways,
     )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from kenpin.diff.scratch.guard import NotIsolatedError
+from kenpin.language import tr
 from kenpin.project import Node
 
 _PURE_MODULES = {
@@ -28,8 +29,15 @@ def refuse_writing_models(nodes: Iterable[Node]) -> None:
     for node in nodes:
         if node.language == "python" and (name := _writing_name(node.raw_sql)):
             raise NotIsolatedError(
-                f"the Python model {node.label} uses `{name}`, which may write anywhere.",
-                fix=f"If it writes nothing, add --trust {node.label}. Else --exclude it.",
+                tr(
+                    "the Python model {model} uses `{name}`, which may write anywhere.",
+                    model=node.label,
+                    name=name,
+                ),
+                fix=tr(
+                    "If it writes nothing, add --trust {model}. Otherwise, --exclude it.",
+                    model=node.label,
+                ),
             )
 
 

@@ -15,6 +15,7 @@ from kenpin.diff.scratch.project_copy import ProjectCopy
 from kenpin.diff.scratch.python_models import refuse_writing_models
 from kenpin.engines import Relation, Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import DbtRun, Node, Project
 from kenpin.project.nodes import BUILT, nodes_in
 from kenpin.samples import engine_message
@@ -153,13 +154,17 @@ class ScratchVersion:
         for result in run.results:
             if result.id.startswith("operation.") and result.status == "error":
                 raise KenpinError(
-                    f"A hook of the {self.label} failed: {engine_message(str(result.message))}",
-                    fix="Mend it, or add --skip-hooks.",
+                    tr(
+                        "A hook of the {side} failed: {message}",
+                        side=tr(self.label),
+                        message=engine_message(str(result.message)),
+                    ),
+                    fix=tr("Fix it, or add --skip-hooks."),
                 )
         for node in asked:
             found = results.get(node.id)
             if found is None or found.status == "skipped":
-                self._errors[node.id] = "it was not built, since something upstream failed."
+                self._errors[node.id] = tr("it was not built, since something upstream failed.")
             elif found.status != "success":
                 message = found.message or found.status
                 is_hidden = node.id in self._task.hidden

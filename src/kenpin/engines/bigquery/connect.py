@@ -13,6 +13,7 @@ from kenpin.engines.base import Layout, PartitionUnit, Relation
 from kenpin.engines.bigquery.jobs import Client, JobSettings
 from kenpin.engines.bigquery.warehouse import BigQueryWarehouse
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 
 _CONNECTION_OPTIONS = (
     "api_endpoint",
@@ -46,8 +47,8 @@ def open_target(target: Mapping[str, Any], project_dir: Path, read_only: bool) -
     # dbt's, Google's and a key file's errors share no base class.
     except Exception as error:
         raise KenpinError(
-            f"could not sign in to BigQuery: {' '.join(str(error).split())}",
-            fix="Run `gcloud auth application-default login`, or name a `keyfile`.",
+            tr("could not sign in to BigQuery: {error}", error=" ".join(str(error).split())),
+            fix=tr("Run `gcloud auth application-default login`, or name a `keyfile`."),
         ) from error
     settings = JobSettings(
         maximum_bytes_billed=_whole_number(target, "maximum_bytes_billed"),
@@ -66,8 +67,8 @@ def open_url(url: DatabaseUrl, read_only: bool) -> tuple[BigQueryWarehouse, Rela
     options, dataset = url.options, url.relation.schema or url.path
     if not url.host or not dataset:
         raise KenpinError(
-            "a BigQuery URL needs a project and a dataset.",
-            fix="Write it as bigquery://PROJECT?table=DATASET.NAME",
+            tr("a BigQuery URL needs a project and a dataset."),
+            fix=tr("Write it as bigquery://PROJECT?table=DATASET.NAME"),
         )
     unit: Any = _choice(options, "partition_unit", get_args(PartitionUnit))
     layout = Layout(
@@ -98,12 +99,17 @@ def _credentials(target: Mapping[str, Any], project_dir: Path) -> Any:
 def _whole_number(settings: Mapping[str, Any], key: str) -> int | None:
     value = settings.get(key)
     if value is not None and not str(value).isdecimal():
-        raise KenpinError(f"`{key}` must be a whole number, not `{value}`.")
+        raise KenpinError(
+            tr("`{key}` must be a whole number, not `{value}`.", key=key, value=value)
+        )
     return None if value is None else int(value)
 
 
 def _choice(options: Mapping[str, str], key: str, choices: tuple[str, ...]) -> str | None:
     value = options.get(key, "").upper()
     if value and value not in choices:
-        raise KenpinError(f"`{key}` cannot be `{options[key]}`.", fix=suggest(value, choices))
+        raise KenpinError(
+            tr("`{key}` cannot be `{value}`.", key=key, value=options[key]),
+            fix=suggest(value, choices),
+        )
     return value or None

@@ -21,6 +21,7 @@ from kenpin.engines.bigquery.layout import key_of
 from kenpin.engines.budget import ScanBudget, size_text
 from kenpin.engines.errors import ConnectionLostError, QueryError, RefusedValueError
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.samples import engine_message
 
 LABELS = {"tool": "kenpin"}
@@ -45,10 +46,12 @@ _ABOUT_A_VALUE = re.compile(
     r"|Failed to parse input string|Required field .* cannot be null"
 )
 _FIXES = {
-    "accessDenied": "Have the account granted that right. A load needs the roles BigQuery Job "
-    "User on the project and BigQuery Data Editor on the dataset; a column with a policy tag "
-    "needs bigquery.tables.setCategory, and a new dataset, as for a diff, needs "
-    "bigquery.datasets.create.",
+    "accessDenied": translatable(
+        "Have the account granted that right. A load needs the roles BigQuery Job User on the "
+        "project and BigQuery Data Editor on the dataset; a column with a policy tag needs "
+        "bigquery.tables.setCategory, and a new dataset, as for a diff, needs "
+        "bigquery.datasets.create."
+    ),
 }
 # After one of these, a request may or may not have reached BigQuery.
 _UNANSWERED = (
@@ -97,14 +100,14 @@ def explained() -> Iterator[None]:
     except _UNANSWERED as error:
         reason = getattr(error, "cause", None) or error
         raise ConnectionLostError(
-            f"BigQuery did not answer: {reason}", fix="Run it again."
+            tr("BigQuery did not answer: {reason}", reason=reason), fix=tr("Run it again.")
         ) from error
     except exceptions.GoogleAPICallError as error:
         raise _refusal(QueryError, error.errors or [{"message": error.message}]) from error
     except GoogleAuthError as error:
         raise KenpinError(
-            f"could not sign in to BigQuery: {error}",
-            fix="Renew the credentials, as with `gcloud auth application-default login`.",
+            tr("could not sign in to BigQuery: {error}", error=error),
+            fix=tr("Renew the credentials, as with `gcloud auth application-default login`."),
         ) from error
 
 
@@ -112,9 +115,8 @@ def _refusal(kind: type[QueryError], errors: Sequence[Mapping[str, str]]) -> Que
     said = dict.fromkeys(each["message"] for each in errors if "message" in each)
     if kind is QueryError and any(map(_ABOUT_A_VALUE.search, said)):
         kind = RefusedValueError
-    return kind(
-        f"BigQuery: {engine_message(' '.join(said))}", fix=_FIXES.get(errors[0].get("reason", ""))
-    )
+    fix = _FIXES.get(errors[0].get("reason", ""))
+    return kind(f"BigQuery: {engine_message(' '.join(said))}", fix=fix and tr(fix))
 
 
 def with_new_ids(run: Callable[[str], Any]) -> Any:
@@ -145,12 +147,17 @@ class Jobs:
         price, cap = plan.total_bytes_processed or 0, self.settings.maximum_bytes_billed
         if cap and price > cap:
             raise QueryError(
-                f"a query would scan {size_text(price)} ({price:,} bytes) on BigQuery, and "
-                f"`maximum_bytes_billed` allows {size_text(cap)}. It was not run.",
-                fix="Select fewer models, or raise `maximum_bytes_billed`.",
+                tr(
+                    "a query would scan {price} ({exact:,} bytes) on BigQuery, and "
+                    "`maximum_bytes_billed` allows {cap}. It was not run.",
+                    price=size_text(price),
+                    exact=price,
+                    cap=size_text(cap),
+                ),
+                fix=tr("Select fewer models, or raise `maximum_bytes_billed`."),
             )
         left = budget.reserve(price)
-        log(f"BigQuery will scan {size_text(price)}.")
+        log(tr("BigQuery will scan {price}.", price=size_text(price)))
         config = self._configured(bigquery.QueryJobConfig(priority=self.settings.priority))
         if not price and left is not None:
             # An external table or a row access policy hides the price from a dry run.

@@ -6,6 +6,7 @@ from google.cloud import bigquery
 
 from kenpin.engines.base import Layout, Relation
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 
 
 def arrange(table: bigquery.Table, relation: Relation, existing: bigquery.Table | None) -> None:
@@ -21,8 +22,11 @@ def arrange(table: bigquery.Table, relation: Relation, existing: bigquery.Table 
     if existing:
         if partitioning(table) not in (None, partitioning(existing)):
             raise KenpinError(
-                f"{relation} exists with other partitions, and BigQuery cannot change those.",
-                fix="Drop the table, or ask for the partitioning that it has.",
+                tr(
+                    "{relation} exists with other partitions, and BigQuery cannot change those.",
+                    relation=relation,
+                ),
+                fix=tr("Drop the table, or ask for the partitioning that it has."),
             )
         # Without the partitions' expiry, which would drop rows before they are counted.
         if old := existing.time_partitioning:
@@ -41,7 +45,11 @@ def arrange(table: bigquery.Table, relation: Relation, existing: bigquery.Table 
         *layout.cluster_by,
     ]:
         if name and name.lower() not in map(str.lower, names):
-            problem = f"{relation} is partitioned or clustered by `{name}`, which the rows lack."
+            problem = tr(
+                "{relation} is partitioned or clustered by `{name}`, which the rows lack.",
+                relation=relation,
+                name=name,
+            )
             raise KenpinError(problem, fix=suggest(name, names))
 
 

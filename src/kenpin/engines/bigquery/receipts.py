@@ -57,6 +57,7 @@ def announce(session: BigQuerySession, relation: Relation, job_id: str, receipt:
     entry = Entry(job_id, session.client.project, earlier.job_id if earlier else "", receipt)
     columns = [bigquery.SchemaField(field.name, "STRING") for field in fields(Entry)]
     home = bigquery.Table(session.reference(home_of(relation)), columns)
+    # not a message
     home.description = f"kenpin's record of the files that were loaded into {relation.name}."
     with explained():
         home = session.client.create_table(home, exists_ok=True, retry=session.jobs.retry)

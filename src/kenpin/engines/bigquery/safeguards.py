@@ -15,18 +15,28 @@ from kenpin.engines.bigquery.session import BigQuerySession
 from kenpin.engines.errors import QueryError
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr, translatable
 
-CHANGE_IT_YOURSELF = "Nothing was written. Change the table's columns yourself, then run it again."
+CHANGE_IT_YOURSELF = translatable(
+    "Nothing was written. Change the table's columns yourself, then run it again."
+)
 _DAY_MS = 86_400_000
 
 
 def refuse_too_many_partitions(parquet: Path, table: bigquery.Table, relation: Relation) -> None:
     if (filled := partitions.count_filled(parquet, table)) > partitions.MOST_IN_A_JOB:
         raise KenpinError(
-            f"the rows belong to {filled:,} partitions of {relation}, and one BigQuery job can "
-            f"write {partitions.MOST_IN_A_JOB:,}.",
-            fix="Nothing was written. Use larger partitions, as with `partition_unit=month`, or "
-            "append the files in several loads.",
+            tr(
+                "the rows belong to {filled:,} partitions of {relation}, and one BigQuery job can "
+                "write {most_in_a_job:,}.",
+                filled=filled,
+                relation=relation,
+                most_in_a_job=partitions.MOST_IN_A_JOB,
+            ),
+            fix=tr(
+                "Nothing was written. Use larger partitions, as with `partition_unit=month`, or "
+                "append the files in several loads."
+            ),
         )
 
 
@@ -53,9 +63,15 @@ def refuse_lost_values(
     for (name, count), column in zip(sent.items(), found.columns, strict=True):
         if (kept := column[0].as_py() or 0) != count:
             raise KenpinError(
-                f"BigQuery stored {kept:,} values in this column, and the file has {count:,}.",
+                tr(
+                    "BigQuery stored {kept:,} values in this column, and the file has {count:,}.",
+                    kept=kept,
+                    count=count,
+                ),
                 column=name,
-                fix="Nothing was written. Rename the column with ASCII letters, digits and _ only.",
+                fix=tr(
+                    "Nothing was written. Rename the column with ASCII letters, digits and _ only."
+                ),
             )
 
 
@@ -68,10 +84,17 @@ def refuse_rows_dropped_on_arrival(
     sent = source if isinstance(source, int) else session.count(source)
     if lost := sent - session.count(staged):
         raise DataError(
-            f"partitions in {table.dataset_id} expire after {age / _DAY_MS:g} days, so "
-            f"BigQuery would drop {lost:,} of the rows at once.",
-            fix="Nothing was written. Remove the dataset's default partition expiration, "
-            "or leave out the older rows.",
+            tr(
+                "partitions in {dataset_id} expire after {age:g} days, so BigQuery would drop "
+                "{lost:,} of the rows at once.",
+                dataset_id=table.dataset_id,
+                age=age / _DAY_MS,
+                lost=lost,
+            ),
+            fix=tr(
+                "Nothing was written. Remove the dataset's default partition expiration, or leave "
+                "out the older rows."
+            ),
         )
 
 
@@ -96,11 +119,18 @@ def refuse_expired_rows(
     )
     if lost := found[0][0].as_py():
         raise DataError(
-            f"the partitions of {relation} expire after {age / _DAY_MS:g} days, so BigQuery "
-            f"would drop {lost:,} of the rows at once.",
+            tr(
+                "the partitions of {relation} expire after {age:g} days, so BigQuery would drop "
+                "{lost:,} of the rows at once.",
+                relation=relation,
+                age=age / _DAY_MS,
+                lost=lost,
+            ),
             column=name,
-            fix="Nothing was written. Lengthen the table's partition expiration, or leave out "
-            "the older rows.",
+            fix=tr(
+                "Nothing was written. Lengthen the table's partition expiration, or leave out the "
+                "older rows."
+            ),
         )
 
 
@@ -120,21 +150,31 @@ def refuse_unsafe_overwrite(
         if not isinstance(error.__cause__, Forbidden):
             raise
         raise KenpinError(
-            f"overwriting {relation} would end any row access policies that it has, and this "
-            "account may not list them.",
-            fix="Nothing was written. Have the account granted bigquery.rowAccessPolicies.list "
-            "on the dataset, which the role BigQuery Data Owner includes.",
+            tr(
+                "overwriting {relation} would remove any row access policies that it has, and "
+                "this account may not list them.",
+                relation=relation,
+            ),
+            fix=tr(
+                "Nothing was written. Have the account granted bigquery.rowAccessPolicies.list on "
+                "the dataset, which the role BigQuery Data Owner includes."
+            ),
         ) from error
     if found.get("rowAccessPolicies"):
         raise KenpinError(
-            f"overwriting {relation} would end its row access policies.",
-            fix="Nothing was written. Append or merge with the table's own types, "
-            "or load another table and fill this one from there.",
+            tr("overwriting {relation} would remove its row access policies.", relation=relation),
+            fix=tr(
+                "Nothing was written. Append or merge with the table's own types, or load another "
+                "table and fill this one from there."
+            ),
         )
     if schema.shape_of(table.schema) != schema.shape_of(fields) and schema.has_policies(
         table.schema
     ):
         raise KenpinError(
-            f"new columns or types for {relation} would cost it its policy tags.",
-            fix=CHANGE_IT_YOURSELF,
+            tr(
+                "new columns or types for {relation} would remove its policy tags.",
+                relation=relation,
+            ),
+            fix=tr(CHANGE_IT_YOURSELF),
         )

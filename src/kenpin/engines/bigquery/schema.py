@@ -14,6 +14,7 @@ from kenpin.engines.errors import UnstorableError
 from kenpin.engines.fitting import ALL_BUT_KEY_COLONS
 from kenpin.engines.values import outside_calendar
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 
 NUMERIC = pa.decimal128(38, 9)
 BIGNUMERIC = pa.decimal256(76, 38)
@@ -62,13 +63,17 @@ def check_name(name: str) -> None:
             or character.isspace()
         ):
             raise UnstorableError(
-                f"BigQuery allows no `{character}` in a column's name.", fix="Rename the column."
+                tr("BigQuery allows no `{character}` in a column's name.", character=character),
+                fix=tr("Rename the column."),
             )
     if name.upper().startswith(_RESERVED_PREFIXES):
-        raise UnstorableError("BigQuery reserves names that start so.", fix="Rename the column.")
+        raise UnstorableError(
+            tr("BigQuery reserves names with this prefix."), fix=tr("Rename the column.")
+        )
     if len(name) > _LONGEST_NAME:
         raise UnstorableError(
-            f"BigQuery allows {_LONGEST_NAME} characters in a name.", fix="Rename the column."
+            tr("BigQuery allows {longest_name} characters in a name.", longest_name=_LONGEST_NAME),
+            fix=tr("Rename the column."),
         )
 
 
@@ -126,7 +131,7 @@ def declared_field(field: SchemaField, sql_type: str, is_required: bool) -> Sche
     match = re.fullmatch(r"(\w+)\s*(?:\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\))?", sql_type.strip())
     kind = _SQL_NAMES.get(match[1].upper(), match[1].upper()) if match else sql_type
     if not match or kind not in [*_TYPES, "JSON"]:
-        problem = f"kenpin cannot load `{sql_type}` on BigQuery."
+        problem = tr("kenpin cannot load `{sql_type}` on BigQuery.", sql_type=sql_type)
         raise KenpinError(problem, column=field.name, fix=suggest(kind, [*_TYPES, "JSON"]))
     sizes = ("precision", "scale") if "NUMERIC" in kind else ("maxLength", "")
     return SchemaField.from_api_repr(

@@ -16,6 +16,7 @@ from kenpin.engines.bigquery.layout import needs_filter
 from kenpin.engines.errors import QueryError
 from kenpin.engines.metadata import Partitioning, TableMetadata
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 SCRATCH_HOURS = 24
 _STORED = ("TABLE", "SNAPSHOT")
@@ -179,7 +180,10 @@ class BigQuerySession(Warehouse):
     def reference(self, relation: Relation) -> bigquery.TableReference:
         dataset = relation.schema or self.dataset
         if not dataset:
-            raise KenpinError(f"`{relation}` names no dataset.", fix="Write DATASET.NAME.")
+            raise KenpinError(
+                tr("`{relation}` names no dataset.", relation=relation),
+                fix=tr("Write DATASET.NAME."),
+            )
         home = bigquery.DatasetReference(relation.database or self.project, dataset)
         return bigquery.TableReference(home, relation.name)
 

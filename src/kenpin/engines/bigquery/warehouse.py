@@ -21,6 +21,7 @@ from kenpin.engines.errors import ConnectionLostError
 from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.values import parquet_batches, write_stored
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.storage import scratch_folder
 
 # Starts the one job that changes the table, under the id that it is given.
@@ -57,8 +58,13 @@ class BigQueryWarehouse(BigQuerySession, Publisher):
             sent = pq.read_metadata(parquet).num_rows
             safeguards.refuse_rows_dropped_on_arrival(self, staged, table, sent)
             if loaded != sent:
-                problem = f"BigQuery took {loaded:,} of {sent:,} rows for {relation}."
-                raise KenpinError(problem, fix="Run it again.")
+                problem = tr(
+                    "BigQuery took {loaded:,} of {sent:,} rows for {relation}.",
+                    loaded=loaded,
+                    sent=sent,
+                    relation=relation,
+                )
+                raise KenpinError(problem, fix=tr("Run it again."))
             safeguards.refuse_lost_values(self, folder / "rows.parquet", staged, table)
             if is_ready:
                 safeguards.refuse_expired_rows(self, staged, relation, existing)
@@ -111,8 +117,12 @@ class BigQueryWarehouse(BigQuerySession, Publisher):
             try:
                 self._finish(relation, existing, fields, job_id)
             except KenpinError as error:
-                error.problem = f"the rows are in {relation}, but not its settings. {error.problem}"
-                error.fix = "Before you repeat a plain append, look at the table."
+                error.problem = tr(
+                    "the rows are in {relation}, but not its settings. {problem}",
+                    relation=relation,
+                    problem=error.problem,
+                )
+                error.fix = tr("Before you repeat a plain append, look at the table.")
                 raise
         finally:
             # What is left expires, and the next load clears it.
@@ -136,7 +146,9 @@ class BigQueryWarehouse(BigQuerySession, Publisher):
     def copy_table(self, source: Relation, target: Relation) -> None:
         table = self.table(source)
         if table is None:
-            raise KenpinError(f"{source} cannot be copied, because it does not exist.")
+            raise KenpinError(
+                tr("{source} cannot be copied, because it does not exist.", source=source)
+            )
         self._prepare_dataset(target, table.location)
         # A copy job changes neither the partitions nor the clustering of a table that exists.
         old = self.table(target)
@@ -245,8 +257,11 @@ class BigQueryWarehouse(BigQuerySession, Publisher):
             is_needed = field.mode == "REQUIRED" and not field.default_value_expression
             # A merge that only updates rows needs no value for it.
             if is_needed and self.fold(field.name) not in new and not change.key and table.num_rows:
-                problem = f"{change.relation} requires a value here, and the rows lack the column."
-                raise DataError(problem, column=field.name, fix=safeguards.CHANGE_IT_YOURSELF)
+                problem = tr(
+                    "{relation} requires a value here, and the rows lack the column.",
+                    relation=change.relation,
+                )
+                raise DataError(problem, column=field.name, fix=tr(safeguards.CHANGE_IT_YOURSELF))
         was = {self.fold(each.name): each.sql_type for each in schema.columns_of(existing.schema)}
         changing = {
             name: field
@@ -257,8 +272,11 @@ class BigQueryWarehouse(BigQuerySession, Publisher):
         is_retyped = bool(changing.keys() & was.keys())
         if is_retyped and existing.time_partitioning and not existing.time_partitioning.field:
             raise KenpinError(
-                f"a new type for {change.relation} would move all its rows into today's partition.",
-                fix=safeguards.CHANGE_IT_YOURSELF,
+                tr(
+                    "a new type for {relation} would move all its rows into today's partition.",
+                    relation=change.relation,
+                ),
+                fix=tr(safeguards.CHANGE_IT_YOURSELF),
             )
         if is_retyped:
             safeguards.refuse_unsafe_overwrite(self, change.relation, existing, fields)
@@ -312,7 +330,7 @@ class BigQueryWarehouse(BigQuerySession, Publisher):
         return (
             f"merge into {table} as {old} using {rows} as {new} on {' and '.join(conditions)} "
             + (f"when matched then update set {values} " if values else "")
-            + f"when not matched then insert ({', '.join(names)}) "
+            + f"when not matched then insert ({', '.join(names)}) "  # not a message
             f"values ({', '.join(f'{new}.{name}' for name in names)})"
         )
 
@@ -356,7 +374,7 @@ def _with_room_for_numbers(stored: pa.Schema, parquet: Path) -> pa.Schema:
 def _refuse_other_engines_options(relation: Relation) -> None:
     if "$" in relation.name:
         raise KenpinError(
-            f"kenpin cannot load into one partition, as `{relation.name}` asks.",
-            fix="Name the whole table, and append to it or merge into it.",
+            tr("kenpin cannot load into one partition, as `{name}` asks.", name=relation.name),
+            fix=tr("Name the whole table, and append to it or merge into it."),
         )
     staging.refuse_options(relation, "BigQuery", staging.SQL_OPTIONS)

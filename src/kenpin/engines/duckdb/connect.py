@@ -5,6 +5,7 @@ import re
 from kenpin.engines.address import parse_table
 from kenpin.engines.base import Relation, Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 _TABLE = re.compile(r"(.+?\.(?:duckdb|ddb|db))(?::(.*))?", re.IGNORECASE | re.DOTALL)
 
@@ -19,9 +20,13 @@ def open_file(address: str, read_only: bool) -> tuple[Warehouse, Relation] | Non
     path, table = match.groups()
     if "://" in address:
         raise KenpinError(
-            "a DuckDB database must be a local file.", file=address, fix="Copy it here first."
+            tr("a DuckDB database must be a local file."),
+            file=address,
+            fix=tr("Copy it here first."),
         )
     if not table:
-        raise KenpinError("this names no table.", file=address, fix=f"Write {path}:TABLE.")
+        raise KenpinError(
+            tr("this names no table."), file=address, fix=tr("Write {path}:TABLE.", path=path)
+        )
     relation = parse_table(table)
     return DuckDBWarehouse.open(path, read_only), relation

@@ -10,6 +10,7 @@ from kenpin.engines.address import DatabaseUrl
 from kenpin.engines.base import Relation
 from kenpin.engines.mysql.warehouse import MySQLWarehouse
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.redact import remember_secret
 
 _SSL_MODES = ("disable", "enable", "verify")
@@ -42,13 +43,17 @@ def _encryption(target: Mapping[str, Any], project_dir: Path) -> dict[str, Any]:
     if mode is None:
         return {}
     if mode not in _SSL_MODES:
-        raise KenpinError(f"`ssl` cannot be `{mode}`.", fix=suggest(str(mode), _SSL_MODES))
+        raise KenpinError(
+            tr("`ssl` cannot be `{mode}`.", mode=mode), fix=suggest(str(mode), _SSL_MODES)
+        )
     if mode == "disable":
         return {"ssl_disabled": True}
     try:
         context = ssl.create_default_context(cafile=authority and project_dir / authority)
     except OSError as error:
-        raise KenpinError(f"could not read the certificate: {error}", file=authority) from error
+        raise KenpinError(
+            tr("could not read the certificate: {error}", error=error), file=authority
+        ) from error
     if mode == "enable":
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return {"ssl": context}

@@ -7,6 +7,7 @@ from kenpin.engines.base import Column, Relation
 from kenpin.engines.fitting import changed_value
 from kenpin.engines.mysql.session import MySQLSession
 from kenpin.errors import DataError
+from kenpin.language import tr
 
 
 def refuse_changed_rows(session: MySQLSession, staged: Relation, table: Relation) -> None:
@@ -24,9 +25,9 @@ def refuse_changed_rows(session: MySQLSession, staged: Relation, table: Relation
             f"select 1 from {session.render(staged)} where {session.quote(name)} is null limit 1"
         ):
             raise DataError(
-                "a row has no value here, and MySQL would make one up.",
+                tr("a row has no value here, and MySQL would make one up."),
                 column=name,
-                fix="Nothing was written. Give every row a value, or leave the column out.",
+                fix=tr("Nothing was written. Give every row a value, or leave the column out."),
             )
         kept_type = f"{sql_type} charset {charset}" if charset else sql_type
         if kept_type != column.sql_type:

@@ -11,6 +11,7 @@ from kenpin.engines.arrow import INSTANT, decimal_type, unstorable, usual_type
 from kenpin.engines.base import Column
 from kenpin.engines.errors import QueryError
 from kenpin.engines.values import outside_calendar, time_of_day
+from kenpin.language import tr
 
 _TYPES = {
     "tinyint(1)": pa.bool_(),
@@ -87,8 +88,12 @@ def batch_of(rows: Sequence[Sequence[Any]], columns: Sequence[Column]) -> pa.Rec
         try:
             arrays.append(_parsed(values, column.arrow_type))
         except pa.ArrowInvalid as error:
-            problem = f"MySQL returned a value that is no {column.sql_type}: {error}"
-            raise QueryError(problem, column=column.name, fix="Cast it to CHAR.") from error
+            problem = tr(
+                "MySQL returned a value that is not a valid {sql_type}: {error}",
+                sql_type=column.sql_type,
+                error=error,
+            )
+            raise QueryError(problem, column=column.name, fix=tr("Cast it to CHAR.")) from error
     return pa.RecordBatch.from_arrays(arrays, [column.name for column in columns])
 
 

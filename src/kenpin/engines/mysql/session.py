@@ -23,6 +23,7 @@ from kenpin.engines.mysql import rows
 from kenpin.engines.server import LEAVE_OUT, ServerSession, bracketed
 from kenpin.engines.staging import OWN_PREFIX
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.samples import engine_message
 from kenpin.storage import explain_storage_errors, scratch_folder
 
@@ -37,12 +38,12 @@ TABLE_OPTIONS = "engine = InnoDB default charset = utf8mb4 collate = utf8mb4_bin
 # The errors for a value that is NULL, repeated, out of range, cut, malformed or too long.
 _VALUE_ERRORS = {1048, 1062, 1264, 1265, 1292, 1364, 1366, 1406, 3140, 3819, 4025}
 _NO_PARENT = 1452
-_RIGHTS = (
+_RIGHTS = translatable(
     "Have the account granted that right. A load needs SELECT, INSERT, UPDATE, DELETE, CREATE, "
     "DROP and ALTER on the database."
 )
 _FIXES = dict.fromkeys((1044, 1142, 1143), _RIGHTS) | dict.fromkeys((1906, 3105), LEAVE_OUT)
-_TIMESTAMP_FIX = (
+_TIMESTAMP_FIX = translatable(
     "MySQL's TIMESTAMP holds only the years 1970 to 2038. For others, load the column with no "
     "time zone, or give it the type DATETIME(6), which then holds UTC."
 )
@@ -71,8 +72,8 @@ class MySQLSession(ServerSession):
             )
         except (pymysql.Error, OSError, RuntimeError) as error:
             raise ConnectionLostError(
-                f"could not connect to MySQL: {error.args[-1]}",
-                fix="Check the host, port, user, database and password (or MYSQL_PWD).",
+                tr("could not connect to MySQL: {error}", error=error.args[-1]),
+                fix=tr("Check the host, port, user, database and password (or MYSQL_PWD)."),
             ) from error
         if self._read_only:
             self.execute("set session transaction read only")
@@ -85,7 +86,7 @@ class MySQLSession(ServerSession):
         fix = _TIMESTAMP_FIX if code == 1292 and "datetime value" in said else _FIXES.get(code)
         kind = RefusedValueError if code in _VALUE_ERRORS else QueryError
         kind = MissingParentError if code == _NO_PARENT else kind
-        return kind(f"MySQL: {engine_message(said)}", fix=fix)
+        return kind(f"MySQL: {engine_message(said)}", fix=fix and tr(fix))
 
     @property
     def identity(self) -> str:
@@ -109,7 +110,10 @@ class MySQLSession(ServerSession):
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         # Through a file, so that the connection is free while the caller reads.
         with scratch_folder() as folder:
-            with explain_storage_errors("write the query's rows", str(folder)), self.explained():
+            with (
+                explain_storage_errors(tr("write the query's rows"), str(folder)),
+                self.explained(),
+            ):
                 self._write_rows(sql, str(folder / "rows"))
             with pa.OSFile(str(folder / "rows")) as file:
                 yield from pa.ipc.open_stream(file)
@@ -161,8 +165,8 @@ class MySQLSession(ServerSession):
     def schema_of(self, relation: Relation) -> str:
         schema = relation.schema or relation.database or self._settings["database"]
         if not schema:
-            problem = f"`{relation}` names no database."
-            raise KenpinError(problem, fix="Write mysql://USER@HOST/DATABASE?table=NAME")
+            problem = tr("`{relation}` names no database.", relation=relation)
+            raise KenpinError(problem, fix=tr("Write mysql://USER@HOST/DATABASE?table=NAME"))
         return str(schema)
 
     @cached_property
@@ -173,6 +177,7 @@ class MySQLSession(ServerSession):
             "and variable_name in ('sql_require_primary_key', 'innodb_force_primary_key')"
         )
         # SELECT * and an INSERT that names no columns leave it out.
+        # not a message
         column = f"{OWN_PREFIX}row bigint unsigned not null auto_increment invisible primary key"
         return column if found else None
 
@@ -187,7 +192,7 @@ class MySQLSession(ServerSession):
         with self.connection.cursor(SSCursor) as cursor:
             cursor.execute(sql)
             if cursor.description is None:
-                raise QueryError("the statement returns no rows.")
+                raise QueryError(tr("the statement returns no rows."))
             columns = [rows.column_of(field) for field in cursor._result.fields]
             if any(column.sql_type == "float" for column in columns):
                 # The server shows six digits of a FLOAT, and all of a DOUBLE.

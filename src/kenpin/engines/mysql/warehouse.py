@@ -21,6 +21,7 @@ from kenpin.engines.mysql.session import TABLE_OPTIONS, MySQLSession
 from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.values import stored_batches
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 
 
 class MySQLWarehouse(MySQLSession, Publisher):
@@ -31,9 +32,11 @@ class MySQLWarehouse(MySQLSession, Publisher):
         super().check_column_name(name)
         if len(name) > 64 or name != name.strip(" \t\r\n") or max(name) > "\uffff":
             raise UnstorableError(
-                "a name in MySQL has at most 64 characters, no space at either end, and no "
-                "character above U+FFFF.",
-                fix="Rename the column.",
+                tr(
+                    "a name in MySQL has at most 64 characters, no space at either end, and no "
+                    "character above U+FFFF."
+                ),
+                fix=tr("Rename the column."),
             )
 
     def stage(self, parquet: Path, relation: Relation) -> Relation:
@@ -145,8 +148,11 @@ class MySQLWarehouse(MySQLSession, Publisher):
             and key != {*map(self.fold, self.primary_key(relation))}
         ):
             raise KenpinError(
-                f"a `merge_rule` needs the key to be the primary key of {relation}.",
-                fix="Merge by the primary key, or remove the rule.",
+                tr(
+                    "a `merge_rule` needs the key to be the primary key of {relation}.",
+                    relation=relation,
+                ),
+                fix=tr("Merge by the primary key, or remove the rule."),
             )
         if steps := ", ".join(self._alterations(staged, relation, change.mode)):
             self.execute(f"create table {self.render(whole)} like {self.render(relation)}")
@@ -163,8 +169,15 @@ class MySQLWarehouse(MySQLSession, Publisher):
             raise staging.not_a_table(relation)
         if engine != "InnoDB":
             raise KenpinError(
-                f"{relation} uses {engine}, which could not undo a failed load.",
-                fix=f"Run: alter table {self.render(relation)} engine = InnoDB",
+                tr(
+                    "{relation} uses {engine}, which could not undo a failed load.",
+                    relation=relation,
+                    engine=engine,
+                ),
+                fix=tr(
+                    "Run: {statement}",
+                    statement=f"alter table {self.render(relation)} engine = InnoDB",
+                ),
             )
 
     def _refuse_if_referred_to(self, relation: Relation) -> None:
@@ -225,8 +238,14 @@ class MySQLWarehouse(MySQLSession, Publisher):
             "and constraint_type = 'FOREIGN KEY'"
         ):
             raise KenpinError(
-                f"new columns or types for {relation} would cost it its triggers or foreign keys.",
-                fix="Nothing was written. Change the table's columns yourself, then run it again.",
+                tr(
+                    "new columns or types for {relation} would remove its triggers or foreign "
+                    "keys.",
+                    relation=relation,
+                ),
+                fix=tr(
+                    "Nothing was written. Change the table's columns yourself, then run it again."
+                ),
             )
 
     def _filled(self, staged: Relation, whole: Relation) -> Relation:
@@ -241,7 +260,7 @@ class MySQLWarehouse(MySQLSession, Publisher):
         self.execute(
             f"insert into {self.render(relation)} ({', '.join(names)}) "
             f"select * from (select {values} from {self.render(staged)}) as s"
-            + (f" on duplicate key update {', '.join(rule)}" if rule else "")
+            + (f" on duplicate key update {', '.join(rule)}" if rule else "")  # not a message
         )
 
     def _change_rows(self, change: Change, receipt: str) -> None:
@@ -262,7 +281,9 @@ class MySQLWarehouse(MySQLSession, Publisher):
                 is_sent = True
         except ConnectionLostError as error:
             if not is_sent or not receipts.was_committed(table_id, staged):
-                error.fix = f"The rows of {relation} are as they were. Run it again."
+                error.fix = tr(
+                    "The rows of {relation} are as they were. Run it again.", relation=relation
+                )
                 raise
 
     def _before_insert(self, change: Change, same_key: str) -> list[str]:
@@ -274,9 +295,11 @@ class MySQLWarehouse(MySQLSession, Publisher):
             statements.append(f"delete from {table}")
         if removed := change.removed:
             is_removed = self._index_keys(removed, [c.name for c in self.columns(removed) or []])
+            # not a message
             joined = f"{table} as t join {self.render(removed)} as s on {is_removed}"
             statements.append(f"delete t from {joined}")
         if change.key and not change.relation.layout.merge_rule:
+            # not a message
             joined = f"{table} as t join {self.render(change.staged)} as s on {same_key}"
             names = [self.quote(c.name) for c in change.columns if c.name not in change.key]
             if values := ", ".join(f"t.{name} = s.{name}" for name in names):
@@ -320,9 +343,13 @@ class MySQLWarehouse(MySQLSession, Publisher):
         )
         if lost := self.count(staged) - int(found):
             raise DataError(
-                f"the `merge_rule` would fold {lost:,} of the rows into rows of {relation} that "
-                "have another key, since a unique index takes them for the same.",
-                fix="Nothing was written. Correct those rows, or change the index.",
+                tr(
+                    "the `merge_rule` would fold {lost:,} of the rows into rows of {relation} "
+                    "that have another key, since a unique index treats them as the same.",
+                    lost=lost,
+                    relation=relation,
+                ),
+                fix=tr("Nothing was written. Correct those rows, or change the index."),
             )
 
     def _swap(self, whole: Relation, relation: Relation, receipt: str) -> None:

@@ -9,6 +9,7 @@ import time
 from kenpin.engines.base import Relation
 from kenpin.engines.postgres.session import PostgresSession
 from kenpin.errors import KenpinError, some_of
+from kenpin.language import tr
 
 _WAIT_SECONDS = 60
 # Any role may see these columns. A vacuum has no user.
@@ -31,9 +32,13 @@ def wait_for_older_snapshots(session: PostgresSession, relation: Relation) -> No
         if time.monotonic() > deadline:
             pids = some_of([str(pid) for pid, _ in sorted(older)])
             raise KenpinError(
-                f"this load must rewrite {relation}, which would then look empty to the "
-                f"transactions that are still open in these processes: {pids}.",
-                fix="Nothing was written. Run it again when they have ended.",
+                tr(
+                    "this load must rewrite {relation}, which would then look empty to the "
+                    "transactions that are still open in these processes: {pids}.",
+                    relation=relation,
+                    pids=pids,
+                ),
+                fix=tr("Nothing was written. Run it again when they have ended."),
             )
         time.sleep(0.1)
         older &= _snapshots(session)

@@ -12,6 +12,7 @@ from kenpin.engines.arrow import INSTANT, decimal_type, empty_batch, unstorable,
 from kenpin.engines.base import Column
 from kenpin.engines.errors import QueryError
 from kenpin.engines.values import outside_calendar, time_of_day
+from kenpin.language import tr
 
 # Where two share an Arrow type, `stage` uses the first. jsonb would drop repeated keys.
 _TYPES = {
@@ -26,7 +27,7 @@ _TYPES = {
     "date": pa.date32(),
     "time without time zone": pa.time64("us"),
     "timestamp without time zone": pa.timestamp("us"),
-    "timestamp with time zone": INSTANT,
+    "timestamp with time zone": INSTANT,  # not a message
     "json": pa.json_(),
     "jsonb": pa.json_(),
 }
@@ -94,8 +95,10 @@ def read_csv(path: Path, columns: Sequence[Column], longest_row: int) -> Iterato
         try:
             arrays = [_parsed(*pair) for pair in zip(batch.columns, types, strict=True)]
         except pa.ArrowInvalid as error:
-            problem = f"PostgreSQL returned a value that kenpin cannot hold: {error}"
-            raise QueryError(problem, fix="Cast its column to text.") from error
+            problem = tr(
+                "PostgreSQL returned a value that kenpin cannot hold: {error}", error=error
+            )
+            raise QueryError(problem, fix=tr("Cast its column to text.")) from error
         yield pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 

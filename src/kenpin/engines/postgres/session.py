@@ -22,6 +22,7 @@ from kenpin.engines.errors import (
 from kenpin.engines.postgres import rows
 from kenpin.engines.server import LEAVE_OUT, ServerSession, bracketed
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.samples import engine_message
 from kenpin.storage import explain_storage_errors, scratch_folder
 
@@ -38,11 +39,15 @@ _SESSION = {
 }
 # By SQLSTATE. The server's own hints for these are about SQL that the user did not write.
 _FIXES = {
-    "42501": "Have the role granted that right. A load needs USAGE and CREATE on the schema; "
-    "SELECT, INSERT, UPDATE and DELETE on the table and on kenpin__receipts; and to own a table "
-    "whose columns it changes.",
+    "42501": translatable(
+        "Have the role granted that right. A load needs USAGE and CREATE on the schema; SELECT, "
+        "INSERT, UPDATE and DELETE on the table and on kenpin__receipts; and to own a table whose "
+        "columns it changes."
+    ),
     "428C9": LEAVE_OUT,
-    "55P03": "Another transaction is using the table. Run it again when that has ended.",
+    "55P03": translatable(
+        "Another transaction is using the table. Run it again when that has ended."
+    ),
 }
 
 
@@ -73,8 +78,8 @@ class PostgresSession(ServerSession):
             )
         except psycopg.Error as error:
             raise ConnectionLostError(
-                f"could not connect to PostgreSQL: {' '.join(str(error).split())}",
-                fix="Check the host, port, user, database and password (or PGPASSWORD).",
+                tr("could not connect to PostgreSQL: {error}", error=" ".join(str(error).split())),
+                fix=tr("Check the host, port, user, database and password (or PGPASSWORD)."),
             ) from error
         try:
             # A wrong role is reported now, not by the first query.
@@ -117,9 +122,10 @@ class PostgresSession(ServerSession):
         kind = QueryError
         if isinstance(error, psycopg.DataError | psycopg.IntegrityError):
             kind = MissingParentError if error.sqlstate == "23503" else RefusedValueError
+        fix = _FIXES.get(str(error.sqlstate))
         return kind(
             "PostgreSQL: " + engine_message("\n".join(filter(None, said))),
-            fix=_FIXES.get(str(error.sqlstate), error.diag.message_hint),
+            fix=tr(fix) if fix else error.diag.message_hint,
         )
 
     @property
@@ -213,8 +219,15 @@ class PostgresSession(ServerSession):
                 ((kept,),) = self.rows("select %s::text::name::text", name)
                 if kept != name:
                     raise UnstorableError(
-                        f"PostgreSQL keeps 63 bytes of a name, and would cut `{name}` to `{kept}`.",
-                        fix="Give it a shorter name: at most 63 letters or 21 Japanese characters.",
+                        tr(
+                            "PostgreSQL keeps 63 bytes of a name, and would cut `{name}` to "
+                            "`{kept}`.",
+                            name=name,
+                            kept=kept,
+                        ),
+                        fix=tr(
+                            "Give it a shorter name: at most 63 letters or 21 Japanese characters."
+                        ),
                     )
 
     def _render_schema(self, schema: str, database: str | None) -> str:
@@ -226,7 +239,7 @@ class PostgresSession(ServerSession):
         statement = f"copy {bracketed(sql)} to stdout (format csv)".encode()
         longest = 0
         with (
-            explain_storage_errors("write the query's rows", str(path)),
+            explain_storage_errors(tr("write the query's rows"), str(path)),
             self.explained(),
             path.open("wb") as file,
             self.connection.cursor().copy(statement) as copy,

@@ -20,6 +20,7 @@ from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.staging import receipts_beside
 from kenpin.engines.values import stored_batches
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 _COMMIT_WAIT_SECONDS = 60
 _LOCK_WAIT_SECONDS = 30
@@ -99,7 +100,7 @@ class PostgresWarehouse(PostgresSession, Publisher):
                 ((transaction,),) = self.rows("select txid_current()")
         except ConnectionLostError as error:
             if transaction is None or not self._was_committed(transaction, relation):
-                error.fix = f"{relation} is as it was. Run it again."
+                error.fix = tr("{relation} is as it was. Run it again.", relation=relation)
                 raise
 
     def _try_out(self, change: Change) -> None:
@@ -176,8 +177,12 @@ class PostgresWarehouse(PostgresSession, Publisher):
                 try:
                     self.execute(f"create schema {schema}")
                 except QueryError as error:
-                    error.problem = f"there is no schema {schema}. {error.problem}"
-                    error.fix = "Check its name, or have it created."
+                    error.problem = tr(
+                        "there is no schema {schema}. {problem}",
+                        schema=schema,
+                        problem=error.problem,
+                    )
+                    error.fix = tr("Check its name, or have it created.")
                     raise
             self.execute(
                 f"create table if not exists {self.render(receipts)} "
@@ -230,7 +235,7 @@ class PostgresWarehouse(PostgresSession, Publisher):
         self.execute(f"analyze {self.render(removed)}; {statement}")
         ((may_skip,),) = self.rows(_MAY_SKIP_ROWS, self.render(relation))
         if may_skip and self.rows(statement.replace("delete", "select", 1) + " limit 1"):
-            raise _overruled(f"{relation} kept rows that this load replaces")
+            raise _overruled(tr("{relation} kept rows that this load replaces", relation=relation))
 
     def _insert(
         self, staged: Relation, relation: Relation, new: list[Column], key: Sequence[str]
@@ -252,7 +257,14 @@ class PostgresWarehouse(PostgresSession, Publisher):
         is_every_row_written = not key or len(statements) > 1
         ((may_skip,),) = self.rows(_MAY_SKIP_ROWS, table)
         if is_every_row_written and may_skip and written < (sent := self.count(staged)):
-            raise _overruled(f"{relation} took only {written:,} of {sent:,} rows")
+            raise _overruled(
+                tr(
+                    "{relation} took only {written:,} of {sent:,} rows",
+                    relation=relation,
+                    written=written,
+                    sent=sent,
+                )
+            )
 
     def _can_swap(self, staged: Relation, relation: Relation, new: list[Column]) -> bool:
         ((is_bare,),) = self.rows(_IS_BARE, self.render(relation), self.render(staged))
@@ -282,7 +294,13 @@ class PostgresWarehouse(PostgresSession, Publisher):
             readers.wait_for_older_snapshots(self, relation)
         self.execute(f"delete from {table}" if may_delete else f"truncate {table}")
         if left := self.count(relation):
-            raise _overruled(f"{relation} would not give up {left:,} of its earlier rows")
+            raise _overruled(
+                tr(
+                    "{relation} kept {left:,} of its earlier rows",
+                    relation=relation,
+                    left=left,
+                )
+            )
 
     def _alter(self, relation: Relation, new: list[Column], is_replaced: bool) -> None:
         table, layout = self.render(relation), relation.layout
@@ -313,13 +331,19 @@ class PostgresWarehouse(PostgresSession, Publisher):
                 try:
                     self.execute(f"alter table {table} {', '.join(steps)}")
                 except QueryError as error:
-                    error.problem = f"the columns of {relation} cannot change. {error.problem}"
+                    error.problem = tr(
+                        "the columns of {relation} cannot change. {problem}",
+                        relation=relation,
+                        problem=error.problem,
+                    )
                     error.fix = (
                         error.fix
                         if _is_lock_timeout(error)
                         else (
-                            "Nothing was written. Have the table's owner change them, with any "
-                            "constraint, default or materialized view that is in the way."
+                            tr(
+                                "Nothing was written. Have the table's owner change them, with any "
+                                "constraint, default or materialized view that is in the way."
+                            )
                         )
                     )
                     raise
@@ -363,7 +387,7 @@ class PostgresWarehouse(PostgresSession, Publisher):
                 time.sleep(0.2)
         except QueryError as error:
             raise staging.unknown_outcome(relation, error.problem) from error
-        raise staging.unknown_outcome(relation, "the server has not finished it yet.")
+        raise staging.unknown_outcome(relation, tr("the server has not finished it yet."))
 
 
 def _is_lock_timeout(error: QueryError) -> bool:
@@ -372,6 +396,11 @@ def _is_lock_timeout(error: QueryError) -> bool:
 
 def _overruled(what: str) -> KenpinError:
     return KenpinError(
-        f"{what}: a trigger, a rule or a row security policy of the table stands in the way.",
-        fix="Nothing was written. Load as a role that it does not bind, or into another table.",
+        tr(
+            "{what}: a trigger, a rule or a row security policy of the table stands in the way.",
+            what=what,
+        ),
+        fix=tr(
+            "Nothing was written. Load as a role that it does not apply to, or into another table."
+        ),
     )

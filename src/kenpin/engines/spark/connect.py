@@ -19,6 +19,7 @@ from kenpin.engines.base import Relation
 from kenpin.engines.errors import ConnectionLostError
 from kenpin.engines.spark.warehouse import SparkWarehouse, first_lines
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 _PORTS = {"spark": 7077, "sc": 15002}
 
@@ -53,13 +54,18 @@ def _refuse_unless_listening(host: str, port: int) -> None:
     try:
         socket.create_connection((host, port), timeout=10).close()
     except OSError as error:
-        problem = f"could not connect to Spark at {host}:{port}: {error.strerror or error}"
-        raise ConnectionLostError(problem, fix="Check the host and the port.") from error
+        problem = tr(
+            "could not connect to Spark at {host}:{port}: {error}",
+            host=host,
+            port=port,
+            error=error.strerror or error,
+        )
+        raise ConnectionLostError(problem, fix=tr("Check the host and the port.")) from error
 
 
 def _session(builder: Any, settings: Mapping[str, object]) -> Any:
     # No row passes through pandas here.
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # not a message
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     for name, value in settings.items():
         builder = builder.config(name, str(value))
@@ -67,6 +73,6 @@ def _session(builder: Any, settings: Mapping[str, object]) -> Any:
         return builder.enableHiveSupport().getOrCreate()
     except (PySparkException, Py4JError, ImportError, OSError) as error:
         raise KenpinError(
-            f"could not start Spark: {first_lines(error)}",
-            fix="Check that Java 17 or later is installed, and check the Spark settings.",
+            tr("could not start Spark: {error}", error=first_lines(error)),
+            fix=tr("Check that Java 17 or later is installed, and check the Spark settings."),
         ) from error

@@ -25,6 +25,7 @@ from kenpin.engines.publishing import Change, Publisher
 from kenpin.engines.spark.types import arrow_type_of, sql_type_of
 from kenpin.engines.values import parquet_batches, write_stored
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.samples import engine_message
 from kenpin.storage import scratch_folder
 
@@ -135,8 +136,15 @@ class SparkWarehouse(Publisher):
             self.execute(f"refresh table {self.render(staged)}")
             if (found := self.count(staged)) != (sent := pq.read_metadata(parquet).num_rows):
                 raise KenpinError(
-                    f"Spark finds {found:,} of the {sent:,} rows staged for {relation}.",
-                    fix="Put `spark.sql.warehouse.dir` on storage that every executor can read.",
+                    tr(
+                        "Spark finds {found:,} of the {sent:,} rows staged for {relation}.",
+                        found=found,
+                        sent=sent,
+                        relation=relation,
+                    ),
+                    fix=tr(
+                        "Put `spark.sql.warehouse.dir` on storage that every executor can read."
+                    ),
                 )
         return staged
 
@@ -226,7 +234,7 @@ class SparkWarehouse(Publisher):
         try:
             self.execute(f"alter table {self.render(relation)} rename to {self.render(new)}")
         except QueryError as error:
-            error.fix = (
+            error.fix = tr(
                 "A load needs a catalog that can rename tables, and AWS Glue's cannot. There, "
                 "load into a Parquet file, and declare an external table over its folder."
             )
@@ -250,9 +258,12 @@ class SparkWarehouse(Publisher):
         )
         if not is_plain or details.keys() & {"# Partition Information", "Num Buckets"}:
             raise KenpinError(
-                f"{relation} is not a managed Parquet table without partitions or buckets, "
-                "the one kind that kenpin can swap on Spark.",
-                fix="Load into another name, and let a dbt model fill this table from there.",
+                tr(
+                    "{relation} is not a managed Parquet table without partitions or buckets, the "
+                    "one kind that kenpin can swap on Spark.",
+                    relation=relation,
+                ),
+                fix=tr("Load into another name, and let a dbt model fill this table from there."),
             )
 
     def _upload(self, file: Path, staged: Relation) -> None:
@@ -294,7 +305,7 @@ class SparkWarehouse(Publisher):
         if removed := change.removed:
             names = [self.quote(column.name) for column in self.columns(removed) or []]
             same = " and ".join(f"t.{name} = r.{name}" for name in names)
-            gone = f"left anti join {self.render(removed)} as r on {same}"
+            gone = f"left anti join {self.render(removed)} as r on {same}"  # not a message
             earlier = f"(select * from {earlier} as t {gone})"
         same_key = " and ".join(f"t.{self.quote(n)} = s.{self.quote(n)}" for n in key)
         kept, added = [], []
@@ -307,7 +318,7 @@ class SparkWarehouse(Publisher):
             kept.append(f"{before} as {name}")
             added.append(f"s.{name}" if is_given else "null")
         joined = f" left join {rows} as s on {same_key}" if key else ""
-        unmatched = f" left anti join {earlier} as t on {same_key}" if key else ""
+        unmatched = f" left anti join {earlier} as t on {same_key}" if key else ""  # not a message
         return (
             f"select {', '.join(kept)} from {earlier} as t{joined} "
             f"union all select {', '.join(added)} from {rows} as s{unmatched}"

@@ -47,6 +47,11 @@ cases:
   - {model: "select * from products where sku not in (select sku from orders) and category = 'food'", then: ["update orders set sku = null where order_id = 1"], second: [dropped error 5], everywhere: true}
   - {model: "select * from products where sku not in (select sku from orders where sku is not null)", then: ["update orders set sku = null where order_id = 1"]}
   - {model: "select * from stores where region not in ('east', null)", first: [dropped error 20], second: [dropped error 20]}
+  - {model: "select * from products where sku <> all (select sku from orders)", then: ["update orders set sku = null where order_id = 1"], second: [dropped error 10]}
+  - {model: "select * from (orders o join products p on o.sku = p.sku) join stores using (store_id)", then: [*unknown], second: [dropped error 1]}
+  - {model: "select name from orders o join products p on o.sku = p.sku or (o.sku is null and p.sku is null)", then: [*unknown], second: [dropped error 1]}
+  - {model: "select name from orders o join products p on o.sku = p.sku or o.sku is null", then: [*unknown]}
+  - {model: "pivot (select category, status, amount from orders join products using (sku)) on status using sum(amount)", then: [*unknown], second: [dropped error 1]}
   # repeated
   - {model: "select o.order_id, p.name from products p join orders o using (sku)", then: [*doubled], second: [repeated error 4], everywhere: true}
   - {model: "select * from orders left join products using (sku)", tests: [[products, sku, unique]], before: [*twin], first: [repeated error 4], second: [repeated error 4]}
@@ -72,7 +77,11 @@ cases:
   - {model: "select coalesce(case status when 'paid' then 1 when 'sent' then 2 end, 0) as stage from orders", then: [*unknown_test]}
   - {model: "select case status when 'paid' then 1 when 'sent' then 2 else null end as stage from orders", then: [*unknown_test]}
   - {model: "select case status when 'paid' then 1 when 'lost' then 2 end as stage from orders", then: [*unknown_test]}
+  - {model: "select case status when 'paid' then 1 when 'sent' then 2 end as stage from orders where stage > 0", then: [*unknown_test], second: [unmapped warn 1]}
   # tied
+  - {model: "with n as (select *, row_number() over (partition by sku order by category) = 1 as is_first from products) select name from n where is_first", then: ["insert into products values ('P7', 'other', 'drink', 107)"], second: [tied warn 2]}
+  - {model: "select sku, last(name order by category) as name from products group by 1", then: ["insert into products values ('P7', 'other', 'drink', 107)"], second: [tied warn 2]}
+  - {model: "select name from products order by price desc limit 1", then: ["insert into products values ('P70', 'other', 'drink', 159)"], second: [tied warn 2]}
   - {model: "with n as (select *, row_number() over (partition by sku order by category) as rn from products) select sku, name from n where rn = 1", then: ["insert into products values ('P7', 'other', 'drink', 107)"], second: [tied warn 2], everywhere: true}
   - {model: "with n as (select *, row_number() over (partition by sku order by category) as rn from products) select sku, price from n where rn = 1", then: ["insert into products values ('P7', 'other', 'drink', 107)"]}
   - {model: "select distinct on (sku) sku, name from products order by sku, category", then: ["insert into products values ('P7', 'other', 'drink', 107)"], second: [tied warn 2]}

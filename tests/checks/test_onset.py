@@ -146,3 +146,22 @@ def test_one_scan_serves_the_check_and_the_history(warehouse, monkeypatch):
     monkeypatch.setattr(warehouse, "query", lambda sql: scans.append(sql) or query(sql))
     assert nights.build([node("t")], warehouse) == []
     assert (len(scans), nights.history[0].tables["t"].rows) == (1, 43 * 50)
+
+
+@pytest.mark.parametrize(
+    ("results", "was_whole", "kinds"),
+    [
+        ("select i, i as score from t where i < 1800", False, []),
+        ("select i, i as score from t where i < 1800", True, ["unmatched", "null_onset"]),
+        ("select if(i < 1800, i, -i) as i, i as score from t", False, ["null_onset"]),
+        ("select i, if(i < 1800, i, null) as score from t", False, ["null_onset"]),
+    ],
+)
+def test_games_that_are_not_played_yet_are_no_broken_join(warehouse, results, was_whole, kinds):
+    onsets(warehouse, DATED + "i")
+    sql, nights = "select order_date, score from t left join results using (i)", Nights("duckdb")
+    for rows in ["select i, i as score from t"] * was_whole + [results] * 2:
+        warehouse.execute(f"create or replace table results as {rows}")
+        warehouse.execute(f"create or replace table games as {sql}")
+        found = nights.build([node("games", sql)], warehouse)
+    assert [finding.kind for finding in found] == kinds

@@ -192,7 +192,7 @@ class ExpressionMarks(ABC):
         return self._of_operands(call, evaluation)
 
     def _of_aggregate(self, call: exp.Expr, evaluation: Evaluation) -> Mark:
-        value = _picked_value(call)
+        value = picked_value(call)
         if value is None:
             return marks.over_group(self._of_inputs(call, evaluation))
         mark = self.of(value, evaluation)
@@ -201,7 +201,7 @@ class ExpressionMarks(ABC):
 
         def write(request: MarkRequest) -> exp.Expr:
             picked = call.copy()
-            place = _picked_value(picked)
+            place = picked_value(picked)
             assert place is not None
             place.replace(
                 fill("COALESCE(:mark, :zero)", mark=mark.sql(request), zero=request.zero())
@@ -337,7 +337,7 @@ def _is_among(value: exp.Expr, results: list[exp.Expr]) -> bool:
     )
 
 
-def _picked_value(call: exp.Expr) -> exp.Expr | None:
+def picked_value(call: exp.Expr) -> exp.Expr | None:
     """Return the argument of an aggregate that takes it from one row of the group."""
     inner: exp.Expr = call.this
     if isinstance(call, exp.ArgMax | exp.ArgMin) and not call.args.get("count"):

@@ -11,6 +11,7 @@ from sqlglot import exp
 from kenpin.checks import advice
 from kenpin.checks.kept_plans import digest
 from kenpin.checks.model import AuditedModel
+from kenpin.checks.onsets.awaited import awaited_columns
 from kenpin.checks.onsets.judge import Day, first_empty_day, onsets
 from kenpin.checks.onsets.read_days import DayReader, History, PartitionReader
 from kenpin.checks.partitions import StoredInputs
@@ -33,6 +34,8 @@ class _EmptyDays(BaseModel):
     last: date
     # How many days it has been seen to stay empty, and then be filled in.
     lag: int = 0
+    # From its first build on, it has waited for the rows of a table that it is looked up in.
+    is_awaited: bool = False
 
 
 class _Measures(BaseModel):
@@ -72,18 +75,22 @@ class NullOnsets(Check):
             return Verdict(notes=[_UNDATED])
         now.empty = dict(_empty_days(history, before))
         broken = onsets(history, {name: days.lag for name, days in now.empty.items()})
+        suspected = {
+            column: _finding(visit.model, column, dated_by, history[column], start)
+            for column, start in broken.items()
+        }
+        if visit.measured_before is None:
+            for column in awaited_columns(list(filter(None, suspected.values())), visit):
+                now.empty[str(column)].is_awaited = True
         findings = []
         for column, empty in now.empty.items():
-            finding = None
-            if column in broken:
-                finding = _finding(visit.model, column, dated_by, history[column], broken[column])
+            finding = None if empty.is_awaited else suspected.get(column)
             shown = finding and self._first_finding(own, finding, empty.first)
             own.empty[column.lower()] = empty.first, shown
             # An error is reported wherever it is, unless one upstream has stopped the build.
             if finding and (shown is finding or (finding.failed and not (shown and shown.failed))):
                 findings.append(finding)
-        measures = now.model_dump(mode="json", exclude_defaults=True)
-        return Verdict(findings, measures if measures or visit.measured_before else None)
+        return Verdict(findings, now.model_dump(mode="json", exclude_defaults=True))
 
     def _read(
         self, table: CountedTable, visit: Visit, before: _Measures, now: _Measures
@@ -160,7 +167,7 @@ def _empty_days(
             if then := before.empty.get(column):
                 filled = {day.day for day in days[:start] if day.filled}
                 waited = (then.last - then.first).days + 1 if then.first in filled else 0
-                now.lag = max(then.lag, waited)
+                now.lag, now.is_awaited = max(then.lag, waited), then.is_awaited
             yield column, now
 
 

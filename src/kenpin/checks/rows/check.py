@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Any
 
 from sqlglot import exp
@@ -17,14 +18,14 @@ from kenpin.checks.rows.mappings import Mappings
 from kenpin.checks.rows.merge_keys import MergeKeys
 from kenpin.checks.rows.not_in import NotIn
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import Facts, Hearing, Rule
+from kenpin.checks.rows.rule import Facts, ModelReview, Rule
 from kenpin.checks.rows.ties import Ties
 from kenpin.checks.rows.unions import Unions
 from kenpin.checks.rows.upstream import Upstream
 from kenpin.checks.stand_ins import swapped
 from kenpin.engines import ConnectionLostError, Warehouse
 from kenpin.results.audit import Finding
-from kenpin.sql.parse import parse_query
+from kenpin.sql.parse import SqlError, parse_query
 
 RULES: tuple[Rule[Any], ...] = (
     Unions(),
@@ -40,8 +41,8 @@ _NO_HISTORY = (
     "With no earlier build to compare with, `repeated`, `unmatched`, `unmapped` and `missed` "
     "could not be checked in full for {count} ({names})."
 )
-# The number of a rule, the id of its subject, its counting query and its facts.
-Probe = tuple[int, str, str, Facts]
+# The numbers of a query and of a rule, the id of its subject, its counting SQL and its facts.
+Probe = tuple[int, int, str, str, Facts]
 
 
 class RowRules(Check):
@@ -56,7 +57,8 @@ class RowRules(Check):
     def applies_to(self, model: AuditedModel) -> bool:
         if not (model.is_query and model.sql and self.run.dialect):
             return False
-        return model.materialized in ("incremental", "snapshot") or bool(_HINT.search(model.sql))
+        is_merged = model.materialized in ("incremental", "snapshot")
+        return is_merged or _has_subject(model.sql, self.run.dialect)
 
     def inspect(self, visit: Visit) -> Verdict:
         try:
@@ -65,8 +67,8 @@ class RowRules(Check):
             made: list[ResolvedQuery] = []
 
             def make(recorded: Warehouse) -> list[Probe]:
-                made.append(ResolvedQuery(_parsed(visit), recorded))
-                return _probes(made[0], visit)
+                made.extend(_queries(_parsed(visit), recorded))
+                return _probes(made, visit)
 
             probes = self.run.plans.get(self.name, visit, make)
         except ConnectionLostError:
@@ -76,8 +78,8 @@ class RowRules(Check):
             if any(found.kind == "unchecked" for found in visit.findings):
                 return Verdict()
             raise
-        query = cache(lambda: made[0] if made else ResolvedQuery(_parsed(visit), visit.warehouse))
-        return self._hear(probes, query, visit)
+        queries = cache(lambda: made or _queries(_parsed(visit), visit.warehouse))
+        return self._review(probes, queries, visit)
 
     def _inspect_what_changed(self, visit: Visit) -> Verdict:
         """Rows that meet other rows are read whole, or not at all if no input has changed."""
@@ -85,28 +87,27 @@ class RowRules(Check):
         changes = ChangedInputs(_parsed(visit), visit, self.run.today, before.get("inputs"))
         if (chosen := changes.to_read()) is None:
             return Verdict()
-        query = ResolvedQuery(changes.inputs.narrowed({}), visit.warehouse)
-        probes = _probes(query, visit)
-        if chosen and probes and all(RULES[number].is_by_row for number, *_ in probes):
-            query = ResolvedQuery(changes.inputs.narrowed(chosen), visit.warehouse)
-            probes = _probes(query, visit)
-        verdict = self._hear(probes, lambda: query, visit)
+        queries = _queries(changes.inputs.narrowed({}), visit.warehouse)
+        probes = _probes(queries, visit)
+        if chosen and probes and all(RULES[number].is_by_row for _, number, *_ in probes):
+            queries = _queries(changes.inputs.narrowed(chosen), visit.warehouse)
+            probes = _probes(queries, visit)
+        verdict = self._review(probes, lambda: queries, visit)
         if verdict.measures is not None:
             verdict.measures["inputs"] = before.get("inputs") if verdict.findings else changes.state
         return verdict
 
-    def _hear(
-        self, probes: list[Probe], query: Callable[[], ResolvedQuery], visit: Visit
+    def _review(
+        self, probes: list[Probe], queries: Callable[[], list[ResolvedQuery]], visit: Visit
     ) -> Verdict:
         before = visit.measured_before or {}
-        hearing = Hearing(self.run, visit, self._upstream, query, before)
+        review = ModelReview(self.run, visit, self._upstream, queries, before)
         findings: list[Finding] = []
         errors: list[Exception] = []
-        for number, id, sql, facts in probes:
+        for part, number, id, sql, facts in probes:
+            review.part = part
             try:
-                findings += RULES[number].judge(
-                    id, facts, hearing.rows(sql) if sql else [], hearing
-                )
+                findings += RULES[number].judge(id, facts, review.rows(sql) if sql else [], review)
             except ConnectionLostError:
                 raise
             # One rule's failure hides no other's finding.
@@ -117,9 +118,19 @@ class RowRules(Check):
             findings.append(visit.model.unchecked(reasons, advice.for_unchecked(errors)))
         # An incremental model has other joins in a full build.
         is_partial = errors or visit.model.materialized == "incremental"
-        measures = {**(before if is_partial else {}), **hearing.measures}
-        notes = [_NO_HISTORY] * hearing.lacks_history
+        measures = {**(before if is_partial else {}), **review.measures}
+        notes = [_NO_HISTORY] * review.lacks_history
         return Verdict(findings, measures if measures or before else None, notes)
+
+
+@lru_cache(maxsize=256)
+def _has_subject(sql: str, dialect: str) -> bool:
+    if _HINT.search(sql):
+        return True
+    # Tables between commas are joined too. SQL that cannot be read is the casts' to report.
+    with suppress(SqlError, RecursionError):
+        return "where" in sql.lower() and parse_query(sql, dialect).find(exp.Join) is not None
+    return False
 
 
 def _parsed(visit: Visit) -> exp.Query:
@@ -127,9 +138,19 @@ def _parsed(visit: Visit) -> exp.Query:
     return swapped(parse_query(visit.model.sql or "", dialect), visit.swaps, dialect)
 
 
-def _probes(query: ResolvedQuery, visit: Visit) -> list[Probe]:
+def _queries(query: exp.Query, warehouse: Warehouse) -> list[ResolvedQuery]:
+    """Return the model's query, then what each PIVOT in it reads."""
+    queries = [ResolvedQuery(query, warehouse)]
+    for outer in queries:
+        queries += [ResolvedQuery(pivoted, warehouse) for pivoted in outer.resolved.pivoted]
+    return queries
+
+
+def _probes(queries: list[ResolvedQuery], visit: Visit) -> list[Probe]:
     return [
-        (number, id, *rule.counting(subject, query))
+        (part, number, id, *rule.counting(subject, query))
+        for part, query in enumerate(queries)
         for number, rule in enumerate(RULES)
+        if not (part and rule.is_about_table)
         for id, subject in rule.subjects(query, visit).items()
     ]

@@ -20,7 +20,7 @@ from kenpin.checks.rows.joins import (
     side_sql,
 )
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import Hearing, completed, key_text, no_value
+from kenpin.checks.rows.rule import ModelReview, completed, key_text, no_value
 from kenpin.checks.rows.upstream import KeyTrace, StoredKeys, trace_keys
 from kenpin.engines import ConnectionLostError, OverBudgetError, QueryError
 from kenpin.project.nodes import Node
@@ -41,9 +41,9 @@ _AMOUNT = re.compile(
 class LaterFilters(Conditions):
     """A later join excuses a row only if it filters it out. Two losses do not excuse each other."""
 
-    def __init__(self, hearing: Hearing, ignored: list[exp.Expr] | None = None) -> None:
-        super().__init__(QueryMarks(hearing.query().dialect, lambda site, request: exp.null()))
-        self._hearing, self._ignored = hearing, ignored or []
+    def __init__(self, review: ModelReview, ignored: list[exp.Expr] | None = None) -> None:
+        super().__init__(QueryMarks(review.query().dialect, lambda site, request: exp.null()))
+        self._review, self._ignored = review, ignored or []
 
     def has_partner(self, other: exp.Expr, keys: list[exp.Expr], test: exp.Expr) -> exp.Expr | None:
         if all_in([other], self._ignored):
@@ -54,8 +54,8 @@ class LaterFilters(Conditions):
             else (k.expression, k.this)
             for k in keys
         ]
-        trace = trace_keys([theirs for theirs, _ in pairs], self._hearing.query())
-        if not (sources := _Keys(trace, self._hearing).sources):
+        trace = trace_keys([theirs for theirs, _ in pairs], self._review.query())
+        if not (sources := _Keys(trace, self._review).sources):
             return test
         known = exp.Subquery(
             this=exp.var(" union all ".join(sources)),
@@ -71,9 +71,9 @@ class LaterFilters(Conditions):
 
 
 class _Keys:
-    def __init__(self, trace: KeyTrace, hearing: Hearing) -> None:
+    def __init__(self, trace: KeyTrace, review: ModelReview) -> None:
         self.trace = trace
-        levels = list(hearing.upstream.levels(trace, hearing.visit.warehouse))
+        levels = list(review.upstream.levels(trace, review.visit.warehouse))
         self.stored: list[StoredKeys] = [stored for stored, _ in levels]
         # Queries for every key that exists before any filter.
         self.sources = list(dict.fromkeys(stored.sql for stored, is_last in levels if is_last))
@@ -82,13 +82,13 @@ class _Keys:
 class JoinRows:
     """Sides go by their index, 0 for the left."""
 
-    def __init__(self, join: Callable[[], Join], hearing: Hearing) -> None:
-        self._find, self._hearing = join, hearing
+    def __init__(self, join: Callable[[], Join], review: ModelReview) -> None:
+        self._find, self._review = join, review
         self._dropped: dict[int, tuple[Finding, str]] = {}
 
     def reference(self, index: int) -> Node | None:
         own, other = self._keys[index], self._keys[1 - index]
-        return self._hearing.upstream.reference(own.stored, other.stored)
+        return self._review.upstream.reference(own.stored, other.stored)
 
     def is_summary(self, index: int) -> bool:
         return self._keys[index].trace.is_summary
@@ -116,7 +116,7 @@ class JoinRows:
     def dropped(self, index: int, total: int, severity: Severity) -> list[Finding]:
         finding, affected = self._dropped[index]
         finding.total_rows, finding.severity = total, severity
-        return completed(finding, affected, self._hearing)
+        return completed(finding, affected, self._review)
 
     def repeated(self, index: int, total: int) -> list[Finding]:
         join, query = self._join, self._query
@@ -134,12 +134,12 @@ class JoinRows:
         finding, rows = self._with_partners("repeated", index, partners)
         finding.total_rows, finding.severity = total, "error"
         affected = f"select v, n, a * n * (p - 1) as a, d from {rows} as t where p > 1"
-        return completed(finding, affected, self._hearing)
+        return completed(finding, affected, self._review)
 
     def fate(self, index: int) -> Fate:
         """Return what becomes of an outer join's unmatched rows, later filters included."""
         join = self._join
-        later = LaterFilters(self._hearing).later(join.select)
+        later = LaterFilters(self._review).later(join.select)
         partner = join.sides[1 - index].sources
         on_partner = [
             part for part in later if (read := sources_read(part)) and all_in(read, partner)
@@ -162,7 +162,7 @@ class JoinRows:
         finding, rows = self._with_partners("unmatched", index, side_sql(join, other, query))
         finding.total_rows = total
         affected = f"select v, n, a * n as a, d from {rows} as t where p = 0"
-        return completed(finding, affected, self._hearing)
+        return completed(finding, affected, self._review)
 
     @cached_property
     def _join(self) -> Join:
@@ -170,12 +170,12 @@ class JoinRows:
 
     @property
     def _query(self) -> ResolvedQuery:
-        return self._hearing.query()
+        return self._review.query()
 
     @cached_property
     def _keys(self) -> list[_Keys]:
         return [
-            _Keys(trace_keys(side.keys, self._query), self._hearing) for side in self._join.sides
+            _Keys(trace_keys(side.keys, self._query), self._review) for side in self._join.sides
         ]
 
     def _count_dropped(self, index: int, sources: list[str], is_thorough: bool) -> int:
@@ -192,7 +192,7 @@ class JoinRows:
         tests += [f"b{number}.n is null" for number in range(len(tables))]
         affected = f"select v, 1 as n, a, d from ({rows}) as t{joined} where {' and '.join(tests)}"
         self._dropped[index] = finding, affected
-        return int(self._hearing.rows(f"select count(*) as n from ({affected}) as t")[0][0])
+        return int(self._review.rows(f"select count(*) as n from ({affected}) as t")[0][0])
 
     def _with_partners(self, kind: FindingKind, index: int, partners: str) -> tuple[Finding, str]:
         finding, rows, names = self._rows(kind, index, is_thorough=True)
@@ -201,7 +201,7 @@ class JoinRows:
 
     def _conditions(self, index: int, sources: list[exp.Expr], is_thorough: bool) -> list[exp.Expr]:
         join = self._join
-        filters = LaterFilters(self._hearing, join.sides[1 - index].keyed)
+        filters = LaterFilters(self._review, join.sides[1 - index].keyed)
         rows = Rows(join.select, sources)
         return [
             *join.sides[index].conditions,
@@ -212,7 +212,7 @@ class JoinRows:
         self, kind: FindingKind, index: int, is_thorough: bool
     ) -> tuple[Finding, str, list[str]]:
         """Return a side's rows that the model would keep, with what a finding says of them."""
-        join, query, model = self._join, self._query, self._hearing.visit.model
+        join, query, model = self._join, self._query, self._review.visit.model
         side = join.sides[index]
         day, amount = query.day_of(side.sources, model.dated_by), _amount(join, side, query)
         outputs = join.columns(side) | {

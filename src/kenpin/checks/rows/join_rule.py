@@ -11,7 +11,7 @@ from kenpin.checks.rows import joins
 from kenpin.checks.rows.join_rows import JoinRows
 from kenpin.checks.rows.joins import Fate, Join
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import FEWEST_ROWS, Facts, Hearing, Rule, counts_in
+from kenpin.checks.rows.rule import FEWEST_ROWS, Facts, ModelReview, Rule, counts_in
 from kenpin.checks.rows.upstream import trace_keys
 from kenpin.results.audit import Finding
 from kenpin.results.kinds import Severity
@@ -47,7 +47,7 @@ class _Side(NamedTuple):
 
 
 class Joins(Rule[Join]):
-    hint = r"\bjoin\b|\bfrom\b[^()]*,[^=]*\bwhere\b[^=]*=|\)\s*(as\s+)?\w*\s*,[^=]*\bwhere\b[^=]*="
+    hint = r"\bjoin\b"
 
     def subjects(self, query: ResolvedQuery, visit: Visit) -> Mapping[str, Join]:
         return joins.joins_in(query, visit.node.relation)
@@ -66,25 +66,23 @@ class Joins(Rule[Join]):
         return joins.counting_sql(subject, query), {"sides": sides}
 
     def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
+        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
     ) -> list[Finding]:
-        counts, stored = counts_in(rows), hearing.before.get(id, {})
-        hearing.lacks_history |= id not in hearing.before
+        counts, stored = counts_in(rows), review.before.get(id, {})
+        review.lacks_history |= id not in review.before
         sides = [
             _Side(
                 index,
                 side["fate"],
                 _Counts(*counts[4 * index : 4 * index + 4]),
                 _Past.model_validate(stored.get(side["id"], {})),
-                hearing.upstream.is_tested_unique(side["table"], side["columns"]),
+                review.upstream.is_tested_unique(side["table"], side["columns"]),
             )
             for index, side in enumerate(facts["sides"])
         ]
-        join = _JudgedJoin(
-            JoinRows(lambda: self.subject(id, hearing), hearing), hearing, counts[8:]
-        )
+        join = _JudgedJoin(JoinRows(lambda: self.subject(id, review), review), review, counts[8:])
         kept = [join.judge(own, other) for own, other in (sides, sides[::-1])]
-        hearing.measures[id] = {
+        review.measures[id] = {
             side["id"]: past.model_dump(exclude_none=True)
             for side, past in zip(facts["sides"], kept, strict=True)
         }
@@ -92,14 +90,14 @@ class Joins(Rule[Join]):
 
 
 class _JudgedJoin:
-    def __init__(self, rows: JoinRows, hearing: Hearing, in_full: list[int]) -> None:
+    def __init__(self, rows: JoinRows, review: ModelReview, in_full: list[int]) -> None:
         """`in_full` has the left side's last two counts, if more than the keys must match."""
-        self._rows, self._hearing, self._in_full = rows, hearing, in_full
+        self._rows, self._review, self._in_full = rows, review, in_full
         self.findings: list[Finding] = []
 
     def judge(self, own: _Side, other: _Side) -> _Past:
         """Add one side's findings, and return what to keep of it."""
-        past, now, holds = own.past, own.past.model_copy(), self._hearing.rule_holds
+        past, now, holds = own.past, own.past.model_copy(), self._review.rule_holds
         evidence = max(own.counts.rows, other.counts.rows)
         now.is_unique = holds(past.is_unique, own.counts.is_unique, evidence)
         if own.fate == "dropped":

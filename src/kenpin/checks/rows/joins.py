@@ -100,10 +100,10 @@ def _join_at(select: exp.Select, clause: exp.Join) -> Join | None:
         return next((index for index in (0, 1) if read and all_in(read, groups[index])), None)
 
     for part in operands_of(clause.args.get("on"), exp.And):
-        places = [side_of(part.left), side_of(part.right)] if isinstance(part, exp.EQ) else []
-        if isinstance(part, exp.EQ) and set(places) == {0, 1}:
-            keys[0].append(part.right if places[0] else part.left)
-            keys[1].append(part.left if places[0] else part.right)
+        pair = _equated(part)
+        if pair and {*map(side_of, pair)} == {0, 1}:
+            for key in pair:
+                keys[side_of(key) or 0].append(key)
         elif (place := side_of(part)) is not None or not sources_read(part):
             conditions[place or 0].append(part)
         else:
@@ -120,6 +120,20 @@ def _join_at(select: exp.Select, clause: exp.Join) -> Join | None:
     left = Side(keyed, groups[0], keys[0], conditions[0], fates[0])
     return Join(
         select, clause, (left, Side([right], [right], keys[1], conditions[1], fates[1])), others
+    )
+
+
+def _equated(condition: exp.Expr) -> tuple[exp.Expr, exp.Expr] | None:
+    """NULL keys are not judged, so an equality that lets them match is one like any other."""
+    options = [
+        option
+        for option in operands_of(condition, exp.Or)
+        if not all(map(null_test, operands_of(option, exp.And)))
+    ]
+    test = options[0] if len(options) == 1 else None
+    is_plain = test is condition or condition.find(exp.And)
+    return (
+        (test.left, test.right) if isinstance(test, exp.EQ | exp.NullSafeEQ) and is_plain else None
     )
 
 

@@ -18,7 +18,7 @@ from kenpin.checks.kept_plans import digest
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.merge_keys import adds_to_its_table, unique_keys
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import Facts, Hearing, Rule
+from kenpin.checks.rows.rule import Facts, ModelReview, Rule
 from kenpin.checks.table_counts import day_sql
 from kenpin.results.audit import Finding
 from kenpin.sql.parse import to_sql
@@ -46,6 +46,8 @@ class Watermark:
 
 
 class LateRows(Rule[list[Watermark]]):
+    is_about_table = True
+
     def subjects(self, query: ResolvedQuery, visit: Visit) -> Mapping[str, list[Watermark]]:
         if (
             visit.model.materialized != "incremental"
@@ -78,30 +80,30 @@ class LateRows(Rule[list[Watermark]]):
         )
 
     def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
+        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
     ) -> Iterator[Finding]:
-        code = digest(hearing.visit.node.raw_sql)
-        if not adds_to_its_table(hearing):
-            hearing.measures[id] = {"built_whole": code}
+        code = digest(review.visit.node.raw_sql)
+        if not adds_to_its_table(review):
+            review.measures[id] = {"built_whole": code}
             return
         if not facts:
             return
-        before = hearing.before.get(id, {})
+        before = review.before.get(id, {})
         past = _Past.model_validate(
             before if before.get("input", facts["input"]) == facts["input"] else {}
         )
         late = None if past.by_day is None else _late(rows, past.by_day)
         lacking, findings = past.lacking, []
         if late != 0:
-            lacking, since = _lacking(self.subject(id, hearing), hearing)
+            lacking, since = _lacking(self.subject(id, review), review)
             is_known = late is not None or past.built_whole == code
-            hearing.lacks_history |= not is_known
+            review.lacks_history |= not is_known
             missed = min(lacking - past.lacking, lacking if late is None else late)
             if is_known and missed > 0:
                 total = int(sum(row[1] for row in rows))
-                findings = _findings(self.subject(id, hearing)[0], missed, total, since, hearing)
+                findings = _findings(self.subject(id, review)[0], missed, total, since, review)
         now = {"input": facts["input"], "by_day": _recent(rows), "lacking": lacking}
-        hearing.measures[id] = before if findings else now
+        review.measures[id] = before if findings else now
         yield from findings
 
 
@@ -152,9 +154,9 @@ def _late(rows: list[tuple[Any, ...]], before: dict[str, int]) -> int:
     return (behind - Counter(before)).total()
 
 
-def _lacking(marks: list[Watermark], hearing: Hearing) -> tuple[int, tuple[str, str] | None]:
+def _lacking(marks: list[Watermark], review: ModelReview) -> tuple[int, tuple[str, str] | None]:
     """Count the rows that a full build would give, and that neither the table nor this run has."""
-    query, visit = hearing.query(), hearing.visit
+    query, visit = review.query(), review.visit
     warehouse, node, table = visit.warehouse, visit.node, visit.table()
     assert table is not None
     stored = {name.lower() for name in table.types}
@@ -196,7 +198,7 @@ def _lacking(marks: list[Watermark], hearing: Hearing) -> tuple[int, tuple[str, 
         _INCREMENTAL_BLOCK.findall(node.raw_sql)
     )
     first = "min(case when is_stored = 1 then d end) over ()" if starts_late else "''"
-    ((count, since),) = hearing.rows(
+    ((count, since),) = review.rows(
         f"select sum(gap) as c0, min(d) as c1 from (select d, gap, {first} as first_day"
         f" from ({gaps}) as t) as t where gap > 0 and coalesce(d >= first_day, true)"
     )
@@ -218,9 +220,9 @@ def _unfiltered_sql(marks: list[Watermark], query: ResolvedQuery) -> str:
 
 
 def _findings(
-    mark: Watermark, rows: int, total: int, since: tuple[str, str] | None, hearing: Hearing
+    mark: Watermark, rows: int, total: int, since: tuple[str, str] | None, review: ModelReview
 ) -> list[Finding]:
-    query, model = hearing.query(), hearing.visit.model
+    query, model = review.query(), review.visit.model
     column = query.spelling(found.name) if (found := mark.value.find(exp.Column)) else None
     severity, total = model.severity(column, "missed"), max(total, rows)
     if severity is None or rows / total <= model.settings.for_column(column).accept_share:

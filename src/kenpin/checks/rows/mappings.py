@@ -12,7 +12,7 @@ from kenpin.checks.casts.losses import BLANKS, as_text
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.join_rows import LaterFilters
 from kenpin.checks.rows.query import ResolvedQuery, own_conditions, sources_for, unique_ids
-from kenpin.checks.rows.rule import Facts, Hearing, Rule, completed, counts_in, no_value
+from kenpin.checks.rows.rule import Facts, ModelReview, Rule, completed, counts_in, no_value
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import bare, fill, operands_of, sources_of, spans_rows
 
@@ -84,28 +84,29 @@ class Mappings(Rule[MappedRows]):
                 given=given,
                 none=mapped.is_unmapped,
             )
-        conditions = own_conditions(subject.select, subject.sources)
+        nodes = [mapped.node for mapped in subject.mappings]
+        conditions = _apart_from(nodes, own_conditions(subject.select, subject.sources))
         ids = [mapped.id for mapped in subject.mappings]
         return query.rows_sql(subject.sources, conditions, counts), {"ids": ids}
 
     def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
+        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
     ) -> Iterator[Finding]:
         counts = counts_in(rows)
         for number, name in enumerate(facts["ids"]):
             given, unmapped = counts[2 * number : 2 * number + 2]
-            hearing.lacks_history |= name not in hearing.before
-            before = hearing.before.get(name)
+            review.lacks_history |= name not in review.before
+            before = review.before.get(name)
             if before and unmapped:
-                subject = self.subject(id, hearing)
-                yield from _findings(subject.select, subject.mappings[number], given, hearing)
-            hearing.measures[name] = hearing.rule_holds(before, not unmapped, given)
+                subject = self.subject(id, review)
+                yield from _findings(subject.select, subject.mappings[number], given, review)
+            review.measures[name] = review.rule_holds(before, not unmapped, given)
 
 
-def _findings(select: exp.Select, mapped: Mapped, total: int, hearing: Hearing) -> list[Finding]:
-    query, model, sources = hearing.query(), hearing.visit.model, sources_of(select)
+def _findings(select: exp.Select, mapped: Mapped, total: int, review: ModelReview) -> list[Finding]:
+    query, model, sources = review.query(), review.visit.model, sources_of(select)
     column, day = query.column_fed_by(mapped.node), query.day_of(sources, model.dated_by)
-    if any(found.column == column and found.kind == "nulled" for found in hearing.visit.findings):
+    if any(found.column == column and found.kind == "nulled" for found in review.visit.findings):
         return []
     outputs = {
         "v": as_text(mapped.value, query.dialect),
@@ -113,12 +114,7 @@ def _findings(select: exp.Select, mapped: Mapped, total: int, hearing: Hearing) 
         "a": no_value("BIGINT"),
         "d": day[1] if day else no_value("TEXT"),
     }
-    # A later filter on the result drops the very rows that are looked for.
-    kept = [
-        condition
-        for condition in LaterFilters(hearing).all(Rows(select, sources))
-        if not any(part == mapped.node for part in condition.walk())
-    ]
+    kept = _apart_from([mapped.node], LaterFilters(review).all(Rows(select, sources)))
     finding = Finding(
         model.name,
         column,
@@ -131,7 +127,12 @@ def _findings(select: exp.Select, mapped: Mapped, total: int, hearing: Hearing) 
         fix=None if isinstance(mapped.node, exp.Case) else _FOR_EXTRACTION,
     )
     conditions = [*kept, *mapped.is_given, mapped.is_unmapped]
-    return completed(finding, query.rows_sql(sources, conditions, outputs), hearing)
+    return completed(finding, query.rows_sql(sources, conditions, outputs), review)
+
+
+def _apart_from(nodes: list[exp.Expr], conditions: list[exp.Expr]) -> list[exp.Expr]:
+    """A filter on a mapping's result drops the very rows that are looked for."""
+    return [one for one in conditions if not any(part in nodes for part in one.walk())]
 
 
 def _mapping_at(node: exp.Expr, dialect: str) -> tuple[exp.Expr, exp.Expr] | None:

@@ -10,7 +10,7 @@ from kenpin.checks.rows.query import ResolvedQuery
 from kenpin.checks.rows.rule import (
     FEWEST_ROWS,
     Facts,
-    Hearing,
+    ModelReview,
     Rule,
     completed,
     counts_in,
@@ -39,14 +39,16 @@ def unique_keys(node: Node, dialect: str) -> list[exp.Expr]:
     return parse_query(f"select {key if isinstance(key, str) else ', '.join(key)}", dialect).selects
 
 
-def adds_to_its_table(hearing: Hearing) -> bool:
-    visit = hearing.visit
+def adds_to_its_table(review: ModelReview) -> bool:
+    visit = review.visit
     forced = visit.node.config.get("full_refresh")
-    is_rebuilt = hearing.run.full_refresh if forced is None else forced
+    is_rebuilt = review.run.full_refresh if forced is None else forced
     return not is_rebuilt and visit.table() is not None
 
 
 class MergeKeys(Rule[list[exp.Expr]]):
+    is_about_table = True
+
     def subjects(self, query: ResolvedQuery, visit: Visit) -> Mapping[str, list[exp.Expr]]:
         keys = unique_keys(visit.node, query.dialect)
         return {"unique_key": keys} if keys else {}
@@ -60,17 +62,17 @@ class MergeKeys(Rule[list[exp.Expr]]):
         )
 
     def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
+        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
     ) -> Iterator[Finding]:
         total, nulls, repeats = counts_in(rows)
-        node, model = hearing.visit.node, hearing.visit.model
-        if not (nulls or repeats) or not (node.kind == "snapshot" or adds_to_its_table(hearing)):
+        node, model = review.visit.node, review.visit.model
+        if not (nulls or repeats) or not (node.kind == "snapshot" or adds_to_its_table(review)):
             return
-        keys, query = self.subject(id, hearing), hearing.query()
+        keys, query = self.subject(id, review), review.query()
         tests = {}
-        if nulls and not project_flag(hearing.run.root, "enable_truthy_nulls_equals_macro"):
+        if nulls and not project_flag(review.run.root, "enable_truthy_nulls_equals_macro"):
             tests["is_null = 1"] = _NULL
-        if repeats and _names_one_row(keys, hearing):
+        if repeats and _names_one_row(keys, review):
             tests["(n > 1 and is_null = 0)"] = _REPEATED
         if not tests:
             return
@@ -87,22 +89,22 @@ class MergeKeys(Rule[list[exp.Expr]]):
         affected = (
             f"select v, n, nullif(0, 0) as a, '' as d from {groups} as t where {' or '.join(tests)}"
         )
-        yield from completed(finding, affected, hearing)
+        yield from completed(finding, affected, review)
 
 
-def _names_one_row(keys: list[exp.Expr], hearing: Hearing) -> bool:
+def _names_one_row(keys: list[exp.Expr], review: ModelReview) -> bool:
     """delete+insert may replace a day's rows by their date. The table shows whether it does."""
-    visit = hearing.visit
+    visit = review.visit
     node, warehouse = visit.node, visit.warehouse
     if node.kind == "snapshot" or node.config.get("incremental_strategy") == "merge":
         return True
     assert visit.model.relation is not None
     name = (visit.model.relation.schema or "").lower(), visit.model.relation.name.lower()
-    if hearing.upstream.is_tested_unique(name, [key.name.lower() for key in keys]):
+    if review.upstream.is_tested_unique(name, [key.name.lower() for key in keys]):
         return True
     groups = _groups(keys, warehouse.scan(visit.model.relation), warehouse.dialect)
     rows, distinct = counts_in(
-        hearing.rows(f"select sum(n) as c0, count(*) as c1 from {groups} as t where is_null = 0")
+        review.rows(f"select sum(n) as c0, count(*) as c1 from {groups} as t where is_null = 0")
     )
     return rows == distinct >= FEWEST_ROWS
 

@@ -9,7 +9,15 @@ from kenpin.checks.casts.downstream_filters import Rows
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.join_rows import LaterFilters
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import Facts, Hearing, Rule, completed, counts_in, key_text, no_value
+from kenpin.checks.rows.rule import (
+    Facts,
+    ModelReview,
+    Rule,
+    completed,
+    counts_in,
+    key_text,
+    no_value,
+)
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import (
     aliased,
@@ -27,7 +35,7 @@ _FIX = "Leave NULL out of its values, or write it as NOT EXISTS."
 
 
 class NotIn(Rule[exp.In]):
-    hint = r"\bnot\b[^;]{0,200}?\bin\s*\("
+    hint = r"\bnot\b[^;]{0,200}?\bin\s*\(|(<>|!=)\s*all\b"
 
     def subjects(self, query: ResolvedQuery, visit: Visit) -> Mapping[str, exp.In]:
         tests = [
@@ -46,11 +54,11 @@ class NotIn(Rule[exp.In]):
         return query.sql(values, {"n": fill("COUNT(*) - COUNT(:v)", v=column)}, subject), {}
 
     def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
+        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
     ) -> list[Finding]:
         if not counts_in(rows)[0]:
             return []
-        test, query, model = self.subject(id, hearing), hearing.query(), hearing.visit.model
+        test, query, model = self.subject(id, review), review.query(), review.visit.model
         assert test.parent_select is not None
         sources, meant = sources_of(test.parent_select), test.copy()
         if test.args.get("query"):
@@ -60,7 +68,7 @@ class NotIn(Rule[exp.In]):
             )
         else:
             meant.set("expressions", [one for one in meant.expressions if one != exp.null()])
-        filters = LaterFilters(hearing).all(Rows(test.parent_select, sources))
+        filters = LaterFilters(review).all(Rows(test.parent_select, sources))
         others = [condition for condition in filters if not is_inside(test, condition)]
         day = query.day_of(sources, model.dated_by)
         outputs = {
@@ -69,7 +77,7 @@ class NotIn(Rule[exp.In]):
             "a": no_value("BIGINT"),
             "d": day[1] if day else no_value("TEXT"),
         }
-        ((total,),) = hearing.rows(query.rows_sql(sources, others, {"n": fill("COUNT(*)")}))
+        ((total,),) = review.rows(query.rows_sql(sources, others, {"n": fill("COUNT(*)")}))
         key = test.this.find(exp.Column)
         finding = Finding(
             model.name,
@@ -89,7 +97,7 @@ class NotIn(Rule[exp.In]):
             *others,
             *([exp.not_(meant)] if meant.expressions or meant.args.get("query") else []),
         ]
-        return completed(finding, query.rows_sql(sources, conditions, outputs), hearing)
+        return completed(finding, query.rows_sql(sources, conditions, outputs), review)
 
 
 def _may_hold_null(test: exp.In) -> bool:

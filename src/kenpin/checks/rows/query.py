@@ -32,6 +32,12 @@ class ResolvedQuery:
         self.dialect = warehouse.dialect
         for select in query.find_all(exp.Select):
             select.meta["had_star"] = select.is_star
+            _drop_brackets_of_joins(select)
+        for test in list(query.find_all(exp.NEQ)):
+            if isinstance(test.right, exp.All) and isinstance(values := test.right.this, exp.Query):
+                test.replace(
+                    exp.not_(exp.In(this=test.left, query=exp.Subquery(this=values.unnest())))
+                )
         self.resolved = resolve(query, warehouse)
         self.root = self.resolved.query
         for select in self.root.find_all(exp.Select):
@@ -184,14 +190,25 @@ def _visible_ctes(place: exp.Expr) -> Iterable[tuple[exp.With, list[exp.CTE]]]:
         child = node
 
 
+def _drop_brackets_of_joins(select: exp.Select) -> None:
+    """Joins go from left to right, so brackets around the first ones say nothing."""
+    clause = select.args.get("from_")
+    while clause and isinstance(bracket := clause.this, exp.Subquery) and not bracket.alias:
+        if not (joins := bracket.this.args.get("joins")) or isinstance(bracket.this, exp.Select):
+            return
+        bracket.this.set("joins", None)
+        select.set("joins", [*joins, *(select.args.get("joins") or [])])
+        clause.set("this", bracket.this)
+
+
 def _move_keys_to_their_joins(select: exp.Select) -> None:
     """`from a, b where a.k = b.k` is an inner join."""
     sources, joins = sources_of(select), select.args.get("joins") or []
     if any(join.side in ("RIGHT", "FULL") for join in joins):
         return
     for place, join in enumerate(joins, start=1):
-        is_crossed = not (join.args.get("on") or join.side or join.method)
-        if not is_crossed or join.kind not in ("", "CROSS") or sources_read(join.this):
+        is_crossed = join.args.get("on") in (None, exp.true()) and not (join.side or join.method)
+        if not is_crossed or join.kind not in ("", "CROSS", "INNER") or sources_read(join.this):
             continue
         if not isinstance(join.this, exp.Table | exp.Subquery):
             continue

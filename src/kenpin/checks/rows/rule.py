@@ -27,18 +27,26 @@ Subject = TypeVar("Subject")
 
 
 @dataclass
-class Hearing:
-    """One model's turn. Its query is resolved only if some count calls for a closer look."""
+class ModelReview:
+    """What the rules share while they judge one model.
+
+    Its queries are resolved only if some count calls for a closer look.
+    """
 
     run: AuditedRun
     visit: Visit
     upstream: Upstream
-    query: Callable[[], ResolvedQuery]
+    queries: Callable[[], list[ResolvedQuery]]
     # By the id of a subject.
     before: Mapping[str, Any]
     measures: dict[str, Any] = field(default_factory=dict)
     # Whether some rule had no earlier build to compare with.
     lacks_history: bool = False
+    # Which of its queries is being judged.
+    part: int = 0
+
+    def query(self) -> ResolvedQuery:
+        return self.queries()[self.part]
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return rows_of(self.visit.warehouse, sql)
@@ -63,6 +71,8 @@ class Rule(ABC, Generic[Subject]):
     hint: ClassVar[str] = "(?!)"
     # Whether each row can be judged with no regard to any other.
     is_by_row: ClassVar[bool] = False
+    # Whether it is about how the model's rows go into its table.
+    is_about_table: ClassVar[bool] = False
 
     @abstractmethod
     def subjects(self, query: ResolvedQuery, visit: Visit) -> Mapping[str, Subject]:
@@ -74,11 +84,11 @@ class Rule(ABC, Generic[Subject]):
 
     @abstractmethod
     def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
+        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
     ) -> Iterable[Finding]: ...
 
-    def subject(self, id: str, hearing: Hearing) -> Subject:
-        return self.subjects(hearing.query(), hearing.visit)[id]
+    def subject(self, id: str, review: ModelReview) -> Subject:
+        return self.subjects(review.query(), review.visit)[id]
 
 
 def counts_in(rows: list[tuple[Any, ...]]) -> list[int]:
@@ -98,19 +108,19 @@ def no_value(type_: str) -> exp.Expr:
     return fill(f"CAST(NULL AS {type_})")
 
 
-def completed(finding: Finding, affected: str, hearing: Hearing) -> list[Finding]:
+def completed(finding: Finding, affected: str, review: ModelReview) -> list[Finding]:
     """Count the affected rows into a finding. Return none if there are none, or all are accepted.
 
     `affected` gives a text `v`, its number of rows `n`, their amount `a` and their day `d`.
     """
-    model, warehouse = hearing.visit.model, hearing.visit.warehouse
+    model, warehouse = review.visit.model, review.visit.warehouse
     if (severity := model.severity(finding.column, finding.kind, finding.severity)) is None:
         return []
     tolerance, shows = model.settings.for_column(finding.column), not model.settings.hides_values
     accepted = ", ".join(warehouse.literal(one.strip(BLANKS)) for one in tolerance.accept_values)
     where = f"where trim(v) not in ({accepted})" if accepted else ""
     value, amount = (f"substring(v, 1, {LONGEST_VALUE})", "a") if shows else ("''", "a * 0")
-    found = hearing.rows(
+    found = review.rows(
         "select v, sum(sum(n)) over () as c1, sum(sum(a)) over () as c2,"
         " min(min(d)) over () as c3, count(*) over () as c4, sum(n) as c5"
         f" from (select {value} as v, n, {amount} as a, d from ({affected}) as t {where}) as t"

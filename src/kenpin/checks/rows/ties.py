@@ -8,15 +8,24 @@ from sqlglot import exp
 
 from kenpin.checks.casts.conversions import is_constant
 from kenpin.checks.casts.downstream_filters import Conditions
+from kenpin.checks.casts.expression_marks import picked_value
 from kenpin.checks.casts.losses import as_text
 from kenpin.checks.casts.query_marks import QueryMarks
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import Facts, Hearing, Rule, completed, counts_in, key_text, no_value
+from kenpin.checks.rows.rule import (
+    Facts,
+    ModelReview,
+    Rule,
+    completed,
+    counts_in,
+    key_text,
+    no_value,
+)
 from kenpin.load.provenance import is_provenance
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import (
-    bare,
+    is_aggregate,
     is_grouped,
     operands_of,
     rows_from,
@@ -39,7 +48,7 @@ class Pick:
 
 
 def row_picks(select: exp.Select, query: ResolvedQuery) -> Iterator[Pick]:
-    """Yield each ROW_NUMBER() that must be 1, and DISTINCT ON."""
+    """Yield each ROW_NUMBER() that must be 1, DISTINCT ON, and an order with LIMIT 1."""
     values = [
         output.unalias()
         for output in query.usage.outputs(select)
@@ -49,20 +58,23 @@ def row_picks(select: exp.Select, query: ResolvedQuery) -> Iterator[Pick]:
         is_numbering = isinstance(node, exp.Window) and isinstance(node.this, exp.RowNumber)
         if is_numbering and _must_be_first(node, query):
             yield Pick(select, node, *_window_keys(node, select), values)
-    if (distinct := select.args.get("distinct")) and (on := distinct.args.get("on")):
-        outputs = {output.output_name: output.unalias() for output in select.expressions}
+    order = select.args["order"].expressions if select.args.get("order") else []
+    distinct, limit = select.args.get("distinct"), select.args.get("limit")
+    if distinct and (on := distinct.args.get("on")):
+        keys = _spelled_out(on.expressions or [on], select)
+        yield Pick(select, distinct, keys, _spelled_out(order, select), values)
+    elif order and limit and limit.expression == exp.convert(1) and not select.args.get("offset"):
+        yield Pick(select, select.args["order"], [], _spelled_out(order, select), values)
 
-        def spelled_out(key: exp.Expr) -> exp.Expr:
-            copy = exp.paren(key)
-            for column in list(copy.find_all(exp.Column)):
-                if not column.table and column.name in outputs:
-                    column.replace(outputs[column.name].copy())
-            spelled: exp.Expr = copy.this
-            return spelled
 
-        order = select.args["order"].expressions if select.args.get("order") else []
-        keys = on.expressions or [on]
-        yield Pick(select, distinct, [*map(spelled_out, keys)], [*map(spelled_out, order)], values)
+def _spelled_out(keys: list[exp.Expr], select: exp.Select) -> list[exp.Expr]:
+    """Write the outputs that some keys name in their place."""
+    outputs = {output.output_name: output.unalias() for output in select.expressions}
+    copies = exp.Tuple(expressions=[key.copy() for key in keys])
+    for column in list(copies.find_all(exp.Column)):
+        if not column.table and column.name in outputs:
+            column.replace(outputs[column.name].copy())
+    return copies.expressions
 
 
 def _value_picks(select: exp.Select, query: ResolvedQuery) -> Iterator[Pick]:
@@ -71,14 +83,24 @@ def _value_picks(select: exp.Select, query: ResolvedQuery) -> Iterator[Pick]:
         if isinstance(node, exp.Window) and isinstance(node.this, exp.FirstValue):
             if not node.args.get("spec") or node.args["spec"].args.get("start") == "UNBOUNDED":
                 yield Pick(select, node, *_window_keys(node, select), [node.this.this])
-        elif _takes_one(node) and (not group or group.expressions):
-            key = exp.Ordered(this=node.expression.copy(), desc=isinstance(node, exp.ArgMax))
-            yield Pick(select, node, group.expressions if group else [], [key], [node.this], True)
+        elif (
+            is_aggregate(node)
+            and (value := picked_value(node))
+            and (not group or group.expressions)
+        ):
+            groups = group.expressions if group else []
+            yield Pick(select, node, groups, _order_of(node), [value], is_aggregate=True)
 
 
-def _takes_one(node: exp.Expr) -> bool:
-    is_whole_output = isinstance(node.parent, exp.Alias) and not node.args.get("count")
-    return isinstance(node, exp.ArgMax | exp.ArgMin) and is_whole_output
+def _order_of(call: exp.Expr) -> list[exp.Expr]:
+    """Return the order in which the row that an aggregate takes comes first."""
+    if (order := call.find(exp.Order)) is None:
+        return [exp.Ordered(this=call.expression.copy(), desc=isinstance(call, exp.ArgMax))]
+    keys = [key.copy() for key in order.expressions]
+    for key in keys if isinstance(call, exp.Last) else []:
+        key.set("desc", not key.args.get("desc"))
+        key.set("nulls_first", not key.args.get("nulls_first"))
+    return keys
 
 
 def _window_keys(window: exp.Expr, select: exp.Select) -> tuple[list[exp.Expr], list[exp.Expr]]:
@@ -91,34 +113,34 @@ def _window_keys(window: exp.Expr, select: exp.Select) -> tuple[list[exp.Expr], 
     return groups, order
 
 
-def _must_be_first(value: exp.Expr, query: ResolvedQuery) -> bool:
+def _must_be_first(value: exp.Expr, query: ResolvedQuery, is_test: bool = False) -> bool:
     """Whether some filter, here or in a reader, keeps only the rows where a value is 1."""
-    select = value.parent_select
+    select, holder = value.parent_select, value.parent
     assert select is not None
-    while isinstance(value.parent, exp.Paren):
-        value = value.parent
-    if not isinstance(output := value.parent, exp.Alias):
-        test = value.parent
-        if not isinstance(test, exp.EQ | exp.LT | exp.LTE):
-            return False
-        limit = test.right if test.left is value else test.left
-        clause = test.find_ancestor(exp.Where, exp.Qualify, exp.Join, exp.Select)
-        parts = operands_of(
-            clause.args.get("on") if isinstance(clause, exp.Join) else clause, exp.And
-        )
-        return limit.name == ("2" if isinstance(test, exp.LT) else "1") and any(
-            test is bare(p) for p in parts
-        )
+    if isinstance(holder, exp.Paren) or (is_test and isinstance(holder, exp.And)):
+        return _must_be_first(holder, query, is_test)
+    if isinstance(holder, exp.EQ | exp.Is | exp.LT | exp.LTE):
+        limit = holder.right if holder.left is value else holder.left
+        wanted = exp.true() if is_test else exp.convert(2 if isinstance(holder, exp.LT) else 1)
+        return limit == wanted and _must_be_first(holder, query, is_test=True)
+    if not isinstance(output := holder, exp.Alias):
+        return is_test and isinstance(holder, exp.Where | exp.Qualify | exp.Join)
     qualify = select.args.get("qualify")
     mentions = [c for c in qualify.find_all(exp.Column) if not c.table] if qualify else []
     for reader in query.usage.readers(select):
         columns = query.usage.nodes(reader.parent_select) if reader.parent_select else ()
         mentions += [c for c in columns if isinstance(c, exp.Column) and source_of(c) is reader]
-    return any(column.name == output.alias and _must_be_first(column, query) for column in mentions)
+    return any(
+        column.name == output.alias and _must_be_first(column, query, is_test)
+        for column in mentions
+    )
 
 
 class Ties(Rule[Pick]):
-    hint = r"row_number|distinct\s+on|first_value|arg_?m(ax|in)|m(ax|in)_by"
+    hint = (
+        r"row_number|distinct\s+on|first_value|arg_?m(ax|in)|m(ax|in)_by|(first|last)\s*\("
+        r"|limit\s+1\b"
+    )
 
     def subjects(self, query: ResolvedQuery, visit: Visit) -> Mapping[str, Pick]:
         picks = {
@@ -140,12 +162,12 @@ class Ties(Rule[Pick]):
         return f"select sum(n) as c0, count(*) as c1 from ({groups}) as t", {}
 
     def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
+        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
     ) -> list[Finding]:
         total, distinct = counts_in(rows)
         if total == distinct:
             return []
-        pick, query, model = self.subject(id, hearing), hearing.query(), hearing.visit.model
+        pick, query, model = self.subject(id, review), review.query(), review.visit.model
         select, sources = _rows(pick), sources_of(pick.select)
         is_by_row = pick.is_aggregate or not is_grouped(pick.select)
         day = query.day_of(sources, model.dated_by) if is_by_row else None
@@ -185,7 +207,7 @@ class Ties(Rule[Pick]):
             expression=query.text(pick.node),
             since_column=day[0] if day else None,
         )
-        return completed(finding, affected, hearing)
+        return completed(finding, affected, review)
 
 
 def _deciding(pick: Pick) -> list[exp.Expr]:

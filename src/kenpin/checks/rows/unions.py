@@ -9,7 +9,7 @@ from sqlglot import exp
 from kenpin.checks import advice
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import Facts, Hearing, Rule, counts_in
+from kenpin.checks.rows.rule import Facts, ModelReview, Rule, counts_in
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import aliased, branches, fill, is_by_name, output_names
 
@@ -54,9 +54,9 @@ class Unions(Rule[Branch]):
         return query.sql(rows, {"n": fill("COUNT(*)")}, subject.select), facts
 
     def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], hearing: Hearing
+        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
     ) -> list[Finding]:
-        model, (count,) = hearing.visit.model, counts_in(rows)
+        model, (count,) = review.visit.model, counts_in(rows)
         if not count or (severity := model.severity(None, "misaligned")) is None:
             return []
         moves = ", ".join(f"{name} into {place}" for name, place in facts["misplaced"].items())

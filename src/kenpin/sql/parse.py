@@ -2,12 +2,11 @@
 
 import logging
 import re
-from functools import cache
-from typing import Any
+from collections.abc import Iterator
 
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
-from sqlglot.parser import Parser
+from sqlglot.tokenizer_core import Token
 
 from kenpin.errors import KenpinError
 
@@ -36,7 +35,7 @@ def parse_query(sql: str, dialect: str, file: str | None = None) -> exp.Query:
     """
     try:
         reader = Dialect.get_or_raise(dialect)
-        parsed = _parser_class(dialect)(dialect=reader).parse(reader.tokenize(sql), sql)
+        parsed = reader.parser().parse(list(_with_json_arrows(reader.tokenize(sql), dialect)), sql)
     except ParseError as error:
         raise SqlError(_describe(error, dialect), file=file) from error
     except SqlglotError as error:
@@ -62,35 +61,29 @@ def to_sql(tree: exp.Expr, dialect: str) -> str:
         raise SqlError("The SQL is nested too deeply to be written.") from None
 
 
-@cache
-def _parser_class(dialect: str) -> type[Parser]:
+def _with_json_arrows(tokens: list[Token], dialect: str) -> Iterator[Token]:
     """sqlglot takes `doc -> 'a'` in any call for a lambda, which hides the column `doc`.
+
+    A unary plus, which it drops, prevents that. Its compiled build allows no parser of our own.
 
     >>> query = parse_query("select coalesce(doc -> 'a', list_filter(l, x -> x))", "duckdb")
     >>> sorted(column.name for column in query.find_all(exp.Column))
     ['doc', 'l']
     """
-    base = Dialect.get_or_raise(dialect).parser_class
-    if dialect not in _TAKES_LAMBDAS:
-        return base
-
-    def lambdas(parser: Any) -> Any:
-        is_arrow = parser._next and parser._next.token_type == TokenType.ARROW
-        if is_arrow and not re.fullmatch(_TAKES_LAMBDAS[dialect], _enclosing_call(parser)):
-            return {}
-        return base.LAMBDAS
-
-    return type("ArrowParser", (base,), {"LAMBDAS": property(lambdas)})
-
-
-def _enclosing_call(parser: Any) -> str:
-    depth = 0
-    for index in range(parser._index - 1, 0, -1):
-        kind = parser._tokens[index].token_type
-        depth += (kind == TokenType.R_PAREN) - (kind == TokenType.L_PAREN)
-        if depth < 0:
-            return str(parser._tokens[index - 1].text).lower()
-    return ""
+    # The word before each open parenthesis.
+    calls = [""]
+    for before, token, after in zip(
+        [None, *tokens], tokens, [*tokens[2:], None, None], strict=False
+    ):
+        yield token
+        if token.token_type == TokenType.L_PAREN:
+            calls.append(before.text.lower() if before else "")
+        elif token.token_type == TokenType.R_PAREN and calls[1:]:
+            calls.pop()
+        starts_argument = token.token_type in (TokenType.L_PAREN, TokenType.COMMA)
+        is_arrow = starts_argument and after and after.token_type == TokenType.ARROW
+        if is_arrow and not re.fullmatch(_TAKES_LAMBDAS.get(dialect, ".*"), calls[-1]):
+            yield Token(TokenType.PLUS, "+", token.line, token.col, token.start, token.end)
 
 
 def _alias(name: str) -> exp.TableAlias:

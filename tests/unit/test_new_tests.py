@@ -139,11 +139,13 @@ def test_an_incremental_run_that_queries_this_is_left_out(kenpin, shop):
 
 
 def test_a_model_that_cannot_be_tested_gets_no_file(kenpin, shop):
-    shop.write({"models/broken.sql": "select nothing from (select 1 as one)"})
-    for name, said in (("broken", "nothing"), ("brokn", "`broken`")):
+    sources = {"sources": [{"name": "raw", "tables": [{"name": "sales"}]}]}
+    sql = "select unnest(lines).sku as sku from {{ source('raw', 'sales') }}"
+    shop.write({"models/broken.sql": sql, "models/sources.yml": sources})
+    for name, said in (("broken", "`data_type`"), ("brokn", "`broken`")):
         run = kenpin("test", shop.flag, "--new", name)
         assert (run.code, said in run.stdout) == (2, True), run.stdout
-    assert list(shop.files("models")) == ["broken.sql"]
+    assert sorted(shop.files("models")) == ["broken.sql", "sources.yml"]
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,9 @@ def settle_kinds(trials: Trials, maker: RowMaker) -> None:
     for values in maker.values:
         values.use(None)
     if fails_with(trials, maker.plain_rows()):
-        raise error
+        fix = "Give each input column a `data_type` in YAML, or build the inputs first."
+        is_unknown = any(not values.field.type for values in maker.values)
+        raise KenpinError(error.problem, fix=error.fix or (fix if is_unknown else None))
     for values in maker.values:
         for kind in [*values.options, None]:
             values.use(kind)

@@ -73,7 +73,8 @@ def _write(author: "_Author", existing: Sequence[Case], made: Outcome) -> None:
         raise KenpinError(
             f"kenpin found no inputs on which it gives 1 to {MOST_OUTPUT_ROWS} rows that are the "
             "same at each run.",
-            fix="Write one test by hand. --strength then lists what it misses.",
+            fix="Give each input column a `data_type` in YAML, or write a test by hand and see "
+            "what it misses with --strength.",
         )
 
 

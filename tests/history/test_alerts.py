@@ -10,7 +10,7 @@ from kenpin.results import Outcome
 from kenpin.results.audit import Finding
 from kenpin.results.build import ModelResult
 
-LOST = Finding("stg", "<!channel>", "nulled", "error", rows=3, samples=["090-1234"])
+LOST = Finding("stg", "<!channel>", "nulled", "error", rows=3, total_rows=9, samples=["090-1234"])
 FAULTY = Outcome("build", models=[ModelResult("stg", "held")], findings=[LOST])
 CLEAN = Outcome("build", models=[ModelResult("stg", "success")])
 ELSEWHERE = Outcome("build", models=[ModelResult("stg", "skipped")])
@@ -39,8 +39,8 @@ def test_a_problem_is_told_once_and_recovers_only_when_checked(night, webhook):
         night(outcome)
 
     assert webhook.messages == [
-        f"heading\n{title}\n• stg.&lt;!channel&gt;: nulled, 3 rows."
-        for title in ("New:", "Recovered:")
+        "heading\nNew:\n• stg.&lt;!channel&gt; has the finding `nulled`. 3 of 9 rows lost a value.",
+        "heading\nRecovered:\n• stg.&lt;!channel&gt; no longer has the finding `nulled`.",
     ]
 
 
@@ -65,3 +65,14 @@ def test_a_failed_delivery_is_tried_again_in_order_even_after_recovery(night, we
     assert [alert.reason for alert in refused] == ["the webhook answered 500"]
     assert [alert.delivered for alert in unreachable] == [False, False]
     assert [text.split("\n")[1] for text in webhook.messages] == ["New:", "Recovered:"]
+
+
+@pytest.mark.parametrize(("status", "stand_ins"), [(400, 1), (403, 0)])
+def test_a_message_that_is_refused_for_good_blocks_no_later_one(night, webhook, status, stand_ins):
+    webhook.refuses = lambda text: "lost a value" in text and status
+    night(FAULTY)
+    night(Outcome("build", models=[ModelResult("mart", "error")]))
+
+    assert night(ELSEWHERE) == []
+    assert len(webhook.messages) == stand_ins + 1
+    assert webhook.messages[-1].endswith("dbt could not build mart.")

@@ -4,7 +4,9 @@ import json
 import urllib.error
 import urllib.request
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from http.client import HTTPException
+from typing import NamedTuple
 
 from kenpin.checks.history.records import Problem, RunRecord
 from kenpin.errors import KenpinError
@@ -12,60 +14,75 @@ from kenpin.redact import redact
 from kenpin.results import AlertResult, Outcome
 from kenpin.results.audit import Finding
 
-HISTORY_KINDS = ("volume", "null_shift", "stale", "columns_changed")
-# It happens once, so there is nothing to recover from.
-_EVENT = "columns_changed"
 _LINES_SHOWN = 20
 _LONGEST_LINE = 500
 _TIMEOUT_SECONDS = 15
+# The webhook works, and will never take this message.
+_BAD_MESSAGE = (400, 413, 415, 422)
+_BUSY = (408, 429)
+
+
+class _Failure(NamedTuple):
+    reason: str
+    status: int | None = None
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether the same request may succeed later."""
+        return self.status is None or self.status in _BUSY or self.status >= 500
 
 
 def problems_in(outcome: Outcome, with_values: bool) -> dict[str, Problem]:
     """Return what is wrong, by a key that stays the same from night to night."""
     return {
-        f"{subject} {key}": Problem(subject=subject, text=redact(text))
-        for subject, key, text in _problems(outcome, with_values)
+        f"{subject} {key}": Problem(subject=subject, text=redact(text), recovery=recovery)
+        for subject, key, text, recovery in _problems(outcome, with_values)
     }
 
 
-def _problems(outcome: Outcome, with_values: bool) -> Iterator[tuple[str, str, str]]:
+def _problems(outcome: Outcome, with_values: bool) -> Iterator[tuple[str, str, str, str]]:
+    """Yield each subject, key and text, and what to say when it is gone; "" for an event."""
     # An error's own words often quote a value.
     for error in outcome.errors:
         place = KenpinError(
             "the run failed.", file=error.file, line=error.line, column=error.column
         )
-        yield (
-            f"run {outcome.command}",
-            f"{error.file} {error.column}",
-            str(error if with_values else place),
-        )
+        recovery = f"{error.file} no longer stops the run." if error.file else "The run works again."
+        text = str(error if with_values else place)
+        yield f"run {outcome.command}", f"{error.file} {error.column}", text, recovery
     for finding in outcome.findings or []:
-        check = "history" if finding.kind in HISTORY_KINDS else "audit"
-        key = f"{finding.column} {finding.kind}" + (
-            f" {finding.reason}" if finding.kind == _EVENT else ""
-        )
-        yield f"{check} {finding.model}", key, _describe(finding, with_values)
+        about, name = finding.about, ".".join(filter(None, (finding.model, finding.column)))
+        key = f"{finding.column} {finding.kind}" + (f" {finding.reason}" if about.is_event else "")
+        recovery = "" if about.is_event else f"{name} no longer has the finding `{finding.kind}`."
+        text = _describe(name, finding, with_values)
+        yield f"{about.subject} {finding.model}", key, text, recovery
     for model in outcome.models or []:
         if model.status == "error":
-            detail = f": {model.message}" if with_values else "."
-            yield f"model {model.model}", "error", f"The {model.kind} {model.model} failed{detail}"
+            text = f"dbt could not build {model.model}."
+            text = f"{text} {model.message}" if with_values else text
+            yield f"model {model.model}", "error", text, f"{model.model} builds again."
     for test in outcome.tests or []:
         if test.failed:
-            found = f", with {test.failures:,} rows" if test.failures else ""
-            yield f"test {test.model} {test.name}", "failed", f"The test {test.name} failed{found}."
+            text = f"The test {test.name} failed."
+            if test.failures:
+                text = f"The test {test.name} failed. Rows found: {test.failures:,}."
+            recovery = f"The test {test.name} passes again."
+            yield f"test {test.model} {test.name}", "failed", text, recovery
 
 
-def _describe(finding: Finding, with_values: bool) -> str:
-    name = ".".join(filter(None, (finding.model, finding.column)))
-    parts = [f"{name}: {finding.kind}"]
-    if finding.rows is not None:
-        parts.append(f"{finding.rows:,} rows")
+def _describe(name: str, finding: Finding, with_values: bool) -> str:
+    sentences = [f"{name} has the finding `{finding.kind}`."]
+    if with_values and finding.headline:
+        sentences.append(f"{finding.headline}.")
+    elif headline := replace(finding, amount=None).headline:
+        sentences.append(f"{headline}.")
     if finding.since:
-        parts.append(f"since {finding.since}")
+        sentences.append(f"It began on {finding.since}.")
     if with_values and finding.samples:
-        parts.append(f"such as {json.dumps(finding.samples[:3], ensure_ascii=False)}")
-    reason = finding.reason if with_values or finding.kind in HISTORY_KINDS else None
-    return f"{', '.join(parts)}. {reason or ''}".strip()
+        sentences.append(f"Values: {json.dumps(finding.samples[:3], ensure_ascii=False)}.")
+    if finding.reason and (with_values or not finding.about.quotes_values):
+        sentences.append(finding.reason)
+    return " ".join(sentences)
 
 
 def checked_subjects(outcome: Outcome, observed: Collection[str]) -> set[str]:
@@ -80,6 +97,7 @@ def checked_subjects(outcome: Outcome, observed: Collection[str]) -> set[str]:
         *([] if outcome.status == "error" else [f"run {outcome.command}"]),
         *(f"audit {name}" for name in audited if name not in unchecked),
         *(f"history {name}" for name in observed),
+        *(f"load {load.name}" for load in outcome.loads or [] if load.status != "failed"),
         *(f"model {model.model}" for model in models if model.status == "success"),
         *(
             f"test {test.model} {test.name}"
@@ -104,22 +122,43 @@ def announce(
     record.problems = {key: old for key, old in known.items() if key not in gone} | {
         key: known.get(key, problem) for key, problem in now.items()
     }
-    recovered = [old.text for key, old in gone.items() if f" {_EVENT} " not in key]
+    recovered = [
+        f"No longer so: {old.text}" if old.recovery is None else old.recovery
+        for old in gone.values()
+        if old.recovery != ""
+    ]
     sent = {id for run in earlier for id in run.sent}
     waiting = {id: text for run in earlier for id, text in run.unsent.items() if id not in sent}
     if new or recovered:
         waiting[record.id] = _message(heading, new, recovered)
-    results: list[AlertResult] = []
-    reason = None
-    for id, text in waiting.items():
-        # After one failure the rest wait too, so that a recovery never comes before its alert.
-        reason = reason or _post(webhook, text)
-        results.append(AlertResult(text, reason is None, reason))
-        if reason:
-            record.unsent[id] = text
-        elif id != record.id:
-            record.sent.append(id)
+    results, unsent = _send(webhook, heading, waiting)
+    record.unsent = unsent
+    record.sent = [id for id in waiting if id not in unsent and id != record.id]
     return results
+
+
+def _send(
+    webhook: str, heading: str, messages: Mapping[str, str]
+) -> tuple[list[AlertResult], dict[str, str]]:
+    """Return what became of each message, and those to try again."""
+    results: list[AlertResult] = []
+    unsent: dict[str, str] = {}
+    failure = None
+    for id, text in messages.items():
+        # After a passing fault the rest wait too, so that no recovery comes before its alert.
+        if not (failure and failure.may_pass):
+            failure = _post(webhook, text)
+        results.append(AlertResult(text, failure is None, failure and failure.reason))
+        if failure is None:
+            # The webhook works, so what it refused before this will never go through.
+            unsent.clear()
+        elif failure.status not in _BAD_MESSAGE or _post(webhook, _stand_in(heading)):
+            unsent[id] = text
+    return results, unsent
+
+
+def _stand_in(heading: str) -> str:
+    return f"{heading}\nThe webhook refused an alert. See the run's output or its report."
 
 
 def _message(heading: str, new: Sequence[str], recovered: Sequence[str]) -> str:
@@ -131,7 +170,7 @@ def _message(heading: str, new: Sequence[str], recovered: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def _post(webhook: str, text: str) -> str | None:
+def _post(webhook: str, text: str) -> _Failure | None:
     """Return why the message did not arrive, without the URL, which is a secret."""
     # Slack reads <!channel> and <url|label> even where Markdown is off.
     escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -140,10 +179,11 @@ def _post(webhook: str, text: str) -> str | None:
     try:
         with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
             # A redirect turns the POST into a GET, which drops the message.
-            return None if response.url == webhook else "the webhook redirects elsewhere"
+            is_there = response.url == webhook
+            return None if is_there else _Failure("the webhook redirects elsewhere")
     except urllib.error.HTTPError as error:
-        return f"the webhook answered {error.code}"
+        return _Failure(f"the webhook answered {error.code}", error.code)
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)
         words = getattr(cause, "strerror", None) or type(cause).__name__
-        return f"the webhook could not be reached ({words})"
+        return _Failure(f"the webhook could not be reached ({words})")

@@ -18,6 +18,7 @@ SCRIPTS = {
     "load.py": ("Loading", [["--ten-times"]]),
     "formats.py": ("Workbooks and nested JSON", [[]]),
     "build.py": ("Building with the audit", [[], ["--staging", "view"]]),
+    "incremental.py": ("An incremental model, tested before it is published", [[]]),
     "unit.py": ("Logic tests", [[JAFFLE]]),
     "diff.py": ("Diff", [["--peers", "--large"]]),
     "postgres.py": ("Loading into PostgreSQL", [[]]),

@@ -6,30 +6,32 @@ from contextlib import contextmanager
 from kenpin.redact import MASK
 
 _LONGEST_QUOTATION = 200
-_WITHHELD = "The message is not shown, since it may quote data and `samples` is false."
+WITHHELD = "The message is not shown, since it may quote data and `samples` is false."
 
-# Not a context variable: a load's own threads must see it.
-_hidden = False
+# One entry for each block that hides. Not a context variable: a load's own threads must see it.
+_hiding: list[None] = []
 
 
 @contextmanager
 def hiding_values(hide: bool = True) -> Iterator[None]:
     """Have the functions below leave values out, in every thread, during this block."""
-    global _hidden
-    earlier, _hidden = _hidden, _hidden or hide
+    if not hide:
+        yield
+        return
+    _hiding.append(None)
     try:
         yield
     finally:
-        _hidden = earlier
+        _hiding.pop()
 
 
 def values_are_hidden() -> bool:
-    return _hidden
+    return bool(_hiding)
 
 
 def shown(value: str) -> str:
     """Return data, such as a key or a line of a file, as a result may hold it."""
-    return MASK if _hidden else value
+    return MASK if _hiding else value
 
 
 def quotation(value: str) -> str:
@@ -45,4 +47,4 @@ def quotation(value: str) -> str:
 
 def engine_message(text: str) -> str:
     """Return an engine's or a library's own words, which may quote a value anywhere."""
-    return _WITHHELD if _hidden else text
+    return WITHHELD if _hiding else text

@@ -55,6 +55,7 @@ def test_each_export_holds_the_models_rows_and_ref_keeps_its_types(shop, kenpin,
     run = kenpin("build", shop.flag, *any_dbt)
 
     assert run.code == 0, run.output
+    assert "out/sjis.csv, column name: an apostrophe" in run.stdout
     for name in EXCEL | PLAIN:
         assert typed_rows(shop, name) == typed_rows(shop, "model"), name
     sheet = openpyxl.load_workbook(shop.root / "out/book.xlsx").active

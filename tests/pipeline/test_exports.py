@@ -112,7 +112,7 @@ def test_a_test_with_several_parents_holds_the_file_and_those_built_from_it(shop
         "apart": None,
         "orders": "the test within_limit failed",
         "copy": "the test within_limit failed",
-        "last": "it is built from orders, whose file was held back",
+        "last": "it is built from orders, which was held back",
     }
     assert [ids(shop, name) for name in ("over", "copy", "last")] == [[1, 2]] * 3
     assert ids(shop, "apart") == [1, 3]
@@ -332,4 +332,4 @@ def test_a_projects_own_materialization_is_not_passed_off_as_held_back(shop, ken
         "build", shop.write({"macros/own.sql": own, "models/a.sql": external()}).flag, GOOD
     )
     assert run.code == 0
-    assert "The file of a was not held back" in run.stdout
+    assert "the `external` materialization is not dbt's own: a." in run.stdout

@@ -1,6 +1,7 @@
 """The audit inside a build: what it holds back, and what goes on."""
 
 import json
+import re
 import threading
 import time
 from datetime import date, timedelta
@@ -67,8 +68,8 @@ def test_other_branches_go_on_hooks_run_once_and_the_results_cover_the_build(sho
     assert run.code == 1
     assert shop.rows("from below, apart") == [(1, 2)]
     assert shop.rows("from calls") == [(0,), (5,)] * 2
-    assert "cast was held back by the audit, and was not replaced" in run.stdout
-    assert "late was held back by the audit. It is a view" in run.stdout
+    assert shop.rows("from late") == [(5,)]
+    assert re.search("cast +held back +Readers see the rows published at", run.stdout)
     artifact = (shop.root / "target/run_results.json").read_text()
     statuses = {
         item["unique_id"].split(".")[2]: item["status"] for item in json.loads(artifact)["results"]
@@ -77,7 +78,7 @@ def test_other_branches_go_on_hooks_run_once_and_the_results_cover_the_build(sho
         "shop-on-run-start-0": "success",
         "shop-on-run-end-0": "success",
         "apart": "success",
-        "copied": "success",
+        "copied": "error",
         "cast": "error",
         "late": "error",
         "below": "skipped",
@@ -102,7 +103,7 @@ def test_an_incremental_model_is_audited_on_its_pending_rows(shop, kenpin):
     assert shop.rows("from log order by 1") == [(1, 5), (2, 6)]
 
 
-def test_each_batch_of_a_microbatch_model_is_audited(shop, kenpin):
+def test_one_bad_batch_holds_the_whole_microbatch_model(shop, kenpin):
     shop.write(
         {
             "models/events.sql": "{{ config(materialized='table', event_time='day') }}"
@@ -119,7 +120,7 @@ def test_each_batch_of_a_microbatch_model_is_audited(shop, kenpin):
         "build", shop.flag, f"--vars=begin: '{date.today() - timedelta(3)}'", "--format=json"
     )
     assert (run.code, found(run)) == (1, {("daily", "nulled")})
-    assert shop.rows("select n from daily") == [(5,)]
+    assert shop.rows("from duckdb_tables() where table_name = 'daily'") == []
 
 
 @pytest.mark.parametrize(

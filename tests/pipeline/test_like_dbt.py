@@ -46,7 +46,9 @@ def statuses(project):
     return {result["unique_id"]: result["status"] for result in results}
 
 
-def test_each_node_ends_as_it_does_under_dbt(shop, kenpin, tmp_path):
+def test_in_dbts_order_each_node_ends_as_it_does_under_dbt(shop, kenpin, tmp_path):
+    order = {"+meta": {"kenpin": {"publish": "before_tests"}}}
+    shop.write({"dbt_project.yml": {"name": "shop", "profile": "shop", "models": order}})
     twin = DbtFolder(shutil.copytree(shop.write(PROJECT).root, tmp_path / "twin"))
     plain = subprocess.run([DBT, "build"], cwd=twin.root, capture_output=True)
     run = kenpin("build", shop.flag)

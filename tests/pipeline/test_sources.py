@@ -43,18 +43,32 @@ def test_a_selection_loads_what_it_reads_and_skips_what_the_target_has(shop, ken
     assert load("-s", "source:raw.unread", "--full-refresh") == {"unread": "loaded"}
 
 
-def test_no_source_is_swapped_in_until_all_are_good(shop, kenpin):
+@pytest.mark.parametrize("command", [["load"], ["build", "--fail-fast"]])
+def test_no_source_is_swapped_in_until_all_are_good(shop, kenpin, command):
     declared = {name: {"path": f"{name}.csv", "columns": {"id": "long"}} for name in "abc"}
     shop.write({"models/sources.yml": sources_yaml(**declared)})
     assert kenpin("load", shop.write({f"{name}.csv": "id\n1\n" for name in "abc"}).flag).code == 0
 
     shop.write({"a.csv": "id\n2\n", "b.csv": "id\n2\nx\n", "c.csv": "id\n2\ny\n"})
-    run = kenpin("build", shop.flag, "--format=json")
+    run = kenpin(*command, shop.flag, "--format=json")
     assert run.code == 1
     assert statuses(run) == {"a": "held", "b": "failed", "c": "failed"}
     assert [error["value"] for error in run.json["errors"]] == ["x", "y"]
     assert shop.rows("from raw.a") == [(1,)]
     assert shop.rows("from duckdb_tables() where table_name like '%stage%'") == []
+
+
+def test_a_source_that_fails_to_load_stops_only_what_reads_it(shop, kenpin):
+    declared = {name: {"path": f"{name}.csv", "columns": {"id": "long"}} for name in "ab"}
+    shop.write({f"models/{name}.sql": f"from {{{{ source('raw', '{name}') }}}}" for name in "ab"})
+    shop.write({"models/s.yml": sources_yaml(**declared), "a.csv": "id\n1\n", "b.csv": "id\nx\n"})
+
+    run = kenpin("build", shop.flag, "--format=json")
+
+    assert (run.code, statuses(run)) == (1, {"a": "loaded", "b": "failed"})
+    assert by_model(run.json["models"]) == {"a": "success", "b": "skipped"}
+    assert [error["value"] for error in run.json["errors"]] == ["x"]
+    assert shop.rows("from main.a") == [(1,)]
 
 
 def test_an_append_is_not_doubled_by_a_second_run(shop, kenpin):
@@ -131,10 +145,9 @@ def test_a_database_in_memory_builds_but_is_refused_where_the_load_would_be_lost
     assert kenpin("build", shop.flag).code == 0
     assert (shop.root / "out.csv").read_text() == "code,amount\n007,1200\n"
 
-    for command in (["load"], ["build", "--dbt", DBT]):
-        refused = kenpin(*command, shop.flag)
-        assert refused.code == 2
-        assert "path: shop.duckdb" in refused.stdout
+    refused = kenpin("load", shop.flag)
+    assert refused.code == 2
+    assert "path: shop.duckdb" in refused.stdout
 
 
 MISTAKES = [
@@ -178,4 +191,5 @@ def test_the_plugin_for_plain_dbt_does_not_load_past_a_held_load(shop, kenpin):
     assert kenpin("build", shop.write({"people.csv": "code,amount\n1,5\n"}).flag).code == 0
     assert kenpin("build", shop.write({"people.csv": "code,amount\n1,x\n"}).flag).code == 1
     assert shop.rows("from typed") == [(5,)]
-    assert "plugin: kenpin" in kenpin("build", shop.flag, "--dbt", DBT).stdout
+    assert kenpin("build", shop.flag, "--dbt", DBT).code == 1
+    assert shop.rows("from typed") == [(5,)]

@@ -47,7 +47,7 @@ def _problems(outcome: Outcome, with_values: bool) -> Iterator[tuple[str, str, s
         place = KenpinError(
             "the run failed.", file=error.file, line=error.line, column=error.column
         )
-        recovery = f"{error.file} no longer stops the run." if error.file else "The run works again."
+        recovery = f"{error.file} no longer stops the run." if error.file else "It runs again."
         text = str(error if with_values else place)
         yield f"run {outcome.command}", f"{error.file} {error.column}", text, recovery
     for finding in outcome.findings or []:

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from kenpin.checks import Auditor, Stage
 from kenpin.engines import ConnectionLostError, Warehouse
 from kenpin.errors import KenpinError
-from kenpin.pipeline.views import ViewAudit
+from kenpin.pipeline.publishing.route import Route
 from kenpin.project import Node, Project
 from kenpin.project.pre_hooks import PreHooks
-from kenpin.project.supervise import NodeRun, StopModel, Supervisor
+from kenpin.project.supervise import NodeRun, Supervisor
 from kenpin.results import Outcome
 from kenpin.results.audit import Finding
 
@@ -21,19 +21,20 @@ _NO_HOOKS_RUN = "Its audit waited for its pre-hooks, which its materialization n
 
 class Gate(Supervisor):
     def __init__(
-        self, project: Project, auditor: Auditor, views: ViewAudit, warn_error: bool
+        self, project: Project, auditor: Auditor, route_of: Callable[[str], Route], warn_error: bool
     ) -> None:
-        # By id, whether each held model keeps its earlier rows.
-        self.held = dict.fromkeys([*views.spoiled, *views.kept], True)
+        # The ids of the nodes that it stopped before they were built, and afterwards.
+        self.held: set[str] = set()
+        self.stopped_after: set[str] = set()
         # The microbatch models whose first batch has replaced their table.
         self.refilled: set[str] = set()
         self._project = project
         self._auditor = auditor
-        self._views = views
+        self._route_of = route_of
         self._warn_error = warn_error
         self._findings: list[Finding] = []
         # Each id and SQL whose rows have been audited already.
-        self._passed = {(view.id, view.compiled_sql) for view in views.clean}
+        self._passed: set[tuple[str, str | None]] = set()
         self._awaiting_hooks: set[str] = set()
         self._is_cancelled = False
         self._connections = ExitStack()
@@ -41,22 +42,17 @@ class Gate(Supervisor):
         self._lock = threading.Lock()
 
     def outcome(self) -> Outcome:
-        reported = self._views.findings
-        return Outcome("build", findings=[one for one in self._findings if one not in reported])
+        return Outcome("build", findings=self._findings)
 
     def before_model(self, run: NodeRun) -> None:
         node = run.node
-        if reason := self._views.kept.get(node.id):
-            raise StopModel(reason)
-        if findings := self._views.spoiled.get(node.id):
-            self._judge(node, findings)
         # Once the first batch has replaced the table, holding a later one would lose its days.
         later = run.batches_at_risk()
         pending = [each for each in (node, *later) if self._auditor.applies("before_build", each)]
         hooks = PreHooks(run, self._project.engine)
 
         def audit(connect: Connect | None = None) -> None:
-            self._judge(node, self._audit(pending, connect))
+            self._judge(run, self._audit(pending, connect))
             if later:
                 self.refilled.add(node.id)
             if later and "this" not in node.raw_sql:
@@ -69,7 +65,7 @@ class Gate(Supervisor):
         # Hooks may change which rows the model reads, so an audit before them proves nothing.
         if hooks.exist and pending:
             if hooks.may_lose_rows:
-                self._judge(node, [found for found in self._audit(pending) if found.failed])
+                self._judge(run, [found for found in self._audit(pending) if found.failed])
             self._awaiting_hooks.add(node.id)
             run.after_pre_hooks(audit_after_hooks)
         elif (node.id, node.compiled_sql) not in self._passed:
@@ -81,7 +77,8 @@ class Gate(Supervisor):
         findings = self._auditor.unchecked(node, _NO_HOOKS_RUN) if is_missed else []
         findings += self._inspect("after_build", node)
         if stopping := self._report(findings):
-            raise StopModel(f"Built, but kenpin's audit stops here: {_describe(stopping)}")
+            self.stopped_after.add(node.id)
+            run.stop(f"Built, but kenpin's audit stops here: {_describe(stopping)}")
 
     def cancel(self) -> None:
         self._is_cancelled = True
@@ -95,13 +92,13 @@ class Gate(Supervisor):
     def _audit(self, nodes: list[Node], connect: Connect | None = None) -> list[Finding]:
         return [found for node in nodes for found in self._inspect("before_build", node, connect)]
 
-    def _judge(self, node: Node, findings: list[Finding]) -> None:
+    def _judge(self, run: NodeRun, findings: list[Finding]) -> None:
         # The audit may have been cut short, and dbt's signal to stop has passed.
         if self._is_cancelled:
-            raise StopModel("Not built, because the build was stopping.")
+            run.stop("Not built, because the build was stopping.")
         if stopping := self._report(findings):
-            self.held.setdefault(node.id, node.materialized != "view")
-            raise StopModel(f"kenpin's audit held this model back: {_describe(stopping)}")
+            self.held.add(run.id)
+            run.stop(f"kenpin's audit held this model back: {_describe(stopping)}")
 
     def _report(self, findings: list[Finding]) -> list[Finding]:
         """Keep these findings, and return those that stop the model."""
@@ -116,7 +113,9 @@ class Gate(Supervisor):
         with ExitStack() as stack:
             try:
                 warehouse = stack.enter_context((connect or self._warehouse)())
-                return self._auditor.inspect(stage, node, warehouse)
+                return self._auditor.inspect(
+                    stage, node, self._route_of(node.id).seen_from(warehouse)
+                )
             # Going on would publish a table that was never audited, by mere bad luck.
             except ConnectionLostError:
                 with self._lock:

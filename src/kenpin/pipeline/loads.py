@@ -1,7 +1,7 @@
-"""Loads several sources so that none is swapped in until all have been read and checked."""
+"""A project's declared sources: all are read and checked before any is swapped in."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -13,6 +13,7 @@ from kenpin.pipeline.sources import Source
 from kenpin.project import Project
 from kenpin.results import Outcome
 from kenpin.results.load import LoadResult
+from kenpin.samples import hiding_values
 
 _STOPPED = "The table is unchanged, because the run stopped before the swap."
 
@@ -32,6 +33,10 @@ class Loads:
         """The tables that hold the new rows, by source id."""
         return {id: load.staged for id, load in self._pending.items() if load.staged}
 
+    @property
+    def failed(self) -> set[str]:
+        return {id for id, result in self._results.items() if result.status == "failed"}
+
     def outcome(self) -> Outcome:
         results = list(self._results.values())
         findings = [finding for result in results for finding in result.findings]
@@ -45,44 +50,72 @@ class Loads:
             for id, source in self.sources.items():
                 job = replace(source.job, accept_schema_change=accept_schema_change)
                 try:
-                    load = prepare_load(job, self._table(warehouse, id), self._project.progress)
+                    with self._discreetly(id):
+                        load = prepare_load(job, self._table(warehouse, id), self._project.progress)
                     self._pending[id], self._results[id] = load, load.result
                 except KenpinError as error:
                     self._results[id] = LoadResult(job.name, "failed", str(source.relation))
                     self._errors.append(error)
         return not self._errors
 
-    def hold(self, notes: Mapping[str, str]) -> None:
-        """Drop the new rows of these sources, by id, each with a note that says why."""
-        if staged := [id for id in self.staged if id in notes]:
-            with self._project.warehouse() as warehouse:
-                for id in staged:
-                    load = self._pending.pop(id)
-                    load.discard(self._table(warehouse, id))
-                    load.result.notes.append(notes[id])
+    def keep_files(self) -> None:
+        """Tomorrow's files may overwrite today's before these rows are published."""
+        for load in self._pending.values():
+            load.keep_files()
 
-    def commit(self) -> bool:
-        """Swap every source in, unless one's table would refuse its rows. Return whether it did."""
-        # A load that was skipped may have to record that its files have moved.
-        working = [id for id, load in self._pending.items() if load.has_work]
-        if not working:
-            return True
-        with self._project.warehouse() as warehouse:
-            # The first one's own swap changes nothing if it fails.
-            for id in list(self.staged)[1:]:
+    def preview(self, id: str, warehouse: Warehouse) -> str:
+        """Return a query for what a source's table will hold."""
+        return self._pending[id].preview_sql(self._table(warehouse, id))
+
+    def keep(self, id: str, reason: str) -> None:
+        """Leave a source's new rows staged, for inspection."""
+        if load := self._pending.pop(id, None):
+            load.result.notes.append(f"The table is unchanged, because {reason}.")
+            load.hold()
+
+    def commit_one(self, id: str) -> None:
+        with self._project.warehouse() as warehouse, self._discreetly(id):
+            try:
+                self._pending.pop(id).commit(self._table(warehouse, id))
+            except KenpinError:
+                self._results[id].status = "failed"
+                raise
+
+    def commit_all_but(self, waiting: Collection[str]) -> None:
+        """Swap each source in by itself."""
+        for id in [id for id, load in self._pending.items() if load.has_work]:
+            try:
+                if id not in waiting:
+                    self.commit_one(id)
+            except KenpinError as error:
+                self._errors.append(error)
+
+    def rehearse(self, ids: Iterable[str]) -> bool:
+        """Return whether every table would take its rows. Nothing is changed."""
+        for id in ids:
+            with self._project.warehouse() as warehouse, self._discreetly(id):
                 try:
                     self._pending[id].rehearse(self._table(warehouse, id))
                 except KenpinError as error:
                     self._fail(warehouse, id, error)
-            for id in sorted(working, key=lambda id: id not in self.staged):
-                if self._errors:
-                    break
-                try:
-                    self._pending[id].commit(self._table(warehouse, id))
-                    del self._pending[id]
-                except KenpinError as error:
-                    self._fail(warehouse, id, error)
         return not self._errors
+
+    def commit(self) -> bool:
+        """Swap every source in, unless one's table would refuse its rows. Return whether it did."""
+        # The first one's own swap changes nothing if it fails.
+        self.rehearse(list(self.staged)[1:])
+        # A load that was skipped may have to record that its files have moved.
+        working = [id for id, load in self._pending.items() if load.has_work]
+        for id in sorted(working, key=lambda id: id not in self.staged):
+            try:
+                if not self._errors:
+                    self.commit_one(id)
+            except KenpinError as error:
+                self._errors.append(error)
+        return not self._errors
+
+    def _discreetly(self, id: str) -> AbstractContextManager[None]:
+        return hiding_values(id in self._project.hiding_values)
 
     def _fail(self, warehouse: Warehouse, id: str, error: KenpinError) -> None:
         self._errors.append(error)
@@ -99,4 +132,8 @@ class Loads:
     def __exit__(self, *exception: object) -> None:
         # The next load of the same source clears a staged table that could not be dropped.
         with suppress(KenpinError):
-            self.hold(dict.fromkeys(self.sources, _STOPPED))
+            for id in self.staged:
+                load = self._pending.pop(id)
+                load.result.notes.append(_STOPPED)
+                with self._project.warehouse() as warehouse:
+                    load.discard(self._table(warehouse, id))

@@ -61,6 +61,7 @@ class History:
             return Outcome(self._command)
         built = {model.model for model in outcome.models or [] if model.status == "success"}
         built -= {file.model for file in outcome.files or [] if not file.published}
+        self.record.published = sorted(built)
         self.record.measures = auditor.measures(
             node for node in project.selected if node.kind in BUILT and node.label in built
         )
@@ -84,7 +85,9 @@ class History:
     def add(self, project: Project | None, outcome: Outcome) -> Outcome:
         """Send the news and store the run. One that could not open its project is news too."""
         settings, record, added = self._settings, self.record, Outcome(self._command)
-        if not self._is_kept or not (settings.webhook or record.tables or record.measures):
+        if not self._is_kept or not (
+            settings.webhook or record.tables or record.measures or record.published
+        ):
             return added
         with ExitStack() as stack:
             store: Store | None = None

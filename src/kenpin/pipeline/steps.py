@@ -10,12 +10,14 @@ from functools import partial
 
 from kenpin.checks import Auditor, audit_project
 from kenpin.errors import KenpinError
+from kenpin.pipeline.failing_rows import FailingTests
 from kenpin.pipeline.gate import Gate
-from kenpin.pipeline.held_exports import HeldExports
 from kenpin.pipeline.loads import Loads
 from kenpin.pipeline.package_tests import PackageTests
+from kenpin.pipeline.publishing.plan import Plan, loads_that_wait, make_plan
+from kenpin.pipeline.publishing.publisher import Publisher
 from kenpin.pipeline.record import History, MonitorSettings
-from kenpin.pipeline.results import outcome_of
+from kenpin.pipeline.results import outcome_of, publication_outcome
 from kenpin.pipeline.retry import LastBuild, Retry
 from kenpin.pipeline.sources import Source, needed_sources, refuse_lost_loads
 from kenpin.pipeline.views import ViewAudit, audit_views
@@ -150,50 +152,56 @@ def _build(
         sources = needed_sources(project)
         auditor = Auditor.of(project, history.earlier, history.record.at)
         with _database_open(project):
-            loaded, views = _load_sources(project, sources, auditor, settings)
-            yield loaded
-            if not loaded.errors:
-                yield from _run_dbt(
-                    project, Gate(project, auditor, views, settings.warn_error), retry
-                )
+            yield from _load_and_build(project, Loads(project, sources), auditor, settings, retry)
     yield history.observe(project, auditor, so_far())
     yield Outcome("build", notes=auditor.take_notes())
 
 
-def _load_sources(
-    project: Project, sources: list[Source], auditor: Auditor, settings: BuildSettings
-) -> tuple[Outcome, ViewAudit]:
-    """Stage every source, audit the views over the new rows, and swap in what they allow."""
-    loads, views, errors = Loads(project, sources), ViewAudit(), []
+def _load_and_build(
+    project: Project, loads: Loads, auditor: Auditor, settings: BuildSettings, retry: Retry | None
+) -> Steps:
+    """The loads stay staged while dbt checks them, so their outcome is known only afterwards."""
+    built, views = Outcome("build"), ViewAudit()
     try:
         with loads:
-            if loads.stage(settings.accept_schema_change):
-                views = audit_views(project, loads, auditor, settings.warn_error)
-                loads.hold(views.held_loads)
-                loads.commit()
+            is_whole = loads.stage(settings.accept_schema_change)
+            if not settings.fail_fast or (is_whole and loads.rehearse(loads.staged)):
+                loads.keep_files()
+                waiting = loads_that_wait(project, loads)
+                views = audit_views(project, loads, waiting, auditor, settings.warn_error)
+                loads.commit_all_but({*waiting, *views.held_loads})
+                plan = make_plan(project, loads, views.held_loads, auditor, settings.warn_error)
+                built = _run_dbt(project, plan, auditor, settings, retry)
     except KenpinError as error:
-        errors.append(error)
-    return loads.outcome() + Outcome("build", findings=views.findings, errors=errors), views
+        built.errors.append(error)
+    early = [finding for finding in views.findings if finding not in (built.findings or ())]
+    yield loads.outcome() + Outcome("build", findings=early) + built
 
 
-def _run_dbt(project: Project, gate: Gate, retry: Retry | None) -> Steps:
-    """One dbt command, with the audit before each model and each export held for its tests."""
+def _run_dbt(
+    project: Project, plan: Plan, auditor: Auditor, settings: BuildSettings, retry: Retry | None
+) -> Outcome:
+    """One dbt command, with the audit round each model and publishing after its tests."""
     package_tests = PackageTests(project)
     with (
         chdir(project.root),
         scratch_folder(str(project.profile.target_path / "exports")) as folder,
     ):
-        exports = HeldExports(project, folder)
+        publisher = Publisher(project, plan, folder)
+        gate = Gate(project, auditor, publisher.route_of, settings.warn_error)
+        failing = FailingTests(project, publisher.route_of)
         command, flags = "build", project.options.selection_flags()
         if retry:
             command, flags = "retry", retry.flags(folder)
         try:
-            run = run_supervised(project, command, flags, [package_tests, gate, exports])
-        except KenpinError:
-            yield gate.outcome() + exports.outcome()
-            raise
-    checked = gate.outcome() + exports.outcome() + Outcome("build", tests=package_tests.results())
-    yield checked + outcome_of(project, run, gate.held, gate.refilled)
+            run = run_supervised(project, command, flags, [package_tests, gate, failing, publisher])
+            failing.repoint_stored_failures(publisher.route_now)
+        except KenpinError as error:
+            stopped = Outcome("build", errors=[error])
+            return gate.outcome() + publication_outcome(project, publisher.publication) + stopped
+    checked = gate.outcome() + Outcome("build", tests=package_tests.results())
+    last = auditor.run.earlier
+    return checked + outcome_of(project, run, gate, publisher.publication, failing.found, last)
 
 
 def _database_open(project: Project) -> AbstractContextManager[None]:

@@ -8,6 +8,7 @@ from itertools import product
 from kenpin.checks import Auditor, StandIns
 from kenpin.engines import QueryError, Warehouse
 from kenpin.pipeline.loads import Loads
+from kenpin.pipeline.publishing.plan import selected_views
 from kenpin.project import Node, Project
 from kenpin.project.dbt import DbtError
 from kenpin.project.nodes import ancestors, reads_through
@@ -17,26 +18,26 @@ from kenpin.sql.parse import SqlError
 
 @dataclass
 class ViewAudit:
-    # All that is to be reported.
     findings: list[Finding] = field(default_factory=list)
-    # By id: the findings of each view that the new rows would spoil.
-    spoiled: dict[str, list[Finding]] = field(default_factory=dict)
-    # The compiled views that need no second audit.
-    clean: list[Node] = field(default_factory=list)
-    # By id, with the reason: the loads to hold back, and the models that dbt must not rebuild.
+    # By id, why each load is held back.
     held_loads: dict[str, str] = field(default_factory=dict)
-    kept: dict[str, str] = field(default_factory=dict)
 
 
-def audit_views(project: Project, loads: Loads, auditor: Auditor, warn_error: bool) -> ViewAudit:
-    """Covers each view that exists, selected or not. The gate meets a new one in its turn."""
+def audit_views(
+    project: Project, loads: Loads, waiting: Collection[str], auditor: Auditor, warn_error: bool
+) -> ViewAudit:
+    """Covers each view that exists, unless the build audits it while the loads are `waiting`."""
     audit = ViewAudit()
     if not loads.staged or project.dialect is None:
         return audit
     views = list(_views_over(project, loads.staged))
+    built = {view.id for view in selected_views(project)}
+    built -= {view.id for view in _views_over(project, loads.staged.keys() - set(waiting))}
+    if all(view.id in built for view in views):
+        return audit
     with project.warehouse() as warehouse:
         staged = {id: warehouse.render(relation) for id, relation in loads.staged.items()}
-        watched = [view for view in views if _exists(view, warehouse)]
+        watched = [view for view in views if view.id not in built and _exists(view, warehouse)]
     if not watched:
         return audit
     between = ancestors(project.nodes, watched, reads_through)
@@ -53,16 +54,12 @@ def audit_views(project: Project, loads: Loads, auditor: Auditor, warn_error: bo
             _name_sources(findings, loads)
             if any(one.failed or warn_error for one in findings if one.kind != "unchecked"):
                 audit.findings += findings
-                audit.spoiled[view.id] = findings
-            elif not findings:
-                audit.clean.append(view)
+                reason = f"the view {view.label} would lose values of the new rows"
+                for id in ancestors(project.nodes, [view], reads_through).keys() & staged.keys():
+                    audit.held_loads.setdefault(id, reason)
             # What cannot be checked yet, such as a join to a new table, is checked in the build.
             elif project.nodes[view.id] not in project.selected:
                 audit.findings += findings
-    _hold_inputs(project, audit)
-    going_in = loads.staged.keys() - audit.held_loads.keys()
-    whole = {id for id in going_in if loads.sources[id].job.spec.mode == "replace"}
-    audit.clean = [view for view in audit.clean if _reads_only(project, view, whole)]
     return audit
 
 
@@ -103,27 +100,3 @@ def _name_sources(findings: list[Finding], loads: Loads) -> None:
         if finding.source_column:
             name = loads.sources[id].relation.name
             finding.source_column = finding.source_column.replace(staged.name, name)
-
-
-def _hold_inputs(project: Project, audit: ViewAudit) -> None:
-    for view in (project.nodes[id] for id in audit.spoiled):
-        for id, parent in ancestors(project.nodes, [view], reads_through).items():
-            is_rebuilt = parent.materialized in ("view", "table") and id not in audit.spoiled
-            if parent.kind == "source":
-                audit.held_loads.setdefault(
-                    id,
-                    f"The table is unchanged, because the view {view.label} would lose values of "
-                    "the new rows.",
-                )
-            elif is_rebuilt and project.engine.views_bind_to_tables:
-                audit.kept[id] = (
-                    f"kenpin held this back: rebuilding it would drop the view {view.label}"
-                )
-
-
-def _reads_only(project: Project, view: Node, sources: Collection[str]) -> bool:
-    """Whether dbt will find the very rows that were audited, so that once is enough."""
-    if any(node.kind == "operation" for node in project.nodes.values()):
-        return False
-    read = ancestors(project.nodes, [view], lambda node: not node.relation)
-    return all(id in sources for id, node in read.items() if node.relation)

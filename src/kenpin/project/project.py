@@ -14,6 +14,7 @@ from kenpin.project.adapter_warehouse import AdapterWarehouse
 from kenpin.project.agent_client import Agent, start_agent
 from kenpin.project.dbt import Dbt
 from kenpin.project.duckdb_session import DuckDBSession
+from kenpin.project.meta import nodes_hiding_values
 from kenpin.project.nodes import DbtRun, Node, nodes_in
 from kenpin.project.options import ProjectOptions, find_executable
 from kenpin.project.profile import load_env_files, resolve_profile
@@ -159,6 +160,11 @@ class Project:
             with self._connect(read_only) as connected:
                 connected.progress, connected.budget = self.progress, self.budget
                 yield connected
+
+    @cached_property
+    def hiding_values(self) -> set[str]:
+        """The ids of the nodes whose data `samples: false` keeps out of every message."""
+        return nodes_hiding_values(self.nodes, self.root)
 
     @property
     def can_load(self) -> bool:

@@ -1,9 +1,9 @@
 """Lets kenpin act before and after each node of one `dbt build`, in whichever process that runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError
@@ -11,6 +11,7 @@ from kenpin.project.adapter_warehouse import AdapterWarehouse
 from kenpin.project.nodes import DbtRun, Node, NodeResult
 from kenpin.project.project import Project
 from kenpin.redact import redact
+from kenpin.samples import WITHHELD
 
 
 class StopModel(Exception):
@@ -26,28 +27,9 @@ class Build:
         self.ids: frozenset[str] = frozenset(inside.ids)
         self.adapter: Any = inside.adapter
 
-    def edges(self) -> list[tuple[str, str]]:
-        """Return the pairs that dbt runs in order, tests included. Call it in `start`."""
-        edges: list[tuple[str, str]] = self.inside.edges()
-        return edges
-
-    def order(self, first: str, then: str) -> bool:
-        """Make one node wait for another, unless that would be a cycle. Call it in `start`."""
-        return bool(self.inside.order(first, then))
-
-    def redirect(self, id: str, **place: str) -> str:
-        """Change a node's `identifier`, `schema` or `database` for all that compiles from now on.
-
-        Return its new name as SQL. Every node is restored before the on-run-end hooks.
-        """
-        return str(self.inside.redirect(id, place))
-
-    def restore(self, id: str) -> None:
-        self.inside.restore(id)
-
-    def rewrite_statements(self, rewrite: Callable[[str | None, str], str]) -> None:
-        """Pass each statement through `rewrite`, with the id of the node that its thread runs."""
-        self.inside.rewrite_statements(_failing_plainly(rewrite))
+    def order(self, firsts: Iterable[str], then: str) -> None:
+        """Make a node wait for each of these that does not wait for it. Call it in `start`."""
+        self.inside.order(list(firsts), then)
 
     def skip(self, id: str) -> None:
         """Have dbt skip a node that has not started, and so what is downstream of it."""
@@ -101,6 +83,11 @@ class NodeRun:
     def materialized_by(self) -> str:
         """The package that defines its materialization."""
         return str(self.inside.materialized_by)
+
+    def stop(self, message: str) -> NoReturn:
+        """Fail the node with a message that quotes no data."""
+        self.inside.shows_error = True
+        raise StopModel(message)
 
     def batches_at_risk(self) -> list[Node]:
         """If this batch replaces a table, return the later ones, compiled, that must refill it."""
@@ -177,6 +164,8 @@ def run_supervised(
 
     project.dbt.parse()
     build = project.agent.module("build").Build(_failing_plainly(tell))
+    hidden = f"{WITHHELD} The engine's own words are in dbt's log file."
+    build.withheld_errors = dict.fromkeys(project.hiding_values, hidden)
     with ExitStack() as stack:
         for supervisor in supervisors:
             stack.callback(supervisor.end)
@@ -198,6 +187,3 @@ def _failing_plainly(function: Callable[..., Any]) -> Callable[..., Any]:
             raise StopModel(redact(KenpinError.unexpected(error).problem)) from error
 
     return call
-
-
-ModelRun = NodeRun

@@ -23,6 +23,10 @@ def write_report(outcome: Outcome, options: ProjectOptions) -> Path:
     return _write_page(run, folder / _PAGE)
 
 
+def read_last_run(options: ProjectOptions) -> SavedRun:
+    return read_run(_place(options)[1])
+
+
 def write_report_again(options: ProjectOptions, output: Path | None = None) -> Path:
     _, folder = _place(options)
     return _write_page(read_run(folder), output or folder / _PAGE)

@@ -1,7 +1,10 @@
 """Of all that a run found, the one thing to look at first."""
 
+from datetime import datetime
+
 from kenpin.report.terminal.text import count
 from kenpin.results import Outcome
+from kenpin.results.build import ModelResult
 
 
 def first_thing_to_fix(outcome: Outcome) -> str | None:
@@ -10,8 +13,9 @@ def first_thing_to_fix(outcome: Outcome) -> str | None:
             return f"the load of {load.name}."
     for finding in outcome.findings or []:
         if finding.failed:
-            what = f"the column {finding.column} of" if finding.column else "a cast in"
-            return f"{what} {finding.model} ({finding.kind})."
+            if finding.column:
+                return f"the column {finding.column} of {finding.model} ({finding.kind})."
+            return f"{finding.about.culprit.format(model=finding.model)} ({finding.kind})."
     # dbt reports in the order that it ran, so the first failure has no failed parent.
     for model in outcome.models or []:
         if model.status == "error":
@@ -31,3 +35,18 @@ def first_thing_to_fix(outcome: Outcome) -> str | None:
             f"the warning on {finding.model} ({finding.kind}), which --warn-error makes an error."
         )
     return None
+
+
+def what_readers_see(model: ModelResult) -> str:
+    """
+    >>> what_readers_see(ModelResult("a", "held", readers_see="nothing"))
+    'Readers see nothing: it does not exist.'
+    """
+    if model.readers_see == "nothing":
+        return "Readers see nothing: it does not exist."
+    if model.readers_see == "current_rows":
+        return "It is a view, so readers already see the current rows of its parents."
+    if model.published_at is None:
+        return "Readers see its earlier rows."
+    at = datetime.fromisoformat(model.published_at).astimezone()
+    return f"Readers see the rows published at {at:%Y-%m-%d %H:%M %Z}."

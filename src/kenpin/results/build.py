@@ -9,7 +9,7 @@ class ModelResult:
     """A model, seed or snapshot, or a project hook that failed."""
 
     model: str
-    # `held`: the audit stopped it.
+    # `held`: the audit stopped it, or it was built and not published.
     status: Literal["success", "error", "held", "skipped"]
     kind: str = "model"
     materialized: str | None = None
@@ -22,6 +22,13 @@ class ModelResult:
     keeps_earlier_rows: bool | None = None
     # Some batches of a microbatch model went in, and others did not.
     built_in_part: bool = False
+    # Why it was held or skipped, as a clause; and the relation that holds its unpublished rows.
+    reason: str | None = None
+    candidate: str | None = None
+    # Unless it was published. A view shows its parents' `current_rows`, whatever happens to it.
+    readers_see: Literal["earlier_rows", "current_rows", "nothing"] | None = None
+    # When kenpin last published it, if the history knows.
+    published_at: str | None = None
 
     @property
     def failed(self) -> bool:

@@ -28,6 +28,16 @@ class RowDiff:
 
 
 @dataclass
+class FailingRows:
+    """The first rows that a data test found. With `samples: false` there are none."""
+
+    # It holds the query for all of them.
+    query_file: str
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[str | None]] = field(default_factory=list)
+
+
+@dataclass
 class TestResult:
     __test__: ClassVar[bool] = False  # not one for pytest to collect
 
@@ -42,6 +52,7 @@ class TestResult:
     line: int | None = None
     seconds: float | None = None
     diff: RowDiff | None = None
+    failing_rows: FailingRows | None = None
 
     @property
     def failed(self) -> bool:

@@ -1,76 +1,166 @@
-"""PostgreSQL changes no column that a view reads, so such views are dropped and made again."""
+"""A view is bound to the tables that it reads, so it is dropped and made again round a change."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from kenpin.engines.base import ConnectionLostError, QueryError
-from kenpin.engines.postgres.session import PostgresSession
+from kenpin.engines.candidates import KeptViews, Session, StoredView
+from kenpin.engines.errors import ConnectionLostError
 from kenpin.errors import KenpinError
+from kenpin.sql.literals import literal_sql
 
-# Each view above a table, lowest first, with the statements that restore it. A view with
-# something that these do not restore is left out, so PostgreSQL itself stops the change.
+# Each view among or above some relations, lowest first, with the statements that restore it.
 _VIEWS = """
-with recursive above(id, depth) as (
-    select to_regclass(%s)::oid, 0
+with recursive roots(id, name) as (
+    select to_regclass(name)::oid, name from unnest(array[{names}]::text[]) as name
+), above(id, depth) as (
+    select id, 0 from roots
     union
     select ev_class, depth + 1 from above
     join pg_depend on refobjid = id and refclassid = 'pg_class'::regclass
         and classid = 'pg_rewrite'::regclass
     join pg_rewrite r on r.oid = objid and ev_class <> id
     where depth < 100
+), views as (
+    select v.*, v.oid::regclass as name, depth,
+        case relkind when 'm' then 'materialized view' else 'view' end as kind
+    from (select id, max(depth) as depth from above group by id) as found
+    join pg_class v on v.oid = id
+    where relkind in ({kinds})
 )
-select v.oid::regclass::text, array[
-    format('create view %%s %%s as %%s', v.oid::regclass,
-        'with (' || array_to_string(reloptions, ', ') || ')', pg_get_viewdef(v.oid)),
-    format('comment on view %%s is %%L', v.oid::regclass, obj_description(v.oid, 'pg_class')),
-    format('alter view %%s owner to %%s', v.oid::regclass, relowner::regrole)
-] || array(
-    select format('comment on column %%s.%%I is %%L', v.oid::regclass, attname, description)
-    from pg_description join pg_attribute on attrelid = objoid and attnum = objsubid
+select v.name::text, nspname::text, relname::text, kind, roots.name, part, statement
+from views v
+join pg_namespace n on n.oid = relnamespace
+left join roots on roots.id = v.oid
+cross join lateral (
+    select 1, 'definition', format('create %s %s %s as %s %s', kind, v.name,
+        'with (' || array_to_string(reloptions, ', ') || ')', rtrim(pg_get_viewdef(v.oid), ';'),
+        case when not relispopulated then 'with no data' end)
+    union all
+    select distinct 0, 'reads', coalesce(parent.name, refobjid::regclass::text)
+    from pg_rewrite r
+    join pg_depend on objid = r.oid and classid = 'pg_rewrite'::regclass
+        and refclassid = 'pg_class'::regclass and refobjid <> v.oid
+    left join roots as parent on parent.id = refobjid
+    where ev_class = v.oid
+    union all
+    select 2, 'definition', pg_get_indexdef(indexrelid) from pg_index where indrelid = v.oid
+    union all
+    select 2, 'definition', pg_get_triggerdef(oid) from pg_trigger where tgrelid = v.oid
+    union all
+    select 2, 'definition', pg_get_ruledef(oid) from pg_rewrite
+    where ev_class = v.oid and rulename <> '_RETURN'
+    union all
+    select 2, 'definition',
+        format('alter view %s alter %I set default %s', v.name, attname, pg_get_expr(adbin, v.oid))
+    from pg_attrdef join pg_attribute on attrelid = adrelid and attnum = adnum
+    where adrelid = v.oid
+    union all
+    select 2, 'definition', case when attname is null
+        then format('comment on %s %s is %L', kind, v.name, description)
+        else format('comment on column %s.%I is %L', v.name, attname, description) end
+    from pg_description left join pg_attribute on attrelid = objoid and attnum = objsubid
     where objoid = v.oid and classoid = 'pg_class'::regclass
-), array(
-    select format('grant %%s %%s on %%s to %%s %%s', privilege_type, columns, v.oid::regclass,
-        case grantee when 0 then 'public' else grantee::regrole::text end,
-        case when is_grantable then 'with grant option' end)
+    union all
+    select 3, 'definition', format('alter %s %s owner to %s', kind, v.name, relowner::regrole)
+    union all
+    select 4, case when columns is null and grantee <> relowner then 'grant' else 'other grant' end,
+        format('grant %s %s on %s to %s %s', privilege_type, columns, v.name,
+            case grantee when 0 then 'public' else grantee::regrole::text end,
+            case when is_grantable then 'with grant option' end)
     from (
         select coalesce(relacl, acldefault('r', relowner)), null
         union all
-        select attacl, format('(%%I)', attname) from pg_attribute where attrelid = v.oid
+        select attacl, format('(%I)', attname) from pg_attribute where attrelid = v.oid
     ) as lists(acl, columns) cross join aclexplode(acl)
-)
-from (select id, max(depth) as depth from above where depth > 0 group by id) as found
-join pg_class v on v.oid = id
-where relkind = 'v' and not relhastriggers
-    and (select count(*) from pg_rewrite where ev_class = v.oid) = 1
-    and not exists (select from pg_attrdef where adrelid = v.oid)
-order by depth
+) as parts(step, part, statement)
+order by depth, v.oid, step
 """
 # A new view gets its maker's default privileges, which the old one may have had revoked.
 _REVOKES = """
-select distinct format('revoke all on %%s from %%s', oid::regclass,
+select distinct format('revoke all on %s from %s', oid::regclass,
     case grantee when 0 then 'public' else grantee::regrole::text end)
-from pg_class cross join aclexplode(relacl) where oid = to_regclass(%s)
+from pg_class cross join aclexplode(relacl) where oid = to_regclass({name})
 """
 
 
+@dataclass
+class _View:
+    name: str
+    stored: StoredView
+    kind: str
+    # The caller's name for it, if the caller makes it again.
+    root: str | None
+    statements: list[tuple[str, str]] = field(default_factory=list)
+
+    def parts(self, *wanted: str) -> list[str]:
+        return [statement for part, statement in self.statements if part in wanted]
+
+
 @contextmanager
-def views_set_aside(session: PostgresSession, table: str) -> Iterator[None]:
-    """Inside a transaction, drop the views above a table, then restore them with their grants."""
-    views = session.rows(_VIEWS, table)
-    for name, _, _ in reversed(views):
-        session.execute(f"drop view {name}")
+def views_set_aside(session: Session, table: str) -> Iterator[None]:
+    """Inside a transaction, drop the views above a table, then restore them with their grants.
+
+    A materialized view stays, so PostgreSQL itself stops a change to what it reads.
+    """
+    views = _drop_views(session, [table], "'v'")
     yield
-    for name, statements, grants in views:
-        try:
-            for statement in statements:
-                session.execute(statement)
-            for statement in [revoke for (revoke,) in session.rows(_REVOKES, name)] + grants:
-                session.execute(statement)
-        except ConnectionLostError:
-            raise
-        except QueryError as error:
-            raise KenpinError(
-                f"the view {name} would not work with the new columns of {table}. {error.problem}",
-                fix=f"Nothing was changed. Mend the view, or run `drop view {name} cascade` "
-                "(dbt builds its own views again), then run this again.",
-            ) from error
+    for view in views:
+        _restore(session, view, table)
+
+
+class DroppedViews(KeptViews):
+    """As `views_set_aside`, for several relations that are made anew one after another."""
+
+    def __init__(
+        self, session: Session, relations: Sequence[str], keeping_grants: Collection[str]
+    ) -> None:
+        self._session, self._keeping_grants = session, keeping_grants
+        views = _drop_views(session, relations, "'v', 'm'")
+        self.dropped = [view.stored for view in views]
+        self._roots = {view.root: view for view in views}
+        self._others = [view for view in views if view.root is None]
+        self._missing = {*relations, *(view.name for view in self._others)}
+
+    def replaced(self, relation: str) -> None:
+        self._missing.discard(relation)
+        if relation in self._keeping_grants and relation in self._roots:
+            for grant in self._roots[relation].parts("grant"):
+                self._session.execute(grant)
+        for view in self._others:
+            if view.name in self._missing and self._missing.isdisjoint(view.parts("reads")):
+                _restore(self._session, view, " and ".join(view.parts("reads")))
+                self._missing.discard(view.name)
+
+
+def _drop_views(session: Session, relations: Sequence[str], kinds: str) -> list[_View]:
+    """The highest goes first, which is the order in which a reader takes its locks."""
+    views: dict[str, _View] = {}
+    query = _VIEWS.format(names=", ".join(map(_text, relations)), kinds=kinds)
+    for name, schema, bare, kind, root, part, statement in session.rows(query):
+        stored = StoredView(schema, bare, kind.replace(" ", "_"))
+        views.setdefault(name, _View(name, stored, kind, root)).statements.append((part, statement))
+    for view in reversed(views.values()):
+        session.execute(f"drop {view.kind} {view.name}")
+    return list(views.values())
+
+
+def _restore(session: Session, view: _View, table: str) -> None:
+    try:
+        for statement in view.parts("definition"):
+            session.execute(statement)
+        revokes = [revoke for (revoke,) in session.rows(_REVOKES.format(name=_text(view.name)))]
+        for statement in revokes + view.parts("grant", "other grant"):
+            session.execute(statement)
+    except ConnectionLostError:
+        raise
+    except KenpinError as error:
+        raise KenpinError(
+            f"the view {view.name} would not work with the new columns of {table}. {error.problem}",
+            fix=f"Nothing was changed. Mend the view, or run `drop {view.kind} {view.name} cascade`"
+            " (dbt builds its own views again), then run this again.",
+        ) from error
+
+
+def _text(name: str) -> str:
+    return literal_sql(name, "postgres")

@@ -39,50 +39,34 @@ class Build:
         self.adapter: Any = None
         self.skipped: set[str] = set()
         self.results: dict[str, Any] = {}
-        self._real_places: dict[str, dict[str, Any]] = {}
+        # By id, what stands for the node's errors, which may quote its data.
+        self.withheld_errors: dict[str, str] = {}
+        # By the id of each candidate, what dbt would have done straight after building it.
+        self.follow_ups: dict[str, list[Callable[[], Any]]] = {}
         self._is_reordered = False
         self._thread = threading.local()
 
     def patches(self) -> Any:
         return private.watching(self)
 
-    def edges(self) -> list[tuple[str, str]]:
-        return list(private.queue_graph(self.task).edges)
-
-    def order(self, first: str, then: str) -> bool:
+    def order(self, firsts: list[str], then: str) -> None:
         graph = private.queue_graph(self.task)
-        if first not in graph or then not in graph:
-            return False
-        if importlib.import_module("networkx").has_path(graph, then, first):
-            return False
-        graph.add_edge(first, then)
-        self._is_reordered = True
-        return True
+        if firsts and then in graph:
+            later = importlib.import_module("networkx").descendants(graph, then) | {then}
+            graph.add_edges_from((id, then) for id in firsts if id in graph and id not in later)
+            self._is_reordered = True
 
-    def redirect(self, id: str, place: dict[str, str]) -> str:
-        node = self.task.manifest.expect(id)
-        name = "identifier" if node.resource_type == "source" else "alias"
-        keys = {"identifier": name, "schema": "schema", "database": "database"}
-        real = {key: getattr(node, key) for key in (*keys.values(), "relation_name")}
-        self._real_places.setdefault(id, real)
-        for part, value in place.items():
-            setattr(node, keys[part], value)
-        node.relation_name = str(self.relation(id))
-        return str(node.relation_name)
+    def running_id(self) -> str | None:
+        run = getattr(self._thread, "run", None)
+        return None if run is None else str(run.id)
 
-    def restore(self, id: str) -> None:
-        for key, value in self._real_places.pop(id, {}).items():
-            setattr(self.task.manifest.expect(id), key, value)
+    def postpone_follow_ups(self, id: str) -> None:
+        self.follow_ups.setdefault(id, [])
 
-    def relation(self, id: str) -> Any:
-        return self.adapter.Relation.create_from(self.task.config, self.task.manifest.expect(id))
-
-    def rewrite_statements(self, rewrite: Callable[[str | None, str], str]) -> None:
-        def for_this_thread(sql: str) -> Any:
-            run = getattr(self._thread, "run", None)
-            return _reporting(rewrite)(run and run.id, sql)
-
-        private.rewrite_statements(self.adapter, for_this_thread)
+    def run_follow_ups(self, id: str) -> None:
+        for step in self.follow_ups.pop(id, ()):
+            for relation in step():
+                self.adapter.cache_added(relation.incorporate(dbt_created=True))
 
     def skip(self, id: str) -> None:
         self.skipped.add(id)
@@ -90,6 +74,7 @@ class Build:
     def set_result(self, id: str, status: str, message: str | None) -> None:
         result = self.results[id]
         result.status, result.message = type(result.status)(status), message
+        private.fail_batches(result)
 
     def started(self, task: Any, adapter: Any, ids: Any) -> None:
         self.task, self.adapter, self.ids = task, adapter, sorted(ids)
@@ -108,23 +93,20 @@ class Build:
             self._thread.run = outer
 
     def materialize(self, materialization: Callable[[], Any], package: str, context: Any) -> Any:
-        run = self._thread.run
+        run = getattr(self._thread, "run", None)
         # dbt may go on to make a view that points to a model's latest version.
-        if context["model"]["unique_id"] != run.id:
+        if run is None or context["model"]["unique_id"] != run.id:
             return materialization()
         run.materialized_by, run.context, run.materialization = package, context, materialization
         self.tell("before_model", run)
-        return run.materialization()
+        with run.withholding_errors():
+            return run.materialization()
 
     def cancelled(self) -> None:
         self.tell("cancel")
 
     def ended(self) -> None:
-        try:
-            self.tell("end")
-        finally:
-            for id in list(self._real_places):
-                self.restore(id)
+        self.tell("end")
 
 
 class NodeRun:
@@ -140,6 +122,8 @@ class NodeRun:
         self._build = build
         self._runner = runner
         self._run_hooks: Any = None
+        # Set with an error of kenpin's own, which quotes no data.
+        self.shows_error = False
 
     def entry(self) -> Any:
         return self._runner.node.to_dict(omit_none=False)
@@ -190,13 +174,16 @@ class NodeRun:
 
     def restart_transaction(self) -> None:
         self.adapter.connections.rollback_if_open()
-        (self._run_hooks or self.context["run_hooks"])(self.context["pre_hooks"], True)
+        self.dbt_run_hooks()(self.context["pre_hooks"], True)
+
+    def dbt_run_hooks(self) -> Any:
+        return self._run_hooks or self.context["run_hooks"]
 
     def begin(self) -> None:
         self.adapter.connections.begin()
 
     def is_in_transaction(self) -> bool:
-        return bool(self.adapter.connections.get_thread_connection().transaction_open)
+        return private.is_in_transaction(self.adapter)
 
     def handle(self) -> Any:
         return self.adapter.connections.get_thread_connection().handle
@@ -207,6 +194,17 @@ class NodeRun:
         # In place, since the materialization has this list already.
         hooks[:] = [hook for hook in hooks if hook not in withheld]
         return [self.context["render"](hook["sql"]) for hook in withheld]
+
+    @contextmanager
+    def withholding_errors(self) -> Iterator[None]:
+        """dbt prints a node's error, and writes it to run_results.json."""
+        try:
+            yield
+        except Exception:
+            if self.shows_error or self.id not in self._build.withheld_errors:
+                raise
+            errors = importlib.import_module("dbt_common.exceptions")
+            raise errors.DbtRuntimeError(self._build.withheld_errors[self.id]) from None
 
     def around_node(self, run_node: Callable[[Any], Any], manifest: Any) -> Any:
         if self.batch:
@@ -220,10 +218,20 @@ class NodeRun:
     def around_compile(self, compile: Callable[[Any], Any], manifest: Any) -> Any:
         if not self.batch:
             self._build.tell("before_node", self)
-        return compile(manifest)
+        with self.withholding_errors():
+            return compile(manifest)
+
+    def around_pointer(self, make: Any, manifest: Any, model: Any, context: Any, built: Any) -> Any:
+        """dbt 1.12 makes a view that points to a model's latest version."""
+        if self.id not in self._build.follow_ups:
+            return make(manifest, model, context, built)
+        real = [context["this"]]
+        self._build.follow_ups[self.id].append(lambda: make(manifest, model, context, real))
+        return []
 
     def around_execute(self, execute: Callable[[Any, Any], Any], node: Any, manifest: Any) -> Any:
-        result = execute(node, manifest)
+        with self.withholding_errors():
+            result = execute(node, manifest)
         is_built = node.resource_type in ("model", "seed", "snapshot")
         if is_built and result.status == "success" and not self.batch:
             self._build.tell("after_model", self)

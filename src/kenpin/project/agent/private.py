@@ -147,6 +147,8 @@ def watching(build: Any) -> Iterator[None]:
             stack.enter_context(wrapped(runner, "run_with_hooks", run.around_node))
             stack.enter_context(wrapped(runner, "compile", run.around_compile))
             stack.enter_context(wrapped(runner, "run", run.around_execute))
+            if hasattr(runner, pointer := "_materialize_latest_version_pointer"):
+                stack.enter_context(wrapped(runner, pointer, run.around_pointer))
             return original(task, runner, *rest)
 
     def macro_generator(original: Any, macro: Any, context: Any, **named: Any) -> Any:
@@ -172,13 +174,34 @@ def watching(build: Any) -> Iterator[None]:
         yield
 
 
-def rewrite_statements(adapter: Any, rewrite: Callable[[str], str]) -> None:
-    """This lasts as long as the adapter, which dbt makes anew for each command."""
-    manager = adapter.connections
-    is_sql = isinstance(manager, _get("dbt.adapters.sql", "SQLConnectionManager"))
-    name = "add_query" if is_sql else "execute"
-    send = getattr(manager, name)
-    setattr(manager, name, lambda sql, *given, **named: send(rewrite(sql), *given, **named))
+def is_in_transaction(adapter: Any) -> bool:
+    return bool(adapter.connections.get_thread_connection().transaction_open)
+
+
+def _internal_packages(adapter: Any) -> Any:
+    return _get("dbt.adapters.factory", "get_adapter_package_names")(adapter.type())
+
+
+def materialization_macro(task: Any, adapter: Any, name: str) -> Any:
+    """Return the macro that dbt would use, if it is dbt's or the adapter's own."""
+    find = task.manifest.find_materialization_macro_by_name
+    macro = find(task.config.project_name, name, adapter.type())
+    return macro if macro and macro.package_name in _internal_packages(adapter) else None
+
+
+def macros_of_users(task: Any, adapter: Any) -> list[str]:
+    internal = _internal_packages(adapter)
+    return [one.name for one in task.manifest.macros.values() if one.package_name not in internal]
+
+
+def source_of(generator: Any) -> str:
+    return str(generator.macro.macro_sql)
+
+
+def fail_batches(result: Any) -> None:
+    """Otherwise `dbt retry` would leave out the batches that were built and then held."""
+    if batches := getattr(result, "batch_results", None):
+        batches.failed, batches.successful = sorted(batches.failed + batches.successful), []
 
 
 def queue_graph(task: Any) -> Any:

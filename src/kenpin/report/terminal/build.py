@@ -6,7 +6,7 @@ from textwrap import dedent, indent
 
 from kenpin.report.terminal.tests import failure
 from kenpin.report.terminal.text import Line, Styled, align, count
-from kenpin.report.verdict import first_thing_to_fix
+from kenpin.report.verdict import first_thing_to_fix, what_readers_see
 from kenpin.results import Outcome
 from kenpin.results.build import FileResult, ModelResult
 from kenpin.results.tests import TestResult
@@ -55,6 +55,10 @@ def _describe_test(test: TestResult) -> Iterator[Line]:
         yield from failure(test)
     else:
         yield [Styled("WARN", "yellow"), f" {test.name}: {test.message}"]
+    if found := test.failing_rows:
+        cells = (["NULL" if cell is None else cell for cell in row] for row in found.rows)
+        yield from align([found.columns, *cells]) if found.rows else ()
+        yield f"  To see all the rows, run the SQL in {found.query_file}"
 
 
 def _summary(outcome: Outcome) -> Iterator[list[str | Styled]]:
@@ -100,7 +104,7 @@ def _describe_file(file: FileResult) -> str | Styled:
     return f"wrote {file.location}" + ("" if file.rows is None else f" ({count(file.rows, 'row')})")
 
 
-def _consequences(outcome: Outcome) -> Iterator[str]:
+def _consequences(outcome: Outcome) -> Iterator[Line]:
     """Say what readers of the failed models see now."""
     failed = {test.model for test in outcome.tests or [] if test.status in ("fail", "error")}
     withheld = {file.model for file in outcome.files or [] if not file.published}
@@ -120,10 +124,12 @@ def _consequences(outcome: Outcome) -> Iterator[str]:
             )
         elif model.status == "success" and model.model in failed - withheld:
             yield f"{model.model} failed a test but was still replaced, as under dbt."
-        elif model.status == "held" and model.keeps_earlier_rows:
-            yield f"{model.model} was held back by the audit, and was not replaced."
-        elif model.status == "held":
-            yield (
-                f"{model.model} was held back by the audit. It is a view, so where it exists "
-                "it already shows any new rows of its parents."
-            )
+    unpublished = [model for model in outcome.models or [] if model.readers_see]
+    yield from align([model.model, *_describe_unpublished(model)] for model in unpublished)
+
+
+def _describe_unpublished(model: ModelResult) -> Iterator[str]:
+    yield _WORDS["failed" if model.status == "error" else model.status]
+    because = [f"Not published, because {model.reason}."] if model.reason else []
+    candidate = [f"Its new rows are in {model.candidate}."] if model.candidate else []
+    yield " ".join([what_readers_see(model), *because, *candidate])

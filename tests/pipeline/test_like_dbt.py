@@ -18,7 +18,8 @@ PROJECT = {
         snapshots:
           - name: history
             relation: ref('warned')
-            config: {unique_key: id, strategy: check, check_cols: all}
+            config:
+              {unique_key: id, strategy: check, check_cols: all, meta: {kenpin: {severity: warn}}}
     """,
     "models/unit.yml": """
         unit_tests:

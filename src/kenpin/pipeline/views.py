@@ -50,12 +50,14 @@ def audit_views(
     new_rows = StandIns(project, {**compiled, **staged})
     with project.warehouse(read_only=True) as warehouse:
         for view in (compiled[view.id] for view in watched):
-            findings = _audit(view, new_rows, auditor, warehouse)
+            read = ancestors(project.nodes, [view], reads_through).keys() & staged.keys()
+            is_partial = any(loads.sources[id].job.spec.mode != "replace" for id in read)
+            findings = _audit(view, new_rows, auditor, warehouse, is_partial)
             _name_sources(findings, loads)
             if any(one.failed or warn_error for one in findings if one.kind != "unchecked"):
                 audit.findings += findings
                 reason = f"the view {view.label} would lose values of the new rows"
-                for id in ancestors(project.nodes, [view], reads_through).keys() & staged.keys():
+                for id in read:
                     audit.held_loads.setdefault(id, reason)
             # What cannot be checked yet, such as a join to a new table, is checked in the build.
             elif project.nodes[view.id] not in project.selected:
@@ -82,7 +84,9 @@ def _exists(view: Node, warehouse: Warehouse) -> bool:
         return False
 
 
-def _audit(view: Node, new_rows: StandIns, auditor: Auditor, warehouse: Warehouse) -> list[Finding]:
+def _audit(
+    view: Node, new_rows: StandIns, auditor: Auditor, warehouse: Warehouse, is_partial: bool
+) -> list[Finding]:
     if view.compile_error:
         return auditor.unchecked(view, f"dbt could not compile it: {view.compile_error}")
     if not auditor.applies("before_build", view):
@@ -91,7 +95,7 @@ def _audit(view: Node, new_rows: StandIns, auditor: Auditor, warehouse: Warehous
         swaps = new_rows.for_parents_of(view)
     except SqlError as error:
         return auditor.unchecked(view, error.problem)
-    return auditor.inspect("before_build", view, warehouse, swaps)
+    return auditor.inspect("before_build", view, warehouse, swaps, new_rows_only=is_partial)
 
 
 def _name_sources(findings: list[Finding], loads: Loads) -> None:

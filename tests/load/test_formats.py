@@ -58,7 +58,7 @@ def test_a_file_with_other_columns_stops_a_glob(load, tmp_path):
     (tmp_path / "2.csv").write_text("id,amount\n2,6\n")
 
     with pytest.raises(
-        DataError, match=r"2\.csv: beside 1\.csv, this file lacks qty and adds amount"
+        DataError, match=r"2\.csv: compared with 1\.csv, this file lacks qty and adds amount"
     ):
         load(path="*.csv")
     assert load(path="*.csv", allow_missing_fields=True).rows == [

@@ -80,7 +80,7 @@ def test_links_to_folders_are_followed_once_and_a_dangling_one_stops(tmp_path, p
     assert [Path(name).name for name in names(path, tmp_path)] == ["a.csv", "b.csv"]
 
     (tmp_path / "share").rename(tmp_path / "unmounted")
-    with pytest.raises(KenpinError, match="in/shop: this link leads nowhere"):
+    with pytest.raises(KenpinError, match="in/shop: this symbolic link is broken"):
         names(path, tmp_path)
 
 

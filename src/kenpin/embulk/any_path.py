@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 from kenpin.embulk import is_config
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.destinations import open_destination
 from kenpin.load.file_names import readable_path
 from kenpin.load.job import LoadJob
@@ -51,12 +52,12 @@ def run_path(path: str, options: RunOptions, progress: Progress = SILENT) -> Out
 def _run_files(path: str, options: RunOptions, progress: Progress) -> LoadResult:
     remember_url(path)
     if options.state:
-        fix = "For a data file, use --incremental: the destination remembers its files."
-        raise KenpinError("-c goes with an Embulk config.", fix=fix)
+        fix = tr("For a data file, use --incremental: the destination remembers its files.")
+        raise KenpinError(tr("-c goes with an Embulk config."), fix=fix)
     if options.to is None:
         raise KenpinError(
-            "a data file needs a destination.",
-            fix="Add --to out.parquet, or look at its rows with `kenpin preview`.",
+            tr("a data file needs a destination."),
+            fix=tr("Add --to out.parquet, or look at its rows with `kenpin preview`."),
         )
     job = LoadJob(
         readable_path(redact_url(path)),

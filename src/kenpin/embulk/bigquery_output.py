@@ -14,11 +14,12 @@ from kenpin.embulk.database_outputs import TEXT_TIMES, open_table_target
 from kenpin.embulk.file_inputs import InlineFile, read_keyfile
 from kenpin.embulk.java_formats import TimeFormat
 from kenpin.embulk.outputs import Output, Request, Target
-from kenpin.embulk.settings import Secret, Settings, check
+from kenpin.embulk.settings import Secret, Settings, check, one_of_two_error
 from kenpin.embulk.table_columns import ColumnRule, TableColumns, arrow_type_for
 from kenpin.embulk.zones import Zone
 from kenpin.engines import Column, Layout, Relation, Warehouse, open_profile
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.load.destinations import Delivery, TableDestination
 from kenpin.load.spec import column_key
 
@@ -48,15 +49,18 @@ class SchemaField(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.type in ("RECORD", "STRUCT")) != bool(self.fields):
-            raise ValueError("`type: RECORD` and `fields` go together.")
+            raise ValueError(tr("`type: RECORD` and `fields` go together."))
         if self.mode != "NULLABLE" and self.type is None:
-            raise ValueError(f"`mode: {self.mode}` needs a `type`.")
+            raise ValueError(tr("`mode: {mode}` needs a `type`.", mode=self.mode))
         nested: list[SchemaField] = [self, *self.fields] if self.is_nested else []
         if any(
             each.timestamp_format or each.timezone or each.mode == "REQUIRED" for each in nested
         ):
             raise ValueError(
-                "a RECORD or REPEATED column takes no `timestamp_format`, `timezone` or REQUIRED."
+                tr(
+                    "a RECORD or REPEATED column takes no `timestamp_format`, `timezone` or "
+                    "REQUIRED."
+                )
             )
         return self
 
@@ -103,8 +107,10 @@ class Clustering(Settings):
     fields: list[str] = Field(min_length=1)
 
 
-_STRICT = "Remove it. For bad input rows, `stop_on_invalid_record: false` keeps them aside."
-_NO_PAYLOAD = "Parse the records with the json parser, and remove it."
+_STRICT = translatable(
+    "Remove it. For bad input rows, `stop_on_invalid_record: false` keeps them aside."
+)
+_NO_PAYLOAD = translatable("Parse the records with the json parser, and remove it.")
 
 
 class BigQueryOutput(Output):
@@ -120,12 +126,12 @@ class BigQueryOutput(Output):
     )  # fmt: skip
     UNSUPPORTED = {  # noqa: RUF012
         "max_bad_records": _STRICT,
-        "ignore_unknown_values": "Drop such columns with the remove_columns filter.",
+        "ignore_unknown_values": translatable("Drop such columns with the remove_columns filter."),
         "payload_column": _NO_PAYLOAD,
         "payload_column_index": _NO_PAYLOAD,
-        "schema_update_options": "Remove it, and run with --accept-schema-change.",
-        "skip_file_generation": "Remove it.",
-        "skip_load": "Use `kenpin preview`.",
+        "schema_update_options": translatable("Remove it, and run with --accept-schema-change."),
+        "skip_file_generation": translatable("Remove it."),
+        "skip_load": translatable("Use `kenpin preview`."),
     }
 
     type: Literal["bigquery"]
@@ -163,20 +169,22 @@ class BigQueryOutput(Output):
     def _check(self) -> Self:
         has_backup = bool(self.dataset_old or self.table_old)
         if (self.mode == "replace_backup") != has_backup:
-            raise ValueError("`mode: replace_backup` goes with `dataset_old` or `table_old`.")
+            raise ValueError(tr("`mode: replace_backup` goes with `dataset_old` or `table_old`."))
         backup = (self.dataset_old or self.dataset, self.table_old or self.table)
         if has_backup and backup == (self.dataset, self.table):
-            raise ValueError("the backup must be another table.")
+            raise ValueError(tr("the backup must be another table."))
         if "$" in self.table + backup[1]:
             raise ValueError(
-                "a partition decorator (table$20160929) is not supported. Partition by a"
-                " `time_partitioning.field`, and load with `mode: append` or `mode: merge`."
+                tr(
+                    "a partition decorator (table$20160929) is not supported. Partition by a "
+                    "`time_partitioning.field`, and load with `mode: append` or `mode: merge`."
+                )
             )
         if self.time_partitioning and self.range_partitioning:
-            raise ValueError("set either `time_partitioning` or `range_partitioning`.")
+            raise one_of_two_error("time_partitioning", "range_partitioning")
         needs_key = self.auth_method in ("service_account", "json_key", "authorized_user")
         if needs_key != (self.json_keyfile is not None):
-            raise ValueError("`json_keyfile` goes with service_account or authorized_user.")
+            raise ValueError(tr("`json_keyfile` goes with service_account or authorized_user."))
         return self
 
     @contextmanager
@@ -224,7 +232,7 @@ class BigQueryOutput(Output):
             login = {"method": "service-account-json", "keyfile_json": key}
         project = self.project or key.get("project_id")
         if not project:
-            raise KenpinError("`out.project` is missing.")
+            raise KenpinError(tr("`out.project` is missing."))
         return login | {
             "type": "bigquery",
             "project": self.destination_project or project,
@@ -241,7 +249,9 @@ class BigQueryOutput(Output):
             try:
                 document = json.loads((request.context.base_dir / self.schema_file).read_bytes())
             except (OSError, ValueError) as error:
-                raise KenpinError(f"could not read it: {error}", file=self.schema_file) from None
+                raise KenpinError(
+                    tr("could not read it: {error}", error=error), file=self.schema_file
+                ) from None
             schema, without_effect = check(_SchemaFile, {"fields": document}, self.schema_file)
             listed = schema.fields
             request.context.note_without_effect(without_effect)
@@ -256,8 +266,12 @@ class BigQueryOutput(Output):
             return []
         columns = warehouse.columns(Relation(self.template_table, self.dataset, project))
         if columns is None:
-            problem = f"the `template_table` {self.dataset}.{self.template_table} does not exist."
-            raise KenpinError(problem, fix="Check its name.")
+            problem = tr(
+                "the `template_table` {dataset}.{template_table} does not exist.",
+                dataset=self.dataset,
+                template_table=self.template_table,
+            )
+            raise KenpinError(problem, fix=tr("Check its name."))
         return columns
 
     def layout(self, fields: list[SchemaField]) -> Layout:
@@ -281,13 +295,17 @@ class BigQueryOutput(Output):
         if warehouse.columns(relation) is not None:
             return
         if not self.auto_create_table:
-            fix = "Make it, or set `auto_create_table: true`."
-            raise KenpinError(f"the table {relation} does not exist.", fix=fix)
+            fix = tr("Make it, or set `auto_create_table: true`.")
+            raise KenpinError(
+                tr("the table {relation} does not exist.", relation=relation), fix=fix
+            )
         if not self.auto_create_dataset and not warehouse.has_schema(
             self.dataset, relation.database
         ):
-            fix = "Make it, or set `auto_create_dataset: true`."
-            raise KenpinError(f"the dataset {self.dataset} does not exist.", fix=fix)
+            fix = tr("Make it, or set `auto_create_dataset: true`.")
+            raise KenpinError(
+                tr("the dataset {dataset} does not exist.", dataset=self.dataset), fix=fix
+            )
 
 
 class _BackedUpTable(TableDestination):

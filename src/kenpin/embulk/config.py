@@ -25,6 +25,7 @@ from kenpin.embulk.settings import BY_TYPE, Settings, check
 from kenpin.embulk.source import ConfigUse, Source
 from kenpin.embulk.text import mark_style
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.job import LoadJob
 from kenpin.load.spec import column_key
 
@@ -85,8 +86,8 @@ class Config(Settings):
         if isinstance(self.input, DatabaseInput):
             return DatabaseSource(self.input, context)
         if isinstance(self.parser, CsvParser) and not self.parser.columns:
-            fix = f"Write them with: kenpin guess {context.where} -o config.yml"
-            raise KenpinError("`in.parser.columns` is missing.", file=context.where, fix=fix)
+            fix = tr("Write them with: kenpin guess {where} -o config.yml", where=context.where)
+            raise KenpinError(tr("`in.parser.columns` is missing."), file=context.where, fix=fix)
         context.read_as_utc |= dict.fromkeys(self.parser.read_as_utc())
         return FileSource(self.input, context)
 
@@ -113,7 +114,9 @@ class Config(Settings):
             yield
         except KenpinError as error:
             if error.value == "" and getattr(self.parser, "null_string", None):
-                error.fix = "Under `null_string` a blank is empty text. Add `blank_is_null: true`."
+                error.fix = tr(
+                    "Under `null_string` a blank is empty text. Add `blank_is_null: true`."
+                )
                 raise
             if error.fix and not isinstance(self.parser, AutoParser):
                 error.fix = _SETTING.sub(lambda name: _IN_EMBULKS_WORDS[name[0]], error.fix)
@@ -134,22 +137,24 @@ def closing_notes(context: ConfigUse) -> list[str]:
     if not context.read_as_utc:
         return context.notes
     columns = ", ".join(f"`{name}`" for name in context.read_as_utc)
-    warning = (
-        f"Times with no zone are read as UTC in {columns}.\n"
-        "  If they are local times, set their zone beside `columns`, such as:\n"
-        "    default_timezone: Asia/Tokyo\n"
-        "  If they are UTC, `default_timezone: Etc/UTC` says so and ends this note."
+    warning = tr(
+        "Times with no zone are read as UTC in {columns}.\n  If they are local times, set their "
+        "zone beside `columns`, such as:\n    default_timezone: Asia/Tokyo\n  If they are UTC, "
+        "`default_timezone: Etc/UTC` says so and ends this note.",
+        columns=columns,
     )
     return [*context.notes, warning]
 
 
 def _check_names(names: list[str]) -> None:
     if not names:
-        raise KenpinError("the filters leave no column.", fix="Keep at least one.")
+        raise KenpinError(tr("the filters leave no column."), fix=tr("Keep at least one."))
     counts = Counter(map(column_key, names))
     for name in names:
         if counts[column_key(name)] > 1 or not name:
             raise KenpinError(
-                f"more than one column is called `{name}`." if name else "a column has no name.",
-                fix="Rename it, or add the rename filter's rule `unique_number_suffix`.",
+                tr("more than one column is called `{name}`.", name=name)
+                if name
+                else tr("a column has no name."),
+                fix=tr("Rename it, or add the rename filter's rule `unique_number_suffix`."),
             )

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from kenpin.embulk.settings import Secret, Settings
 from kenpin.engines import Warehouse, open_profile
+from kenpin.language import tr
 
 # JDBC properties that tune the driver or its character set. kenpin always speaks UTF-8.
 _TUNING = {
@@ -47,7 +48,9 @@ class Connection(Settings):
         kept = _LIBPQ_OPTIONS if issubclass(cls, PostgresConnection) else set()
         for name in options.keys() - kept:
             if name not in _TUNING:
-                raise ValueError(f"kenpin has no JDBC driver to pass `{name}` to. Remove it.")
+                raise ValueError(
+                    tr("kenpin has no JDBC driver to pass `{name}` to. Remove it.", name=name)
+                )
             if info.context is not None:
                 info.context.append(f"options.{name}")
         return {name: value for name, value in options.items() if name in kept}

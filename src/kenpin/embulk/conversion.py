@@ -10,6 +10,7 @@ import pyarrow.json
 from kenpin.embulk.strftime import TICKS_PER_SECOND
 from kenpin.embulk.text import TimeStyle, to_text
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.column import convert_text
@@ -61,8 +62,12 @@ def _through_text(values: pa.Array, target: pa.DataType, name: str, style: TimeS
     if pa.types.is_nested(target):
         return _parse_json(to_text(values), target, name)
     if wanted is None:
-        problem = f"a {type_name(values.type)} cannot become a {type_name(target)}."
-        raise DataError(problem, column=name, fix="Choose another type for it.")
+        problem = tr(
+            "a {type} cannot become a {target}.",
+            type=type_name(values.type),
+            target=type_name(target),
+        )
+        raise DataError(problem, column=name, fix=tr("Choose another type for it."))
     text, time_format = _spell(values, source.kind if source else None, wanted.kind, style)
     if wanted.kind is Kind.STRING:
         return text.cast(target)
@@ -74,11 +79,12 @@ def _through_text(values: pa.Array, target: pa.DataType, name: str, style: TimeS
     try:
         read = convert_text(text, name, reading)
     except DataError as error:
-        error.fix = "Give the column a type that holds the value, under `column_options`."
+        error.fix = tr("Give the column a type that holds the value, under `column_options`.")
         if source and source.kind in _TIMES:
-            error.fix = (
-                f"This is the time in {style.zone}. Set the column's `timezone` under"
-                " `column_options`, or a `timestamp_format` with only the parts to keep."
+            error.fix = tr(
+                "This is the time in {zone}. Set the column's `timezone` under `column_options`, "
+                "or a `timestamp_format` with only the parts to keep.",
+                zone=style.zone,
             )
         raise
     if source and source.kind is Kind.STRING and wanted.kind in _NUMBERS:
@@ -94,8 +100,12 @@ def _refuse_respelt_numbers(text: pa.Array, numbers: pa.Array, name: str) -> Non
         pairs = zip(*(each.filter(is_long).to_pylist() for each in (text, numbers)), strict=True)
         changed += [spelt for spelt, number in pairs if Decimal(spelt) != Decimal(repr(number))]
     if changed:
-        problem = f"{quotation(changed[0])} would lose digits as a {type_name(numbers.type)}."
-        fix = "Keep the column as text, or give it a number's type in the parser."
+        problem = tr(
+            "{changed} would lose digits as a {type}.",
+            changed=quotation(changed[0]),
+            type=type_name(numbers.type),
+        )
+        fix = tr("Keep the column as text, or give it a number's type in the parser.")
         raise DataError(problem, column=name, value=changed[0], fix=fix)
 
 
@@ -105,8 +115,10 @@ def _narrowed(values: pa.Array, target: pa.DataType, name: str) -> pa.Array:
     value = to_text(first_misfit(values, lambda part: exact_cast(part, target) is not None))[
         0
     ].as_py()
-    problem = f"{shown(value)} does not fit {type_name(target)} exactly."
-    raise DataError(problem, column=name, value=value, fix="Give the column a wider type.")
+    problem = tr(
+        "{value} does not fit {target} exactly.", value=shown(value), target=type_name(target)
+    )
+    raise DataError(problem, column=name, value=value, fix=tr("Give the column a wider type."))
 
 
 def _spell(
@@ -145,10 +157,16 @@ def _parse_json(text: pa.Array, target: pa.DataType, name: str) -> pa.Array:
         whole = pyarrow.json.ReadOptions(block_size=len(records))
         parsed = pyarrow.json.read_json(io.BytesIO(records), whole, options)["v"].combine_chunks()
         if len(parsed) != len(text):
-            raise pa.ArrowInvalid("a value is not one JSON document")
+            raise pa.ArrowInvalid(tr("a value is not one JSON document"))
     except pa.ArrowException as error:
-        fix = "List every key, with its type, under the column's `fields`."
+        fix = tr("List every key, with its type, under the column's `fields`.")
         raise DataError(
-            f"its JSON does not fit {target}: {engine_message(str(error))}", column=name, fix=fix
+            tr(
+                "its JSON does not fit {target}: {error}",
+                target=target,
+                error=engine_message(str(error)),
+            ),
+            column=name,
+            fix=fix,
         ) from None
     return parsed

@@ -14,6 +14,7 @@ from kenpin.embulk.settings import Character, Settings
 from kenpin.embulk.text import join_rows, output_style, to_text
 from kenpin.embulk.zones import Zone
 from kenpin.errors import DataError
+from kenpin.language import tr
 
 _LINE_ENDS = {"CRLF": "\r\n", "LF": "\n", "CR": "\r"}
 
@@ -49,9 +50,12 @@ class CsvFormatter(Settings):
         for name, text in self._texts(rows):
             if self.quote_policy == "NONE" and pc.any(pc.equal(text, self.null_string)).as_py():
                 raise DataError(
-                    f'the text "{self.null_string}" would be written just as NULL is.',
+                    tr(
+                        'the text "{null_string}" would be written just as NULL is.',
+                        null_string=self.null_string,
+                    ),
                     column=name,
-                    fix="Set the formatter's `null_string`, or `quote_policy: MINIMAL`.",
+                    fix=tr("Set the formatter's `null_string`, or `quote_policy: MINIMAL`."),
                 )
             fields.append(self._fields(text).fill_null(self.null_string))
         return join_rows(fields, self.delimiter, _LINE_ENDS[self.newline])

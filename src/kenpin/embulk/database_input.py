@@ -8,9 +8,10 @@ from pydantic import Field, model_validator
 from kenpin.embulk.connections import Connection, MysqlConnection, PostgresConnection
 from kenpin.embulk.java_formats import TimeFormat
 from kenpin.embulk.parsers import TypeName
-from kenpin.embulk.settings import Settings
+from kenpin.embulk.settings import Settings, one_of_two_error
 from kenpin.embulk.zones import Zone
 from kenpin.engines import Column
+from kenpin.language import tr
 from kenpin.load.types import ColumnType
 
 Record = list[int | str]
@@ -82,17 +83,23 @@ class DatabaseInput(Connection):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.table is None) == (self.query is None):
-            raise ValueError("set either `table` or `query`.")
+            raise one_of_two_error("table", "query")
         if self.query and (self.select or self.where or self.order_by):
-            raise ValueError("`select`, `where` and `order_by` go with `table`, not `query`.")
+            raise ValueError(tr("`select`, `where` and `order_by` go with `table`, not `query`."))
         if self.incremental and self.order_by:
-            raise ValueError("an incremental load is ordered by its columns. Remove `order_by`.")
+            raise ValueError(
+                tr("an incremental load is ordered by its columns. Remove `order_by`.")
+            )
         if not self.incremental and (self.incremental_columns or self.last_record):
-            raise ValueError("`incremental_columns` and `last_record` need `incremental: true`.")
+            raise ValueError(
+                tr("`incremental_columns` and `last_record` need `incremental: true`.")
+            )
         if self.incremental and self.query and not self.incremental_columns:
-            raise ValueError("an incremental `query` needs `incremental_columns`.")
+            raise ValueError(tr("an incremental `query` needs `incremental_columns`."))
         if self.use_raw_query_with_incremental and not (self.query and self.last_record):
-            raise ValueError("`use_raw_query_with_incremental` needs `query` and `last_record`.")
+            raise ValueError(
+                tr("`use_raw_query_with_incremental` needs `query` and `last_record`.")
+            )
         return self
 
     def options_for(self, column: Column) -> InputColumnOptions | None:
@@ -102,7 +109,9 @@ class DatabaseInput(Connection):
         return self.column_options.get(column.name) or next(defaults, None)
 
     def describe(self) -> str:
-        return f"{self.database}.{self.table}" if self.table else f"a query of {self.database}"
+        # It is hashed into the receipt and loaded as `_kenpin_file`, so it has one language.
+        query = f"a query of {self.database}"  # not a message
+        return f"{self.database}.{self.table}" if self.table else query
 
 
 class PostgresInput(DatabaseInput, PostgresConnection):

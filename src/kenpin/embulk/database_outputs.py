@@ -15,6 +15,7 @@ from kenpin.embulk.table_columns import ColumnRule, TableColumns, arrow_type_for
 from kenpin.embulk.zones import Zone
 from kenpin.engines import Layout, Relation
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.destinations import TableDestination
 from kenpin.load.spec import column_key
 
@@ -89,7 +90,7 @@ class DatabaseOutput(Output, Connection):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.mode == "replace" and self.before_load:
-            raise ValueError("`before_load` does not go with `mode: replace`.")
+            raise ValueError(tr("`before_load` does not go with `mode: replace`."))
         return self
 
     def delivery_settings(self) -> dict[str, Any]:
@@ -101,7 +102,9 @@ class DatabaseOutput(Output, Connection):
         mode = request.mode or self.mode
         is_merge = MODES[mode] == "merge"
         if not is_merge and (self.merge_keys or self.merge_rule):
-            request.context.notes.append(f"`merge_keys` and `merge_rule` have no effect in {mode}.")
+            request.context.notes.append(
+                tr("`merge_keys` and `merge_rule` have no effect in {mode}.", mode=mode)
+            )
         options = self.column_options
         layout = Layout(
             column_types={name: each.type for name, each in options.items() if each.type},
@@ -122,8 +125,8 @@ class DatabaseOutput(Output, Connection):
             if is_merge:
                 target.key = request.key or self.merge_keys or warehouse.primary_key(relation)
             if is_merge and not target.key:
-                problem = f"{relation} has no primary key to merge by."
-                raise KenpinError(problem, fix="Set `merge_keys` under `out`.")
+                problem = tr("{relation} has no primary key to merge by.", relation=relation)
+                raise KenpinError(problem, fix=tr("Set `merge_keys` under `out`."))
             yield target
 
 

@@ -16,6 +16,7 @@ from kenpin.embulk.source import ConfigUse, Source
 from kenpin.embulk.text import TimeStyle, to_text
 from kenpin.engines import Column, QueryError, Relation
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.load.destinations import Destination
 from kenpin.load.job import LoadJob, Resumed
 from kenpin.load.receipt import LoadedFile
@@ -59,7 +60,9 @@ class DatabaseSource(Source):
             self.columns = warehouse.describe(self._rows())
         except QueryError as error:
             error.file = self.context.where
-            error.fix = error.fix or "Check the SQL under `in`, and the name and case of `table`."
+            error.fix = error.fix or tr(
+                "Check the SQL under `in`, and the name and case of `table`."
+            )
             raise
         names = [column.name for column in self.columns]
         require_columns(settings.column_options, names, "in.column_options")
@@ -110,8 +113,8 @@ class DatabaseSource(Source):
             table = Relation(str(settings.table), settings.table_schema())
             self.keys = self.warehouse.primary_key(table)
         if not self.keys:
-            problem = f"{settings.describe()} has no primary key to go on from."
-            raise KenpinError(problem, fix="Set `incremental_columns`.")
+            problem = tr("{table} has no primary key to resume from.", table=settings.describe())
+            raise KenpinError(problem, fix=tr("Set `incremental_columns`."))
         if state.is_ours("last_record"):
             self.rows_before = state.rows_seen
         is_set_by_hand = "last_record" in state.position and not state.is_ours("last_record")
@@ -125,7 +128,9 @@ class DatabaseSource(Source):
         ):
             self.start, self.rows_before = mark["last_record"], mark["rows_seen"]
         if self.start and len(self.start) != len(self.keys):
-            problem = f"`last_record` needs one value for each of: {', '.join(self.keys)}."
+            problem = tr(
+                "`last_record` needs one value for each of: {keys}.", keys=", ".join(self.keys)
+            )
             raise KenpinError(problem, file=self.context.where)
         self.end = self.start
 
@@ -152,17 +157,28 @@ class DatabaseSource(Source):
         where, keys = self.settings.describe(), ", ".join(self.keys)
         if nulls:
             raise DataError(
-                f"{nulls:,} of its rows have NULL in {keys}, where no later run would find them.",
+                tr(
+                    "{nulls:,} of its rows have NULL in {keys}, where no later run would find "
+                    "them.",
+                    nulls=nulls,
+                    keys=keys,
+                ),
                 file=where,
-                fix="Choose other `incremental_columns`, or leave such rows out with `where`.",
+                fix=tr("Choose other `incremental_columns`, or leave such rows out with `where`."),
             )
         if self.rows_before is not None and old > self.rows_before:
             raise DataError(
-                f"{old - self.rows_before:,} of its rows came after the last run but sort at or"
-                f" before `last_record` {shown(str(self.start))}, so they would never load.",
+                tr(
+                    "{old:,} of its rows came after the last run but sort at or before "
+                    "`last_record` {start}, so they would never load.",
+                    old=old - self.rows_before,
+                    start=shown(str(self.start)),
+                ),
                 file=where,
-                fix="Load it all again, or move `last_record` back and use `mode: merge`. Or set"
-                " `allow_late_rows: true` to go on without them.",
+                fix=tr(
+                    "Load it all again, or move `last_record` back and use `mode: merge`. Or set "
+                    "`allow_late_rows: true` to go on without them."
+                ),
             )
         self.rows_before = old
 
@@ -211,14 +227,16 @@ class DatabaseSource(Source):
         try:
             tokens = tokenize(query, self.warehouse.dialect)
         except TokenError:
-            raise KenpinError("`query` has a quote that is not closed.") from None
+            raise KenpinError(tr("`query` has a quote that is not closed.")) from None
         marks = [
             (colon.start, name.end + 1, name.text)
             for colon, name in pairwise(tokens)
             if colon.token_type is TokenType.COLON and name.text in values
         ]
         if unused := values.keys() - {name for _, _, name in marks}:
-            raise KenpinError(f"`query` has no `:{min(unused)}`.", file=self.context.where)
+            raise KenpinError(
+                tr("`query` has no `:{unused}`.", unused=min(unused)), file=self.context.where
+            )
         for start, end, name in reversed(marks):
             query = query[:start] + self._literal(values[name]) + query[end:]
         return query
@@ -255,7 +273,9 @@ class DatabaseSource(Source):
 def _as_record_value(one_value: pa.Array, key: str) -> int | str:
     """Spell a value for `last_record`, as Embulk does."""
     if one_value.null_count:
-        raise DataError("an incremental column is NULL.", column=key, fix="Choose another column.")
+        raise DataError(
+            tr("an incremental column is NULL."), column=key, fix=tr("Choose another column.")
+        )
     if pa.types.is_integer(one_value.type):
         return int(one_value[0].as_py())
     style = TimeStyle()

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 Document = dict[str, Any]
 
@@ -56,12 +57,16 @@ def read_document(path: Path) -> Document:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        fix = "Check the path and its permissions."
-        raise KenpinError(f"could not read it: {error.strerror}", file=str(path), fix=fix) from None
+        fix = tr("Check the path and its permissions.")
+        raise KenpinError(
+            tr("could not read it: {error}", error=error.strerror), file=str(path), fix=fix
+        ) from None
     except UnicodeDecodeError:
-        raise KenpinError("it is not UTF-8.", file=str(path), fix="Save it as UTF-8.") from None
+        raise KenpinError(
+            tr("it is not UTF-8."), file=str(path), fix=tr("Save it as UTF-8.")
+        ) from None
     if path.suffix.lower() == ".liquid":
-        return _parse(_render_liquid(text, path), f"{path} (as rendered)")
+        return _parse(_render_liquid(text, path), tr("{path} (as rendered)", path=path))
     return _parse(text, str(path))
 
 
@@ -87,26 +92,31 @@ def _parse(text: str, where: str) -> Document:
         loader = _Loader(text)
         root = loader.get_single_node()
         if root is not None and _check(root, 0, {}) > len(text) + MAX_ALIASED_VALUES:
-            problem = f"its aliases expand to more than {MAX_ALIASED_VALUES:,} values."
+            problem = tr(
+                "its aliases expand to more than {max_aliased_values:,} values.",
+                max_aliased_values=MAX_ALIASED_VALUES,
+            )
             raise KenpinError(problem, file=where)
         document = None if root is None else loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a password.
         raise KenpinError(
-            f"this is not valid YAML: {error.problem}.",
+            tr("this is not valid YAML: {problem}.", problem=error.problem),
             file=where,
             line=error.problem_mark.line + 1 if error.problem_mark else None,
-            fix="Check the indentation, and quote a value that starts with % * & ! @ or {.",
+            fix=tr("Check the indentation, and quote a value that starts with % * & ! @ or {."),
         ) from None
     except (yaml.YAMLError, ValueError):
-        raise KenpinError("this is not valid YAML.", file=where) from None
+        raise KenpinError(tr("this is not valid YAML."), file=where) from None
     except RecursionError:
-        raise KenpinError(f"it is nested more than {MAX_DEPTH} deep.", file=where) from None
+        raise KenpinError(
+            tr("it is nested more than {max_depth} deep.", max_depth=MAX_DEPTH), file=where
+        ) from None
     except KenpinError as error:
         error.file = where
         raise
     if not isinstance(document, dict | None):
-        raise KenpinError("it must be a mapping, with keys such as `in` and `out`.", file=where)
+        raise KenpinError(tr("it must be a mapping, with keys such as `in` and `out`."), file=where)
     return document or {}
 
 
@@ -130,16 +140,20 @@ def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
             continue
         if key.value in lines:
             raise KenpinError(
-                f"`{key.value}` is already set on line {lines[key.value]}.",
+                tr(
+                    "`{key}` is already set on line {line}.",
+                    key=key.value,
+                    line=lines[key.value],
+                ),
                 line=key.start_mark.line + 1,
-                fix="Keep one of the two.",
+                fix=tr("Keep one of the two."),
             )
         lines[key.value] = key.start_mark.line + 1
 
 
 def _render_liquid(text: str, path: Path) -> str:
     import liquid
-    from liquid.exceptions import LiquidError, UndefinedError
+    from liquid.exceptions import LiquidError, TemplateNotFoundError, UndefinedError
 
     class Unset(liquid.Undefined):
         """False in a condition and open to `default`, but an error to print."""
@@ -156,17 +170,20 @@ def _render_liquid(text: str, path: Path) -> str:
     try:
         return environment.from_string(text, name=str(path)).render(env=dict(os.environ))
     except LiquidError as error:
-        fixes = {
-            "UndefinedError": "Set the variable, or give it a default: {{ env.X | default: '' }}",
-            "TemplateNotFoundError": "{% include 'a/b' %} reads a/_b.yml.liquid beside the config.",
-        }
-        missing = " is not found." if type(error).__name__ == "TemplateNotFoundError" else ""
+        problem, fix = f"Liquid: {error.message}", None  # not a message
+        if isinstance(error, UndefinedError):
+            fix = tr("Set the variable, or give it a default: {{ env.X | default: '' }}")
+        elif isinstance(error, TemplateNotFoundError):
+            problem = tr("Liquid: {name} is not found.", name=error.message)
+            fix = tr("{% include 'a/b' %} reads a/_b.yml.liquid beside the config.")
         place = error.context()
         raise KenpinError(
-            f"Liquid: {error.message}{missing}",
+            problem,
             file=str(error.template_name or path),
             line=place[0] if place else None,
-            fix=fixes.get(type(error).__name__),
+            fix=fix,
         ) from None
     except (OSError, UnicodeDecodeError) as error:
-        raise KenpinError(f"could not read an included file: {error}", file=str(path)) from None
+        raise KenpinError(
+            tr("could not read an included file: {error}", error=error), file=str(path)
+        ) from None

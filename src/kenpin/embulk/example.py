@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kenpin.embulk.document import to_yaml
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.storage import explain_storage_errors
 
 # The rows of `embulk example`, so that Embulk's tutorials give the same results here.
@@ -25,11 +26,11 @@ def write_example(folder: Path) -> tuple[Path, Path]:
         sample: gzip.compress(_SAMPLE.encode(), mtime=0),
         seed: to_yaml({"in": source, "out": {"type": "stdout"}}).encode(),
     }
-    with explain_storage_errors("write the example", str(folder)):
+    with explain_storage_errors(tr("write the example"), str(folder)):
         for path, content in contents.items():
             if path.exists() and path.read_bytes() != content:
-                fix = "Choose another folder, or remove the file."
-                raise KenpinError("this file exists and differs.", file=str(path), fix=fix)
+                fix = tr("Choose another folder, or remove the file.")
+                raise KenpinError(tr("this file exists and differs."), file=str(path), fix=fix)
         sample.parent.mkdir(parents=True, exist_ok=True)
         for path, content in contents.items():
             path.write_bytes(content)

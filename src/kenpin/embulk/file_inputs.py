@@ -14,8 +14,9 @@ from pydantic import AfterValidator, AwareDatetime, Field, model_validator
 
 from kenpin.embulk.parsers import AutoParser, Parser
 from kenpin.embulk.rename_rules import java_regex
-from kenpin.embulk.settings import Secret, Settings
+from kenpin.embulk.settings import Secret, Settings, one_of_two_error
 from kenpin.errors import KenpinError, some_of
+from kenpin.language import tr, translatable
 from kenpin.load.inputs import InputFile, matching_inputs
 from kenpin.load.job import LoadJob
 from kenpin.load.listing import is_data
@@ -71,7 +72,7 @@ class LocalInput(FileInput):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.path is None) == (self.path_prefix is None):
-            raise ValueError("set either `path_prefix` or `path`.")
+            raise one_of_two_error("path_prefix", "path")
         return self
 
     def describe(self) -> str:
@@ -84,7 +85,7 @@ class LocalInput(FileInput):
         folder, start = (prefix, "") if (base_dir / prefix).is_dir() else os.path.split(prefix)
         if not (base_dir / folder).is_dir():
             return []
-        with explain_storage_errors("list the files", self.describe()):
+        with explain_storage_errors(tr("list the files"), self.describe()):
             names = self._walk(base_dir, folder, start, notes)
         named_from = None if Path(prefix).is_absolute() else base_dir
         return [Found(name, InputFile.on_disk(base_dir / name, named_from)) for name in names]
@@ -113,7 +114,10 @@ class LocalInput(FileInput):
                     pending.append((name, ""))
         if skipped:
             notes.append(
-                f"Hidden files, work files and links to folders are not read: {some_of(skipped)}."
+                tr(
+                    "Hidden files, work files and links to folders are not read: {skipped}.",
+                    skipped=some_of(skipped),
+                )
             )
         return names
 
@@ -136,7 +140,7 @@ class BucketInput(FileInput):
 
     def find(self, base_dir: Path, notes: list[str]) -> list[Found]:
         storage = self.storage(base_dir)
-        with explain_storage_errors("list the files", self.describe()):
+        with explain_storage_errors(tr("list the files"), self.describe()):
             filesystem = filesystem_for(self.url(""), storage)
             if self.keys():
                 listed = [filesystem.info(self.url(key)) for key in self.keys()]
@@ -202,15 +206,23 @@ class S3Input(BucketInput):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.path is None and self.path_prefix is None:
-            raise ValueError("set `path_prefix` or `path`.")
+            raise ValueError(tr("set `path_prefix` or `path`."))
         keys = ("access_key_id", "secret_access_key")
         needed = {"basic": keys, "session": (*keys, "session_token")}.get(self.auth_method, ())
         allowed = ("profile_file", "profile_name") if self.auth_method == "profile" else needed
         for key in (*keys, "session_token", "profile_file", "profile_name"):
             if getattr(self, key) is None and key in needed:
-                raise ValueError(f"set `{key}`, or `auth_method: default` for the AWS SDK's chain.")
+                raise ValueError(
+                    tr("set `{key}`, or `auth_method: default` for the AWS SDK's chain.", key=key)
+                )
             if getattr(self, key) is not None and key not in allowed:
-                raise ValueError(f"`auth_method: {self.auth_method}` does not use `{key}`.")
+                raise ValueError(
+                    tr(
+                        "`auth_method: {auth_method}` does not use `{key}`.",
+                        auth_method=self.auth_method,
+                        key=key,
+                    )
+                )
         return self
 
     def url(self, key: str) -> str:
@@ -241,8 +253,10 @@ class S3Input(BucketInput):
             secret = os.environ.get("AWS_SECRET_KEY") or os.environ.get("AWS_SECRET_ACCESS_KEY")
             token = os.environ.get("AWS_SESSION_TOKEN")
             if not (key and secret):
-                fix = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-                raise KenpinError("`auth_method: env` finds no keys in the environment.", fix=fix)
+                fix = tr("Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
+                raise KenpinError(
+                    tr("`auth_method: env` finds no keys in the environment."), fix=fix
+                )
         elif self.auth_method == "profile" and self.profile_file:
             key, secret, token = _read_profile(base_dir / self.profile_file, self.profile_name)
         elif self.auth_method == "profile":
@@ -258,8 +272,8 @@ def _read_profile(path: Path, name: str | None) -> tuple[str, str, str | None]:
         profile = profiles[name or "default"]
         keys = profile["aws_access_key_id"], profile["aws_secret_access_key"]
     except (ProfileError, KeyError, UnicodeDecodeError):
-        problem = f"could not read the keys of the profile `{name or 'default'}`."
-        raise KenpinError(problem, file=str(path), fix="Check `profile_file`.") from None
+        problem = tr("could not read the keys of the profile `{name}`.", name=name or "default")
+        raise KenpinError(problem, file=str(path), fix=tr("Check `profile_file`.")) from None
     return (*keys, profile.get("aws_session_token"))
 
 
@@ -276,17 +290,21 @@ def read_keyfile(keyfile: InlineFile | str, base_dir: Path) -> dict[str, Any]:
         try:
             text = (base_dir / keyfile).read_bytes()
         except OSError as error:
-            fix = "Give the key's path, or its text as `json_keyfile: {content: ...}`."
-            raise KenpinError(f"could not read `json_keyfile`: {error.strerror}", fix=fix) from None
+            fix = tr("Give the key's path, or its text as `json_keyfile: {content: ...}`.")
+            raise KenpinError(
+                tr("could not read `json_keyfile`: {strerror}", strerror=error.strerror), fix=fix
+            ) from None
     try:
         key = dict(json.loads(text))
     except (ValueError, TypeError):
-        raise KenpinError("`json_keyfile` is not a JSON key.", fix="Download it again.") from None
+        raise KenpinError(
+            tr("`json_keyfile` is not a JSON key."), fix=tr("Download it again.")
+        ) from None
     remember_secrets_in(key)
     return key
 
 
-_NO_P12 = "Make a JSON key, and set `auth_method: json_key` and `json_keyfile`."
+_NO_P12 = translatable("Make a JSON key, and set `auth_method: json_key` and `json_keyfile`.")
 
 
 class GcsInput(BucketInput):
@@ -312,9 +330,9 @@ class GcsInput(BucketInput):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.path_prefix is None) != bool(self.paths):
-            raise ValueError("set either `path_prefix` or `paths`.")
+            raise one_of_two_error("path_prefix", "paths")
         if (self.auth_method == "json_key") != (self.json_keyfile is not None):
-            raise ValueError("`auth_method: json_key` and `json_keyfile` go together.")
+            raise ValueError(tr("`auth_method: json_key` and `json_keyfile` go together."))
         return self
 
     def url(self, key: str) -> str:

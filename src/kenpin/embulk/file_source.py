@@ -9,6 +9,7 @@ from typing import Any
 from kenpin.embulk.file_inputs import FileInput, Found
 from kenpin.embulk.source import ConfigUse, Source
 from kenpin.errors import KenpinError, some_of
+from kenpin.language import tr
 from kenpin.load.destinations import Destination
 from kenpin.load.inputs import place_of
 from kenpin.load.job import LoadJob
@@ -34,14 +35,19 @@ class FileSource(Source):
         found = self.settings.find(self.context.base_dir, self.context.notes)
         found.sort(key=lambda each: each.key)
         if not found and not (self.is_incremental or self.context.is_declared_source):
-            fix = "Check the path. A relative one starts at the working folder."
+            fix = tr("Check the path. A relative one starts at the working folder.")
             if self.settings.path_prefix is not None:
-                fix += " `path_prefix` is the literal start of the files' paths, never a glob."
-            raise KenpinError("no file matches this path.", file=self.settings.describe(), fix=fix)
+                fix = tr(
+                    "{fix} `path_prefix` is the literal start of the files' paths, never a glob.",
+                    fix=fix,
+                )
+            raise KenpinError(
+                tr("no file matches this path."), file=self.settings.describe(), fix=fix
+            )
         outputs = set(map(self._place, self.state.outputs))
         if own := outputs & {each.file.place for each in found}:
-            fix = "Write somewhere else, or narrow `path_prefix`."
-            raise KenpinError("an earlier output is also an input.", file=min(own), fix=fix)
+            fix = tr("Write somewhere else, or narrow `path_prefix`.")
+            raise KenpinError(tr("an earlier output is also an input."), file=min(own), fix=fix)
         earlier = self._already_loaded(found)
         new = [each for each in found if each not in earlier]
         new = self._within_limit(self._without_archived(new))
@@ -85,13 +91,25 @@ class FileSource(Source):
         if not (self.is_incremental and self.state.is_ours(key)):
             # Embulk or the user set the position, so it is all that there is to go by.
             if before:
-                notes.append(f"Taken as loaded, because of `{key}`: {_some_keys(before)}.")
+                notes.append(
+                    tr(
+                        "Taken as loaded, because of `{key}`: {before}.",
+                        key=key,
+                        before=_some_keys(before),
+                    )
+                )
             self.loaded = list(map(_taken_as_loaded, before)) if self.is_incremental else []
             return set(before)
         self.loaded = [_from_state(*entry) for entry in self.state.files.items()]
         places = {self._place(each.name) for each in self.loaded}
         if late := [each for each in before if each.file.place not in places]:
-            notes.append(f"Late files, which `{key}` alone would miss: {_some_keys(late)}.")
+            notes.append(
+                tr(
+                    "Late files, which `{key}` alone would miss: {late}.",
+                    key=key,
+                    late=_some_keys(late),
+                )
+            )
         return {each for each in found if each.file.place in places}
 
     def _place(self, name: str) -> str:
@@ -108,16 +126,22 @@ class FileSource(Source):
     def _without_archived(self, files: list[Found]) -> list[Found]:
         archived = [each for each in files if each.is_archived]
         if archived and not getattr(self.settings, "skip_glacier_objects", False):
-            fix = "Restore it, or set `skip_glacier_objects: true`."
-            raise KenpinError("this object is archived in Glacier.", file=archived[0].key, fix=fix)
+            fix = tr("Restore it, or set `skip_glacier_objects: true`.")
+            raise KenpinError(
+                tr("this object is archived in Glacier."), file=archived[0].key, fix=fix
+            )
         if archived:
-            self.context.notes.append(f"Archived in Glacier, and not read: {_some_keys(archived)}.")
+            self.context.notes.append(
+                tr("Archived in Glacier, and not read: {archived}.", archived=_some_keys(archived))
+            )
         return [each for each in files if not each.is_archived]
 
     def _within_limit(self, files: list[Found]) -> list[Found]:
         limit = getattr(self.settings, "total_file_count_limit", None) or len(files)
         if waiting := files[limit:]:
-            note = f"Past `total_file_count_limit`, not read: {_some_keys(waiting)}."
+            note = tr(
+                "Past `total_file_count_limit`, not read: {waiting}.", waiting=_some_keys(waiting)
+            )
             self.context.notes.append(note)
         return files[:limit]
 

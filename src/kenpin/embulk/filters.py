@@ -12,10 +12,11 @@ from kenpin.embulk.conversion import convert, type_of
 from kenpin.embulk.java_formats import TimeFormat
 from kenpin.embulk.parsers import DEFAULT_TIMESTAMP_FORMAT, TypeName
 from kenpin.embulk.rename_rules import RenameRule
-from kenpin.embulk.settings import BY_TYPE, Settings
+from kenpin.embulk.settings import BY_TYPE, Settings, one_of_two_error
 from kenpin.embulk.text import plain
 from kenpin.embulk.zones import Zone
 from kenpin.errors import DataError, KenpinError, suggest
+from kenpin.language import tr
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.types import ColumnType, Kind, type_name
 from kenpin.load.values.column import convert_text
@@ -24,7 +25,11 @@ from kenpin.load.values.column import convert_text
 def require_columns(names: Iterable[str], available: list[str], setting: str) -> None:
     for name in names:
         if name not in available:
-            problem = f"`{setting}` names a column `{name}`, and there is none."
+            problem = tr(
+                "`{setting}` names a column `{name}`, and there is none.",
+                setting=setting,
+                name=name,
+            )
             raise KenpinError(problem, fix=suggest(name, available))
 
 
@@ -50,7 +55,7 @@ class RemoveColumns(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.remove is None) == (self.keep is None):
-            raise ValueError("set either `remove` or `keep`.")
+            raise one_of_two_error("remove", "keep")
         return self
 
     def apply(self, rows: pa.Table) -> pa.Table:
@@ -73,7 +78,9 @@ class ColumnItem(Settings):
     @classmethod
     def _refuse_json_path(cls, name: str | None) -> str | None:
         if name and name.startswith(("$.", "$[")):
-            raise ValueError("JSON paths are not supported. Use the json parser's `element_at`.")
+            raise ValueError(
+                tr("JSON paths are not supported. Use the json parser's `element_at`.")
+            )
         return name
 
 
@@ -89,11 +96,14 @@ class ColumnFilter(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.columns and self.drop_columns:
-            raise ValueError("set either `columns` or `drop_columns`.")
+            raise one_of_two_error("columns", "drop_columns")
         for item in self.add_columns:
             if item.src is None and (item.type is None or item.default is None):
                 raise ValueError(
-                    f"the new column `{item.name}` needs `src`, or `type` and `default`."
+                    tr(
+                        "the new column `{name}` needs `src`, or `type` and `default`.",
+                        name=item.name,
+                    )
                 )
         return self
 
@@ -127,9 +137,12 @@ class ColumnFilter(Settings):
         column_type = type_of(column.type)
         if not column_type or (item.type and ColumnType.parse(item.type).kind != column_type.kind):
             raise KenpinError(
-                f"it is a {type_name(column.type)}, and the column filter does not convert.",
+                tr(
+                    "it is a {type}, and the column filter does not convert.",
+                    type=type_name(column.type),
+                ),
                 column=source,
-                fix="Set its type under `in`, or remove `type` from the filter.",
+                fix=tr("Set its type under `in`, or remove `type` from the filter."),
             )
         if item.default is None:
             return column
@@ -149,7 +162,8 @@ class ColumnFilter(Settings):
         try:
             return convert_text(pa.array([text]), item.name, reading)
         except DataError as error:
-            problem, fix = f"the default {error.problem}", "Correct it in the column filter."
+            problem = tr("the default cannot be used: {problem}", problem=error.problem)
+            fix = tr("Correct it in the column filter.")
             raise KenpinError(problem, column=item.name, fix=fix) from None
 
 

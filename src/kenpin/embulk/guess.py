@@ -22,6 +22,7 @@ from kenpin.embulk.preview import SAMPLE_FILES, SAMPLE_ROWS
 from kenpin.embulk.seed import read_seed
 from kenpin.embulk.source import ConfigUse
 from kenpin.errors import DataError, KenpinError, some_of
+from kenpin.language import tr
 from kenpin.load.read import read_to_parquet
 from kenpin.load.spec import column_key, parse_spec
 from kenpin.load.values.zones import find_zone
@@ -59,7 +60,7 @@ class Guess:
 
     def write(self, path: str) -> None:
         if self.masked_config != self.config:
-            with explain_storage_errors("write the file", path):
+            with explain_storage_errors(tr("write the file"), path):
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
                 Path(path).touch(0o600)
                 Path(path).chmod(0o600)
@@ -90,11 +91,11 @@ def guess_config(
 
 def check_output_path(seed: str, output: str) -> None:
     if not is_config(output):
-        problem = "kenpin would take a config of this name for a data file."
-        raise KenpinError(problem, file=output, fix="End the name in .yml.")
+        problem = tr("kenpin would take a config of this name for a data file.")
+        raise KenpinError(problem, file=output, fix=tr("End the name in .yml."))
     if output.endswith(".liquid") and Path(seed).resolve() == Path(output).resolve():
-        problem = "the config would replace its own template, with the variables filled in."
-        raise KenpinError(problem, file=output, fix="Choose another name.")
+        problem = tr("the config would replace its own template, with the variables filled in.")
+        raise KenpinError(problem, file=output, fix=tr("Choose another name."))
 
 
 @dataclass
@@ -116,24 +117,26 @@ class _Guesser:
 
     def guess(self) -> tuple[Document, LoadResult]:
         if not self.source.find_new(None, None):
-            raise KenpinError("no file is left to guess from.", fix="Remove `last_path`.")
+            raise KenpinError(tr("no file is left to guess from."), fix=tr("Remove `last_path`."))
         is_sampled = self.is_seed and len(self.source.chosen) > SAMPLE_FILES
         self.source.chosen = self.source.chosen[: SAMPLE_FILES if self.is_seed else None]
         findings = self._infer()
         if is_sampled or (self.limit and findings.result.rows_read >= self.limit):
             rows = findings.result.rows_read
-            self.context.notes.append(f"This fits the first {rows:,} rows; `run` checks them all.")
+            self.context.notes.append(
+                tr("This fits the first {rows:,} rows; `run` checks them all.", rows=rows)
+            )
         *unproven, last_resort = self._parsers(findings)
         parser = next((each for each in unproven if self._reads_alike(each, findings)), last_resort)
         if self.is_seed and parser["type"] == "auto" != self.given.get("type"):
             self.context.notes.append(
-                "Embulk's parsers cannot read these files; `auto` is kenpin's."
+                tr("Embulk's parsers cannot read these files; `auto` is kenpin's.")
             )
         elif self.is_seed and parser["type"] != "auto":
             own = [each["name"] for each in parser["columns"] if each["type"] not in _EMBULKS_TYPES]
             if own:
                 self.context.notes.append(
-                    f"Embulk has no type that holds these exactly: {some_of(own)}."
+                    tr("Embulk has no type that holds these exactly: {own}.", own=some_of(own))
                 )
         return self._document(parser, findings), findings.result
 
@@ -151,7 +154,7 @@ class _Guesser:
         if markers and "null_string" not in self.given:
             spelt = ", ".join(sorted({f'"{each}"' for found in markers.values() for each in found}))
             self.context.notes.append(
-                f"The config reads {spelt} as NULL. Check that this is right."
+                tr("The config reads {spelt} as NULL. Check that this is right.", spelt=spelt)
             )
             settings = _with_markers(settings, markers)
             result = self._read(settings, self.reference)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from kenpin.language import tr
+
 _JAVA_TOKEN = re.compile(r"'((?:[^']|'')*)'|([A-Za-z])\2*|.", re.DOTALL)
 # `yy` is absent: Java reads 99 as 2099 and Ruby as 1999.
 _DIRECTIVES = {
@@ -53,8 +55,11 @@ def _translate(token: re.Match[str]) -> str:
         return _RUBY[token[0]]
     if token[2] or token[0] in "[]{}#'":
         raise ValueError(
-            f"`{token[0]}` in a `java:` format is not supported. "
-            "Write a Ruby format, such as '%Y-%m-%d %H:%M:%S'."
+            tr(
+                "`{token}` in a `java:` format is not supported. Write a Ruby format, such as "
+                "'%Y-%m-%d %H:%M:%S'.",
+                token=token[0],
+            )
         )
     return token[0].replace("%", "%%")
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from pydantic import ConfigDict, Field, model_validator
 
 from kenpin.embulk.csv_formatter import CsvFormatter
-from kenpin.embulk.settings import BY_TYPE, Settings
+from kenpin.embulk.settings import BY_TYPE, Settings, one_of_two_error
 from kenpin.embulk.source import ConfigUse
 from kenpin.embulk.text import input_format, join_rows, output_style, to_text
 from kenpin.embulk.zones import Zone
@@ -25,6 +25,7 @@ from kenpin.engines import Relation
 from kenpin.engines.address import parse_table
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError, KenpinError, some_of
+from kenpin.language import tr
 from kenpin.load.destinations import Delivery, Destination, ParquetDestination, TableDestination
 from kenpin.load.settings.deliveries import DeliverySettings, LoadMode
 from kenpin.progress import SILENT, Progress
@@ -114,7 +115,7 @@ class _Stdout(TextDestination):
         stream = self.request.stdout
         with (
             pq.ParquetFile(delivery.parquet) as file,
-            explain_storage_errors("write the rows", self.name),
+            explain_storage_errors(tr("write the rows"), self.name),
         ):
             if self.settings.prints_column_names:
                 stream.write(",".join(file.schema_arrow.names) + "\n")
@@ -141,8 +142,11 @@ def _numbered(prefix: str, sequence_format: str, numbers: tuple[int, ...], exten
     try:
         sequence = sequence_format % numbers[: sequence_format.replace("%%", "").count("%")]
     except (TypeError, ValueError):
-        problem = f"`sequence_format: {sequence_format}` is not a format of numbers."
-        raise KenpinError(problem, fix="Write it as '%03d.%02d.'") from None
+        problem = tr(
+            "`sequence_format: {sequence_format}` is not a format of numbers.",
+            sequence_format=sequence_format,
+        )
+        raise KenpinError(problem, fix=tr("Write it as '%03d.%02d.'")) from None
     return prefix + sequence + extension
 
 
@@ -170,20 +174,24 @@ class FileOutput(Output):
         alike = (base_dir / folder).glob(f"{glob.escape(start)}*{glob.escape(self.file_ext)}")
         ours = {*taken, destination.path.resolve()}
         if others := sorted(each.name for each in alike if each.resolve() not in ours):
-            context.notes.append(f"Beside the output, and not from this run: {some_of(others)}.")
+            context.notes.append(
+                tr("Beside the output, and not from this run: {others}.", others=some_of(others))
+            )
 
     def _free_name(self, base_dir: Path, taken: set[Path]) -> str:
         """Number the file so that it replaces no rows of an earlier incremental run."""
         if protocol_of(self.path_prefix):
-            raise KenpinError("the file output writes local files.", fix="Use `type: parquet`.")
+            raise KenpinError(
+                tr("the file output writes local files."), fix=tr("Use `type: parquet`.")
+            )
         for number in range(len(taken) + 1):
             name = _numbered(self.path_prefix, self.sequence_format, (number, 0), self.file_ext)
             if (base_dir / name).resolve() not in taken:
                 return name
         raise KenpinError(
-            "this file holds the rows of an earlier run, and the new rows would replace them.",
+            tr("this file holds the rows of an earlier run, and the new rows would replace them."),
             file=name,
-            fix="Move it away, or put a number in `sequence_format`, such as '%03d.'",
+            fix=tr("Move it away, or put a number in `sequence_format`, such as '%03d.'"),
         )
 
 
@@ -197,7 +205,7 @@ class _CsvFile(TextDestination):
         settings, written = self.settings, delivery.parquet.with_name(self.path.name + ".text")
         encoder = codecs.getincrementalencoder(settings.formatter.charset)()
         with (
-            explain_storage_errors("write the file", self.name),
+            explain_storage_errors(tr("write the file"), self.name),
             pq.ParquetFile(delivery.parquet) as file,
             settings.encoders[0].open(written) if settings.encoders else written.open("wb") as out,
         ):
@@ -209,9 +217,9 @@ class _CsvFile(TextDestination):
         is_shrinking = self.path.exists() and self.path.stat().st_size > written.stat().st_size
         if is_shrinking and not has_rows and not settings.allow_empty:
             raise DataError(
-                "the load has no rows, and would replace a file that has some.",
+                tr("the load has no rows, and would replace a file that has some."),
                 file=self.name,
-                fix="Check the input. If an empty result is right, set `allow_empty: true`.",
+                fix=tr("Check the input. If an empty result is right, set `allow_empty: true`."),
             )
         publish_file(written, str(self.path))
         self.is_written = True
@@ -222,11 +230,15 @@ class _CsvFile(TextDestination):
         except UnicodeEncodeError as error:
             line = text[: error.start].rpartition("\n")[2][-40:] + text[error.start : error.end]
             raise DataError(
-                f"{self.settings.formatter.charset} has no {quotation(text[error.start])},"
-                f" in {quotation(line)}.",
+                tr(
+                    "{charset} has no {character}, in {line}.",
+                    charset=self.settings.formatter.charset,
+                    character=quotation(text[error.start]),
+                    line=quotation(line),
+                ),
                 file=self.name,
                 value=text[error.start],
-                fix="Set the formatter's `charset: UTF-8`.",
+                fix=tr("Set the formatter's `charset: UTF-8`."),
             ) from None
 
 
@@ -252,7 +264,7 @@ class ParquetOutput(_Loaded):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.path is None) == (self.path_prefix is None):
-            raise ValueError("set either `path` or `path_prefix`.")
+            raise one_of_two_error("path", "path_prefix")
         return self
 
     def open(self, request: Request) -> AbstractContextManager[Target]:
@@ -272,7 +284,7 @@ class DuckdbOutput(_Loaded):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.path is None) == (self.database is None):
-            raise ValueError("set `path` to the database's file.")
+            raise ValueError(tr("set `path` to the database's file."))
         return self
 
     @contextmanager

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from kenpin.embulk.java_formats import TimeFormat
-from kenpin.embulk.settings import BY_TYPE, Settings
+from kenpin.embulk.settings import BY_TYPE, Settings, one_of_two_error
 from kenpin.embulk.text import TimeStyle
 from kenpin.embulk.zones import Zone
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.load.decoding import codec_name
 from kenpin.load.settings.layout import DEFAULT_MAX_FIELD_SIZE
 from kenpin.load.spec import LoadSpec
@@ -70,7 +71,9 @@ def python_charset(name: str) -> str:
     try:
         return codec_name(_CHARSETS.get(name.lower(), name))
     except KenpinError:
-        raise ValueError(f"`{name}` is not a charset. Try UTF-8, MS932 or EUC-JP.") from None
+        raise ValueError(
+            tr("`{name}` is not a charset. Try UTF-8, MS932 or EUC-JP.", name=name)
+        ) from None
 
 
 Charset = Annotated[str, AfterValidator(python_charset)]
@@ -193,9 +196,14 @@ class CsvParser(_EmbulkParser):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.header_line and self.skip_header_lines:
-            raise ValueError("set either `header_line` or `skip_header_lines`.")
+            raise one_of_two_error("header_line", "skip_header_lines")
         if self.quotes_in_quoted_fields == STRAY_QUOTES and self.trim_if_not_quoted:
-            raise ValueError(f"`trim_if_not_quoted` cannot be used with {STRAY_QUOTES}.")
+            raise ValueError(
+                tr(
+                    "`trim_if_not_quoted` cannot be used with {stray_quotes}.",
+                    stray_quotes=STRAY_QUOTES,
+                )
+            )
         return self
 
     def declared(self) -> list[Column]:
@@ -260,7 +268,13 @@ class AutoParser(Settings):
         known = [name for name in LoadSpec.model_fields if name not in elsewhere]
         for key in self.load_settings():
             if key not in known:
-                raise ValueError(f"`{key}` is not a known key. {suggest(key, known)}")
+                raise ValueError(
+                    tr(
+                        "`{key}` is not a known key. {suggestion}",
+                        key=key,
+                        suggestion=suggest(key, known),
+                    )
+                )
         return self
 
     def load_settings(self) -> dict[str, Any]:

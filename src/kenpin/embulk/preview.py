@@ -17,6 +17,7 @@ from kenpin.embulk.source import ConfigUse
 from kenpin.embulk.text import TimeStyle, to_text
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.inputs import find_inputs
 from kenpin.load.job import LoadJob
 from kenpin.load.read import read_to_parquet
@@ -86,7 +87,9 @@ def _read(
             fault = error
         else:
             if result.rows_read >= SAMPLE_ROWS:
-                result.notes.append(f"The types fit the first {result.rows_read:,} rows.")
+                result.notes.append(
+                    tr("The types fit the first {rows_read:,} rows.", rows_read=result.rows_read)
+                )
             return result, None
     return read_to_parquet(job, into, limit=rows, progress=progress), fault
 

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from kenpin.embulk.settings import Character, Settings
+from kenpin.embulk.settings import Character, Settings, one_of_two_error
+from kenpin.language import tr
 
 _CHARACTER_TYPES = {
     "a-z": string.ascii_lowercase,
@@ -41,7 +42,7 @@ class RegexReplace(Settings):
         try:
             java_regex(self.match).sub(self._template(), "")
         except (re.error, IndexError) as error:
-            raise ValueError(f"`replace` does not fit `match`: {error}.") from None
+            raise ValueError(tr("`replace` does not fit `match`: {error}.", error=error)) from None
         return self
 
     def _template(self) -> str:
@@ -80,7 +81,7 @@ class FirstCharacterTypes(_Passing):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.replace is None) == (self.prefix is None):
-            raise ValueError("set either `replace` or `prefix`.")
+            raise one_of_two_error("replace", "prefix")
         return self
 
     def rename(self, names: list[str]) -> list[str]:
@@ -120,7 +121,11 @@ def java_regex(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(re.sub(r"\(\?<(?=[A-Za-z])", "(?P<", pattern), re.ASCII)
     except re.error as error:
-        problem = f"`{pattern}` is not a pattern that Python's `re` reads: {error}."
+        problem = tr(
+            "`{pattern}` is not a pattern that Python's `re` reads: {error}.",
+            pattern=pattern,
+            error=error,
+        )
         raise ValueError(problem) from None
 
 

@@ -17,6 +17,7 @@ from kenpin.embulk.outputs import Request, Target, TextDestination
 from kenpin.embulk.source import ConfigUse, Source
 from kenpin.embulk.state import claim_state
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.load.destinations import open_destination
 from kenpin.load.job import LoadJob, Resumed
 from kenpin.load.run import PendingLoad, prepare_load
@@ -35,8 +36,8 @@ def run_config(
     options = options or RunOptions()
     for name in options.settings:
         if name not in _WRITING_SETTINGS:
-            problem = f"`{name}` cannot be set by a flag when PATH is a config."
-            raise KenpinError(problem, fix="Set it in the config.")
+            problem = tr("`{name}` cannot be set by a flag when PATH is a config.", name=name)
+            raise KenpinError(problem, fix=tr("Set it in the config."))
     with claim_state(Path(options.state) if options.state else None) as state:
         context = ConfigUse(str(path), state=state)
         document = overlay(read_document(Path(path)), state.diff)
@@ -86,8 +87,8 @@ def _open_output(config: Config, options: RunOptions, request: Request) -> Itera
         with config.out.open(request) as target:
             yield target
     else:
-        fix = "Add `out: {type: stdout}`, or run it with --to out.parquet."
-        raise KenpinError("`out` is missing.", file=request.context.where, fix=fix)
+        fix = tr("Add `out: {type: stdout}`, or run it with --to out.parquet.")
+        raise KenpinError(tr("`out` is missing."), file=request.context.where, fix=fix)
 
 
 def _load(
@@ -116,12 +117,12 @@ def _load(
     if is_empty and job.spec.skip_lines and not (job.spec.allow_empty or job.is_incremental):
         pending.discard(destination)
         raise DataError(
-            "the file is empty: it lacks even its header.",
+            tr("the file is empty: it lacks even its header."),
             file=files[0].path,
-            fix="Check the export that made it, or set `allow_empty: true` under `out`.",
+            fix=tr("Check the export that made it, or set `allow_empty: true` under `out`."),
         )
     if pending.delivery and source.is_incremental and mode == "replace" and context.state.position:
-        context.notes.append("A replace keeps only this run's rows, not those of earlier runs.")
+        context.notes.append(tr("A replace keeps only this run's rows, not those of earlier runs."))
     return pending
 
 
@@ -129,8 +130,15 @@ def _choose_mode(target: Target, request: Request) -> LoadMode | None:
     mode = request.mode or target.mode
     if isinstance(target.destination, TextDestination):
         if mode not in (None, "replace"):
-            fix = "Remove --mode, or load into a table or a Parquet file."
-            raise KenpinError(f"the {target.destination.name} output cannot {mode}.", fix=fix)
+            fix = tr("Remove --mode, or load into a table or a Parquet file.")
+            raise KenpinError(
+                tr(
+                    "the {name} output does not support the mode {mode}.",
+                    name=target.destination.name,
+                    mode=mode,
+                ),
+                fix=fix,
+            )
         return None
     # To replace a file with only the new rows would lose the earlier ones.
     is_growing = request.is_incremental and not target.destination.is_table
@@ -150,9 +158,9 @@ class _DeclaredTable:
         settings, context = self.settings, self.context
         if settings.after_select:
             raise KenpinError(
-                "`in.after_select` needs `kenpin run`.",
+                tr("`in.after_select` needs `kenpin run`."),
                 file=context.where,
-                fix="Remove it, or load the table before the build with `kenpin run`.",
+                fix=tr("Remove it, or load the table before the build with `kenpin run`."),
             )
         growing = {"mode": "append", "incremental": True} if settings.incremental else {}
         spec = parse_spec({"path": settings.describe(), **growing}, context.where)

@@ -6,6 +6,7 @@ from typing import Any
 from kenpin.embulk import is_config
 from kenpin.embulk.document import Document, read_document
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 
 def read_seed(path: str, settings: dict[str, Any]) -> Document:
@@ -14,6 +15,8 @@ def read_seed(path: str, settings: dict[str, Any]) -> Document:
         source = {"type": "file", "path": path, "parser": {"type": "auto", **settings}}
         return {"in": source, "out": {"type": "stdout"}}
     if settings:
-        problem = f"`{next(iter(settings))}` cannot be set by a flag when PATH is a config."
-        raise KenpinError(problem, fix="Set it in the config.")
+        problem = tr(
+            "`{name}` cannot be set by a flag when PATH is a config.", name=next(iter(settings))
+        )
+        raise KenpinError(problem, fix=tr("Set it in the config."))
     return read_document(Path(path))

@@ -1,6 +1,7 @@
 """What every section of a config shares: no key passes unread, and errors name the key."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
@@ -13,6 +14,7 @@ from pydantic import (
 )
 
 from kenpin.errors import suggest
+from kenpin.language import tr
 from kenpin.redact import remember_secret
 from kenpin.validation import BadKeyError, validated
 
@@ -48,12 +50,18 @@ class Settings(BaseModel):
                 if info.context is not None:
                     info.context.append(key)
             elif key in cls.UNSUPPORTED:
-                raise BadKeyError(key, "{name} is not supported.", cls.UNSUPPORTED[key])
+                raise BadKeyError(key, tr("{name} is not supported."), tr(cls.UNSUPPORTED[key]))
             elif key not in known and cls.model_config.get("extra") != "allow":
-                nearest = suggest(str(key), [*known, *cls.NO_EFFECT, *cls.UNSUPPORTED])
-                fix = nearest if nearest.startswith("Did") else suggest("", known)
-                raise BadKeyError(str(key), "{name} is not a known key.", fix)
+                every_key = [*known, *cls.NO_EFFECT, *cls.UNSUPPORTED]
+                # Embulk's other keys may be what was meant, but are not worth listing.
+                is_misspelt = get_close_matches(str(key), every_key)
+                fix = suggest(str(key), every_key if is_misspelt else known)
+                raise BadKeyError(str(key), tr("{name} is not a known key."), fix)
         return given
+
+
+def one_of_two_error(first: str, second: str) -> ValueError:
+    return ValueError(tr("set either `{first}` or `{second}`.", first=first, second=second))
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)

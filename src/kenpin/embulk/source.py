@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kenpin.embulk.state import State
+from kenpin.language import tr
 from kenpin.load.destinations import Destination
 from kenpin.load.job import LoadJob
 from kenpin.load.receipt import LoadedFile
@@ -34,7 +35,10 @@ class ConfigUse:
         if keys:
             listed = ", ".join(f"`{key}`" for key in dict.fromkeys(keys))
             self.notes.append(
-                f"These keys change no value, and have no effect in kenpin: {listed}."
+                tr(
+                    "These keys change no value, and have no effect in kenpin: {listed}.",
+                    listed=listed,
+                )
             )
 
 

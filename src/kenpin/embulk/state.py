@@ -11,6 +11,7 @@ from pydantic import Field
 from kenpin.embulk.document import Document, read_document, to_yaml
 from kenpin.embulk.settings import Settings, check
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.storage import lock_for, scratch_folder, write_text
 
 FORMAT_VERSION = 1
@@ -70,17 +71,23 @@ def read_state(path: Path | None) -> State:
         return State(path)
     diff = {key: value for key, value in read_document(path).items() if value is not None}
     if not isinstance(diff.get("in", {}), dict) or "type" in diff.get("in", {}):
-        fix = "Give -c a file of its own, such as diff.yml: each run rewrites it."
-        raise KenpinError("this is not a state file.", file=str(path), fix=fix)
+        fix = tr("Give -c a file of its own, such as diff.yml: each run rewrites it.")
+        raise KenpinError(tr("this is not a state file."), file=str(path), fix=fix)
     section = diff.pop(_SECTION, {"version": FORMAT_VERSION})
     version = section.get("version") if isinstance(section, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise KenpinError(
-            f"this state file has format {version}, and this kenpin reads up to {FORMAT_VERSION}.",
+            tr(
+                "this state file has format {version}, and this kenpin reads up to "
+                "{format_version}.",
+                version=version,
+                format_version=FORMAT_VERSION,
+            ),
             file=str(path),
-            fix="Upgrade kenpin.",
+            fix=tr("Upgrade kenpin."),
         )
-    memory, _ = check(_Memory, section, f"{path}, under `{_SECTION}`")
+    where = tr("{path}, under `{key}`", path=path, key=_SECTION)
+    memory, _ = check(_Memory, section, where)
     return State(path, diff, **memory.model_dump(exclude={"version"}))
 
 
@@ -96,8 +103,8 @@ def claim_state(path: Path | None) -> Iterator[State]:
     try:
         lock.acquire()
     except Timeout:
-        fix = "Wait for it to end."
-        raise KenpinError("another run is using this file.", file=str(path), fix=fix) from None
+        fix = tr("Wait for it to end.")
+        raise KenpinError(tr("another run is using this file."), file=str(path), fix=fix) from None
     try:
         # Find out before the load, not after it, that the state cannot be written.
         with scratch_folder(beside=str(path)):

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from kenpin.embulk.zones import offsets_at
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.values.zones import find_zone
 
 _DIRECTIVE = re.compile(r"%([-0_^]?)(\d{0,2})(:?)(.?)", re.DOTALL)
@@ -113,12 +114,18 @@ class _Clock:
             width = int(digits or (9 if letter == "N" else 3))
             return pc.utf8_rpad(pc.utf8_slice_codeunits(nine, 0, width), width, "0")
         if letter not in ("s", "Q", "z", "Z"):
-            problem = f"`{directive[0]}` is not a timestamp directive that kenpin writes."
-            raise KenpinError(problem, fix="Write %% for a percent sign.")
+            problem = tr(
+                "`{directive}` is not a timestamp directive that kenpin writes.",
+                directive=directive[0],
+            )
+            raise KenpinError(problem, fix=tr("Write %% for a percent sign."))
         if self.zone is None:
             raise KenpinError(
-                f"`{directive[0]}` needs a time zone, and these times have none.",
-                fix="Remove it from the format, or give the column `type: timestamp`.",
+                tr(
+                    "`{directive}` needs a time zone, and these times have none.",
+                    directive=directive[0],
+                ),
+                fix=tr("Remove it from the format, or give the column `type: timestamp`."),
             )
         if letter in ("s", "Q"):
             seconds, rest = divmod(self.ticks, self.per_second)

@@ -11,6 +11,7 @@ from kenpin.embulk.source import ConfigUse
 from kenpin.embulk.text import output_style
 from kenpin.engines.fitting import without_constraints
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.spec import column_key
 from kenpin.load.types import MAX_DECIMAL_DIGITS, Kind
 from kenpin.sql.kinds import arrow_type_of
@@ -90,16 +91,20 @@ class TableColumns:
     def _check_without_zone(
         self, name: str, own: Kind | None, wanted: Kind | None, time_format: str | None
     ) -> None:
-        fix = "Set `default_timezone` under `out`, such as Asia/Tokyo."
+        fix = tr("Set `default_timezone` under `out`, such as Asia/Tokyo.")
         if own in (Kind.DATETIME, Kind.DATE) and wanted is Kind.TIMESTAMP:
-            problem = "its times have no zone, and the table's column holds instants."
+            problem = tr("its times have no zone, and the table's column holds instants.")
             raise KenpinError(problem, column=name, fix=fix)
         if names_an_instant(time_format or ""):
             return
         if (own, wanted) == (Kind.STRING, Kind.TIMESTAMP):
-            note = f"Times with no zone are read as UTC in `{name}`. {fix}"
+            note = tr("Times with no zone are read as UTC in `{name}`. {fix}", name=name, fix=fix)
         elif (own, wanted) == (Kind.TIMESTAMP, Kind.DATETIME):
-            note = f"The table's `{name}` keeps no zone, and gets the times in UTC. {fix}"
+            note = tr(
+                "The table's `{name}` keeps no zone, and gets the times in UTC. {fix}",
+                name=name,
+                fix=fix,
+            )
         else:
             return
         if note not in self.context.notes:

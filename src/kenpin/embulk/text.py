@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from kenpin.embulk.strftime import strftime
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 # Java writes a double outside this range with an exponent.
 _PLAIN_DOUBLES = (1e-3, 1e7)
@@ -75,8 +76,8 @@ def to_text(column: pa.Array | pa.ChunkedArray, style: TimeStyle | None = None) 
     try:
         text = array.cast(pa.string())
     except pa.ArrowException:
-        problem = f"a column of type {array.type} cannot be written as text."
-        raise KenpinError(problem, fix="Remove it with a filter, or write Parquet.") from None
+        problem = tr("a column of type {type} cannot be written as text.", type=array.type)
+        raise KenpinError(problem, fix=tr("Remove it with a filter, or write Parquet.")) from None
     if pa.types.is_decimal(array.type):
         # Arrow writes 0.0000001 as 1E-7.
         return _respell(text, pc.match_substring(text, "E"), lambda value: f"{Decimal(value):f}")

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.destinations import Destination
 from kenpin.load.inputs import InputFile
 from kenpin.load.keys import as_table, key_list, keys_of, plain_keys, query
@@ -29,8 +30,12 @@ def find_rows(
 ) -> tuple[pa.Table | None, int]:
     """Return the marks of these files' rows, as the destination has them, and how many rows."""
     if not set(_MARKS) <= set(existing.schema.names):
-        problem = f"it has lost `{FILE}` or `{LOADED_AT}`, which tell each file's rows."
-        raise DataError(problem, file=destination.name, fix=RELOAD_WITH_PROVENANCE)
+        problem = tr(
+            "it has lost `{file}` or `{loaded_at}`, which tell each file's rows.",
+            file=FILE,
+            loaded_at=LOADED_AT,
+        )
+        raise DataError(problem, file=destination.name, fix=tr(RELOAD_WITH_PROVENANCE))
     found = [
         (rows.group_by(_MARKS).aggregate([]), rows.num_rows)
         for rows, _ in _rows_of(records, destination, [])
@@ -72,11 +77,16 @@ def refuse_unrelated(
     for number in unrelated["version"].to_pylist():
         name = files[number].name
         raise DataError(
-            "this file has changed and shares no row with its earlier version, so it may be"
-            " another day's.",
+            tr(
+                "this file has changed and shares no row with its earlier version, so it may be "
+                "another day's."
+            ),
             file=name,
-            fix="If each content under this name is a new file, set `reused_name: true`."
-            f" If it is a correction, run it once with --remove {name}.",
+            fix=tr(
+                "If each content under this name is a new file, set `reused_name: true`. If it is "
+                "a correction, run it once with --remove {name}.",
+                name=name,
+            ),
         )
 
 

@@ -10,6 +10,7 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.language import tr
 from kenpin.load.batches import Batches, RawBatch, RowSource, Tally
 from kenpin.load.csv_blocks import count_lines, find_cut, parse_block
 from kenpin.load.csv_dialect import declared_dialect, infer_dialect, sample_records
@@ -301,8 +302,12 @@ class _Reader:
         error.line = self.line + count_lines(self.pending)
         error.column = sorter.faults.name_at(len(record.fields) - 1) if sorter else None
         before = (record.fields[-1] or "")[-41:-1]
-        error.problem += f" They follow {quotation(before)}." if before else ""
-        error.problem += " This may be a binary file." if error.line == 1 else ""
+        if before:
+            error.problem = tr(
+                "{problem} They follow {text}.", problem=error.problem, text=quotation(before)
+            )
+        if error.line == 1:
+            error.problem = tr("{problem} This may be a binary file.", problem=error.problem)
         return error
 
 

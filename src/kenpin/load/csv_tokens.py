@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from kenpin.language import translatable
 from kenpin.load.records import Record
 
 LINE_ENDS = {"CRLF": "\r\n", "LF": "\n", "CR": "\r"}
-UNCLOSED_QUOTE = "a quote opens here and never closes."
-TEXT_AFTER_QUOTE = "text follows a closing quote."
+UNCLOSED_QUOTE = translatable("a quote opens here and never closes.")
+TEXT_AFTER_QUOTE = translatable("text follows a closing quote.")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import Tally
 from kenpin.load.records import Record
 from kenpin.load.spec import LoadSpec
@@ -25,10 +26,14 @@ def refuse_web_page(start: str, file: str) -> None:
         title = _TITLE.search(start)
         said = title[1].strip() if title else start.strip().splitlines()[0]
         raise DataError(
-            f"this is an HTML or XML page and not a table. It says {quotation(said)}.",
+            tr(
+                "this is an HTML or XML page and not a table. It says {said}.", said=quotation(said)
+            ),
             file=file,
-            fix="If an error or login page came in place of the data, download the data again."
-            " If Excel opens it, save it from there as .xlsx.",
+            fix=tr(
+                "If an error or login page came in place of the data, download the data again. If "
+                "Excel opens it, save it from there as .xlsx."
+            ),
         )
 
 
@@ -38,39 +43,54 @@ def check_last_line_end(is_ended: bool, line: int, spec: LoadSpec, tally: Tally)
         tally.habits = replace(tally.habits, ends_last_line=True)
     elif spec.last_line_end == "require":
         raise DataError(
-            "the last line has no line end, so the file may be cut short.",
+            tr("the last line has no line end, so the file may be cut short."),
             file=tally.account.path,
             line=line,
-            fix="Get the whole file again.",
+            fix=tr("Get the whole file again."),
         )
     elif spec.last_line_end is None and tally.habits.ends_last_line:
         tally.warnings.append(
-            f"the last line, {line}, has no line end, though the source's earlier files had one,"
-            " so the file may be cut short. If that is normal, set `last_line_end: ignore`."
+            tr(
+                "the last line, {line}, has no line end, though the source's earlier files had "
+                "one, so the file may be cut short. If that is normal, set `last_line_end: "
+                "ignore`.",
+                line=line,
+            )
         )
 
 
 def cut_row_error(record: Record, file: str) -> DataError:
     return DataError(
-        "the file seems cut short: its last line is an incomplete row with no line end:"
-        f" {quotation(record.text)}",
+        tr(
+            "the file seems cut short: its last line is an incomplete row with no line end: {text}",
+            text=quotation(record.text),
+        ),
         file=file,
         line=record.line,
         value=record.text[:1000],
-        fix="Get the whole file again. If this line is a footer, set `skip_footer_lines: 1`"
-        f" and `footer_text: {_footer_text(record)}`.",
+        fix=tr(
+            "Get the whole file again. If this line is a footer, set `skip_footer_lines: 1` and "
+            "`footer_text: {footer}`.",
+            footer=_footer_text(record),
+        ),
     )
 
 
 def missing_footer_error(record: Record, file: str) -> DataError:
     return DataError(
-        f"`skip_footer_lines` would drop a line that looks like a row: {quotation(record.text)}."
-        " The file may be cut short, and its footer missing.",
+        tr(
+            "`skip_footer_lines` would drop a line that looks like a row: {text}. The file may be "
+            "cut short, and its footer missing.",
+            text=quotation(record.text),
+        ),
         file=file,
         line=record.line,
         value=record.text[:1000],
-        fix="Get the whole file again. If this line is the footer, say what it always holds, as in"
-        f" `footer_text: {_footer_text(record)}`.",
+        fix=tr(
+            "Get the whole file again. If this line is the footer, say what it always holds, as "
+            "in `footer_text: {footer}`.",
+            footer=_footer_text(record),
+        ),
     )
 
 

@@ -9,6 +9,7 @@ from typing import AnyStr
 from chardetng_py import EncodingDetector  # type: ignore[import-untyped]
 
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.load.batches import Tally
 from kenpin.samples import quotation
 
@@ -61,8 +62,10 @@ def codec_name(encoding: str) -> str:
         "".encode(encoding)
     except LookupError:
         raise KenpinError(
-            f"`{encoding}` is not an encoding.",
-            fix="Set `encoding` to utf-8, cp932, euc-jp, utf-16 or another name that Python knows.",
+            tr("`{encoding}` is not an encoding.", encoding=encoding),
+            fix=tr(
+                "Set `encoding` to utf-8, cp932, euc-jp, utf-16 or another name that Python knows."
+            ),
         ) from None
     return codecs.lookup(encoding).name
 
@@ -168,17 +171,22 @@ def _ask_for_encoding(sample: bytes, answer: str, file: str) -> DataError:
         if first.count("\ufffd") * 4 < len(first.encode().translate(None, _ASCII)) / 3:
             readings.append(f"\n  `encoding: {encoding}`  {quotation(first)}")
     return DataError(
-        f"its encoding cannot be told for certain. Its first words read as:{''.join(readings)}",
+        tr(
+            "its encoding cannot be told for certain. Its first words read as:{readings}",
+            readings="".join(readings),
+        ),
         file=file,
-        fix="Copy the line that reads correctly into the settings, or give its name to --encoding.",
+        fix=tr(
+            "Copy the line that reads correctly into the settings, or give its name to --encoding."
+        ),
     )
 
 
 def binary_file_error(file: str) -> DataError:
     return DataError(
-        "this is a binary file, or UTF-16 with no byte order mark.",
+        tr("this is a binary file, or UTF-16 with no byte order mark."),
         file=file,
-        fix="Check the path. For UTF-16, set `encoding: utf-16-le`.",
+        fix=tr("Check the path. For UTF-16, set `encoding: utf-16-le`."),
     )
 
 
@@ -196,7 +204,9 @@ def _decode_strictly(
             text = decoder.decode(chunk[: max(0, len(chunk) - len(error.object) + error.start)])
         except UnicodeError as error:
             raise DataError(
-                f"this is not {codec}: {error}", file=file, fix="Set `encoding` to utf-16-le."
+                tr("this is not {codec}: {error}", codec=codec, error=error),
+                file=file,
+                fix=tr("Set `encoding` to utf-16-le."),
             ) from None
         if codec == "cp932":
             for character, byte in NOT_CP932.items():
@@ -207,10 +217,10 @@ def _decode_strictly(
         if bad:
             spelled = "".join(f"\\x{byte:02x}" for byte in bad)
             undecodable = UndecodableError(
-                f"the bytes {spelled} are not {codec}.",
+                tr("the bytes {spelled} are not {codec}.", spelled=spelled, codec=codec),
                 file=file,
                 value=spelled,
-                fix="Set `encoding` to the file's own, or correct the file at this place.",
+                fix=tr("Set `encoding` to the file's own, or correct the file at this place."),
             )
             undecodable.text_before = text
             raise undecodable

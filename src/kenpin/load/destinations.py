@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from kenpin.engines import Mode, Relation, Removal, UnstorableError, Warehouse, open_table
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.inputs import InputFile
 from kenpin.load.job import LoadJob
 from kenpin.load.keys import rows_without_keys
@@ -101,9 +102,9 @@ class Destination(ABC):
         before, now = (each and each.receipt for each in (existing, self.existing()))
         if before != now:
             raise KenpinError(
-                "another load changed it while this one was reading. Nothing was written.",
+                tr("another load changed it while this one was reading. Nothing was written."),
                 file=self.name,
-                fix="Run this load again.",
+                fix=tr("Run this load again."),
             )
 
 
@@ -130,9 +131,10 @@ class TableDestination(Destination):
         try:
             return self.warehouse.stored_schema(schema)
         except UnstorableError as error:
-            error.fix = (
-                f"{error.fix} Under `columns`, a column can be given another `type` or a `rename`"
-                " (--column NAME=TYPE, --rename OLD=NEW)."
+            error.fix = tr(
+                "{fix} Under `columns`, a column can be given another `type` or a `rename` "
+                "(--column NAME=TYPE, --rename OLD=NEW).",
+                fix=error.fix,
             )
             raise
 
@@ -182,7 +184,7 @@ class ParquetDestination(Destination):
         self.storage = storage or {}
 
     def existing(self) -> Existing | None:
-        with explain_storage_errors("read the file", self.name):
+        with explain_storage_errors(tr("read the file"), self.name):
             if not protocol_of(self.name):
                 if not Path(self.name).exists():
                     return None
@@ -199,9 +201,9 @@ class ParquetDestination(Destination):
                     parquet = pq.ParquetFile(file)
                 except pa.ArrowInvalid:
                     raise KenpinError(
-                        "a file that is not Parquet is in the way.",
+                        tr("a file that is not Parquet is already there."),
                         file=self.name,
-                        fix="Remove it, or choose another destination.",
+                        fix=tr("Remove it, or choose another destination."),
                     ) from None
         stored = (parquet.metadata.metadata or {}).get(RECEIPT_KEY.encode())
         receipt = Receipt.from_json(stored.decode(), self.name) if stored else None
@@ -285,9 +287,11 @@ def open_destination(
         yield ExportDestination(location, export, storage)
     else:
         raise KenpinError(
-            "this is not a destination.",
+            tr("this is not a destination."),
             file=address,
-            fix="Name a Parquet file (out.parquet, s3://bucket/out.parquet), an .xlsx or .csv"
-            " file, a DuckDB table (warehouse.duckdb:sales) or a database URL with"
-            " ?table=schema.name.",
+            fix=tr(
+                "Name a Parquet file (out.parquet, s3://bucket/out.parquet), an .xlsx or .csv "
+                "file, a DuckDB table (warehouse.duckdb:sales) or a database URL with "
+                "?table=schema.name."
+            ),
         )

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
+from kenpin.language import tr, translatable
 from kenpin.load.batches import Batches, Tally
 from kenpin.load.excel.merges import DownFiller
 from kenpin.load.excel.number_formats import spell
@@ -18,7 +19,9 @@ from kenpin.load.excel.workbook import NOT_A_NUMBER, Cells, StoredCells, Workboo
 from kenpin.load.spec import LoadSpec
 from kenpin.samples import shown
 
-_RECALCULATE = "Open the workbook in Excel or LibreOffice, recalculate it, and save it again."
+_RECALCULATE = translatable(
+    "Open the workbook in Excel or LibreOffice, recalculate it, and save it again."
+)
 
 
 def sheet_readers(path: Path, spec: LoadSpec, file: str) -> Iterator[Callable[[Tally], Batches]]:
@@ -39,7 +42,10 @@ def _read_sheet(
         account.inferred["sheet"] = sheet
     if choice.skipped and sheet == choice.read[0]:
         tally.notes.append(
-            f"these sheets were not read (see `sheet`): {', '.join(choice.skipped)}."
+            tr(
+                "these sheets were not read (see `sheet`): {skipped}.",
+                skipped=", ".join(choice.skipped),
+            )
         )
     with explain_damage(account.label):
         merges = book.merges(sheet)
@@ -51,8 +57,11 @@ def _read_sheet(
     yield from read_table(blocks, merges, spec, tally)
     if filler.amount_address:
         tally.notes.append(
-            f"a number that is merged down rows, as in {filler.amount_address}, is loaded in the"
-            " first of them only. If it belongs in each, set `fill_merged: all`."
+            tr(
+                "a number that is merged down rows, as in {cell}, is loaded in the "
+                "first of them only. If it belongs in each, set `fill_merged: all`.",
+                cell=filler.amount_address,
+            )
         )
 
 
@@ -64,15 +73,23 @@ def _spelled(book: Workbook, sheet: str, decimal_mark: str, file: str) -> Iterat
             cells = stored.cells
             if cells.text.null_count:
                 index = pc.index(cells.text.is_null(), True).as_py()
-                problem = f"the formula in {cells.address(index)} was saved without its result."
-                raise DataError(problem, file=file, line=int(cells.rows[index]), fix=_RECALCULATE)
+                problem = tr(
+                    "the formula in {cell} was saved without its result.",
+                    cell=cells.address(index),
+                )
+                raise DataError(
+                    problem, file=file, line=int(cells.rows[index]), fix=tr(_RECALCULATE)
+                )
             if not has_results and stored.is_formula.any():
                 first_formula = first_formula or cells.address(int(stored.is_formula.argmax()))
                 has_results = pc.not_equal(cells.text.filter(stored.is_formula), "0").true_count > 0
             yield _with_numbers_spelled(stored, book, decimal_mark, file)
     if first_formula and not has_results:
-        problem = f"the formulas, from {first_formula} on, were never calculated: each holds 0."
-        raise DataError(problem, file=file, fix=_RECALCULATE)
+        problem = tr(
+            "the formulas, from {cell} on, were never calculated: each holds 0.",
+            cell=first_formula,
+        )
+        raise DataError(problem, file=file, fix=tr(_RECALCULATE))
 
 
 def _with_numbers_spelled(stored: StoredCells, book: Workbook, mark: str, file: str) -> Cells:
@@ -89,10 +106,13 @@ def _with_numbers_spelled(stored: StoredCells, book: Workbook, mark: str, file: 
     if text.null_count:
         index = pc.index(text.is_null(), True).as_py()
         raise DataError(
-            f"{cells.address(index)} is marked as a date but holds"
-            f" {shown(cells.text[index].as_py())}, which is outside the calendar.",
+            tr(
+                "{cell} is marked as a date but holds {text}, which is outside the calendar.",
+                cell=cells.address(index),
+                text=shown(cells.text[index].as_py()),
+            ),
             file=file,
             line=int(cells.rows[index]),
-            fix="Give the cell a number format, or correct it.",
+            fix=tr("Give the cell a number format, or correct it."),
         )
     return Cells(cells.rows, cells.columns, text)

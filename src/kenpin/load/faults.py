@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 
 # Of each group, so many faults are given in full, and so many more by their line.
 DESCRIBED = 5
@@ -19,15 +20,22 @@ class _Group:
 
     def describe(self) -> Iterator[str]:
         first = self.errors[0]
-        where = ", ".join(filter(None, (first.file, first.column and f"column {first.column}")))
+        column = first.column and tr("column {name}", name=first.column)
+        where = ", ".join(filter(None, (first.file, column)))
         yield f"  {where} ({self.count:,}):"
         for error in self.errors:
             problem = error.problem.replace("\n", "\n    ")
-            yield f"    line {error.line}: {problem}" if error.line else f"    {problem}"
+            if error.line:
+                problem = tr("line {line}: {problem}", line=error.line, problem=problem)
+            yield f"    {problem}"
         if others := self.count - len(self.errors):
             lines = ", ".join(map(str, self.other_lines))
             cut = ", ..." if others > len(self.other_lines) else ""
-            yield f"    and {others:,} more" + (f", on lines {lines}{cut}" if lines else "")
+            if lines:
+                more = tr("and {count:,} more, on lines {lines}", count=others, lines=lines + cut)
+            else:
+                more = tr("and {count:,} more", count=others)
+            yield f"    {more}"
 
 
 class Faults:
@@ -66,10 +74,13 @@ class Faults:
         if self.count == 1:
             raise first
         listed, left = groups[:_GROUPS_LISTED], groups[_GROUPS_LISTED:]
-        lines = [first.problem.partition("\n")[0], f"There are {self.count:,} faults in all:"]
+        lines = [
+            first.problem.partition("\n")[0],
+            tr("There are {count:,} faults in all:", count=self.count),
+        ]
         lines += (line for group in listed for line in group.describe())
         if left:
-            lines.append(f"  and {sum(group.count for group in left):,} more")
+            lines.append("  " + tr("and {count:,} more", count=sum(group.count for group in left)))
         fixes = dict.fromkeys(error.fix for group in listed for error in group.errors if error.fix)
         first.problem, first.fix = "\n".join(lines), "\n".join(fixes)
         raise first

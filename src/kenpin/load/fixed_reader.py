@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, islice, pairwise
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import Batches, Tally
 from kenpin.load.cut_files import refuse_web_page
 from kenpin.load.decoding import UndecodableError, codec_name, decode
@@ -85,10 +86,13 @@ class _Reader:
                 rest = data[whole:].decode(self.codec) + ending
             except UnicodeDecodeError:
                 raise DataError(
-                    f"a record of {self.length} bytes would end inside a character.",
+                    tr(
+                        "a record of {length} bytes would end inside a character.",
+                        length=self.length,
+                    ),
                     file=self.file,
                     line=count,
-                    fix="Check `widths` and `encoding`.",
+                    fix=tr("Check `widths` and `encoding`."),
                 ) from None
         if rest := rest.rstrip(_ENDING):
             yield rest
@@ -102,16 +106,22 @@ class _Reader:
         try:
             fields = [data[start:end].decode(codec) for start, end in pairwise(bounds)]
         except UnicodeDecodeError:
-            fields, fault = [record.text], fault or "a field would end inside a character:"
+            fields, fault = [record.text], fault or tr("a field would end inside a character:")
         trimmed = [field.strip(" 　") or None for field in fields]
         return Record(record.line, trimmed, record.text, fault=fault)
 
     def _length_fault(self, data: bytes, length: int) -> str | None:
         if len(data) < length and not self.spec.allow_missing_fields:
-            return (
-                f"the record has {len(data)} bytes where {length} are expected. If lines have lost"
-                " their trailing spaces, set `allow_missing_fields: true`. The record is"
+            return tr(
+                "the record has {size} bytes where {length} are expected. If lines have lost "
+                "their trailing spaces, set `allow_missing_fields: true`. The record is",
+                size=len(data),
+                length=length,
             )
         if data[length:].decode(self.codec, "replace").strip(" 　"):
-            return f"the record has {len(data)} bytes where {length} are expected:"
+            return tr(
+                "the record has {size} bytes where {length} are expected:",
+                size=len(data),
+                length=length,
+            )
         return None

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kenpin.errors import some_of
+from kenpin.language import tr, translatable
 from kenpin.load.inputs import SHA256, InputFile, names_one_file
 from kenpin.load.job import LoadJob
 from kenpin.load.ledger import base_name
@@ -19,7 +20,11 @@ from kenpin.load.rejects import folder_name
 from kenpin.storage import explain_storage_errors, write_text
 from kenpin.stored import StoredFormat
 
-_FORMAT = StoredFormat("the record of a held file", 1, "Put the file back in the inbox by hand.")
+_FORMAT = StoredFormat(
+    translatable("the record of a held file"),
+    1,
+    translatable("Put the file back in the inbox by hand."),
+)
 # Outside target/, so that `dbt clean` leaves it.
 FOLDER = Path(".kenpin", "held")
 
@@ -39,7 +44,7 @@ class HeldFiles:
         key = hashlib.sha256(f"{job.target} {destination}".encode()).hexdigest()[:8]
         held = cls(job, job.base_dir / FOLDER / f"{folder_name(job.name)}-{key}")
         if job.target is not None and job.keeps_rows:
-            with explain_storage_errors("read the held files", str(held.folder)):
+            with explain_storage_errors(tr("read the held files"), str(held.folder)):
                 held.files = list(map(_described_by, sorted(held.folder.glob("*.json"))))
         return held
 
@@ -65,7 +70,7 @@ class HeldFiles:
         if not offered:
             return listed
         names = some_of([file.name for file in offered])
-        self.notes.append(f"Read from the copies that a held load kept: {names}.")
+        self.notes.append(tr("Read from the copies that a held load kept: {names}.", names=names))
         return sorted([*offered, *listed], key=lambda file: name_order(file.name))
 
     def _has_successor(self, held: InputFile, listed: list[InputFile], scratch: Path) -> bool:
@@ -79,7 +84,7 @@ class HeldFiles:
         is_one_name = names_one_file(spec.path, listed, self.job.base_dir)
         if spec.takes_changed_file_as_new(is_one_name):
             return successor.starts_with(digest, held.size(scratch), scratch)
-        self.notes.append(f"{held.name} has changed, and replaces its held version.")
+        self.notes.append(tr("{name} has changed, and replaces its held version.", name=held.name))
         return True
 
     def keep(self, files: Sequence[InputFile], scratch: Path) -> None:
@@ -87,7 +92,7 @@ class HeldFiles:
         if self.job.target is None or not self.job.keeps_rows:
             return
         copies = {(file.place, file.digest): file for file in self.files}
-        with explain_storage_errors("keep the held files", str(self.folder)):
+        with explain_storage_errors(tr("keep the held files"), str(self.folder)):
             kept = [
                 copies.get((file.place, file.digest)) or self._copy(file, scratch) for file in files
             ]
@@ -118,9 +123,11 @@ class HeldFiles:
 
     def how_to_take_out(self) -> str:
         labels = some_of(list(map(_label, self.files)))
-        return (
+        return tr(
             "Every later load offers these files again, until they are published or taken out"
-            f" with `kenpin load --select source:{self.job.name} --remove FILE`: {labels}."
+            " with `kenpin load --select source:{source} --remove FILE`: {files}.",
+            source=self.job.name,
+            files=labels,
         )
 
 

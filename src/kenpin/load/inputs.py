@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.file_names import readable_path
 from kenpin.load.listing import local_files, name_order, split_pattern, stored_objects
 from kenpin.redact import redact_url, remember_url
@@ -78,7 +79,7 @@ class InputFile:
     def _status(self) -> os.stat_result | None:
         if protocol_of(self.location):
             return None
-        with explain_storage_errors("read the file", self.name):
+        with explain_storage_errors(tr("read the file"), self.name):
             return Path(self.location).stat() if Path(self.location).exists() else None
 
     def refuse_if_changed(self) -> None:
@@ -87,9 +88,9 @@ class InputFile:
         )
         if before != now:
             raise KenpinError(
-                "this file changed while it was being read. Nothing was written.",
+                tr("this file changed while it was being read. Nothing was written."),
                 file=self.name,
-                fix="Run the load again when the file is complete.",
+                fix=tr("Run the load again when the file is complete."),
             )
 
     def local_path(self, scratch: Path) -> Path:
@@ -98,7 +99,7 @@ class InputFile:
             return Path(self.location)
         if self._local is None or not self._local.exists():
             copy = scratch / hashlib.sha256(self.location.encode()).hexdigest()
-            with explain_storage_errors("read the file", self.location):
+            with explain_storage_errors(tr("read the file"), self.location):
                 self._fetch(copy)
             self._local = copy
         return self._local
@@ -116,7 +117,7 @@ class InputFile:
                 _download(remote, copy)
 
     def size(self, scratch: Path) -> int:
-        with explain_storage_errors("read the file", self.name):
+        with explain_storage_errors(tr("read the file"), self.name):
             return self.local_path(scratch).stat().st_size
 
     def fingerprint(self, scratch: Path) -> str:
@@ -141,7 +142,7 @@ class InputFile:
         hashed = hashlib.new(algorithm, usedforsecurity=False)
         left = self.size(scratch) if size is None else size
         path = self.local_path(scratch)
-        with explain_storage_errors("read the file", self.name), path.open("rb") as file:
+        with explain_storage_errors(tr("read the file"), self.name), path.open("rb") as file:
             while left and (block := file.read(min(left, 1 << 20))):
                 hashed.update(block)
                 left -= len(block)
@@ -160,7 +161,13 @@ def _download(remote: "AbstractBufferedFile", copy: Path) -> None:
         # Asked for bytes past the end, gcsfs returns none at all.
         while local.tell() < remote.size:
             if not local.write(remote.read(min(remote.size - local.tell(), PART_BYTES))):
-                raise OSError(f"it ended after {local.tell():,} of {remote.size:,} bytes")
+                raise OSError(
+                    tr(
+                        "it ended after {received:,} of {size:,} bytes",
+                        received=local.tell(),
+                        size=remote.size,
+                    )
+                )
 
 
 def _as_text(path: str) -> str:
@@ -194,7 +201,7 @@ def file_at(place: str, name: str, storage: StorageOptions) -> InputFile | None:
         return InputFile(name, place, {}) if os.path.isfile(place) else None  # noqa: PTH113
     if protocol == "http":
         return None
-    with explain_storage_errors("look for the file", place):
+    with explain_storage_errors(tr("look for the file"), place):
         try:
             info = filesystem_for(place, storage).info(place)
         except FileNotFoundError:
@@ -210,17 +217,17 @@ def find_inputs(job: "LoadJob") -> list[InputFile]:
 
 
 def no_match(job: "LoadJob") -> KenpinError:
-    folder = "" if protocol_of(job.spec.path) else f" Relative paths start at {job.base_dir}."
-    return KenpinError(
-        "no file matches this path.", file=job.spec.path, fix=f"Check the path.{folder}"
-    )
+    fix = tr("Check the path.")
+    if not protocol_of(job.spec.path):
+        fix = tr("Check the path. Relative paths start at {folder}.", folder=job.base_dir)
+    return KenpinError(tr("no file matches this path."), file=job.spec.path, fix=fix)
 
 
 def matching_inputs(job: "LoadJob") -> list[InputFile]:
     """Return the job's files: as listed, or those that its path matches, sorted by name."""
     if job.files is not None:
         return list(job.files)
-    with explain_storage_errors("list the files", job.spec.path):
+    with explain_storage_errors(tr("list the files"), job.spec.path):
         return sorted(_find(job.spec.path, job), key=lambda file: name_order(file.name))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import BadRow, Batches, Origin, RawBatch, RowSource, Tally
 from kenpin.load.decoding import decode, in_blocks
 from kenpin.load.json_blocks import MAX_CELLS
@@ -101,8 +102,8 @@ class _Table:
             self.bad_rows.append(BadRow(error, source.text))
             return
         except UnicodeEncodeError:
-            problem = "a string holds half of a surrogate pair, which is no character."
-            self.add(DataError(problem, fix="Correct the \\u escape."), source)
+            problem = tr("a string holds half of a surrogate pair, which is no character.")
+            self.add(DataError(problem, fix=tr("Correct the \\u escape.")), source)
             return
         if self.records == 1:
             self._first_row = {name: text for name, text, _ in row}
@@ -129,10 +130,13 @@ class _Table:
         self.names_found.update(names)
         if len(self.names_found) > MAX_COLUMNS:
             raise DataError(
-                f"the records have over {MAX_COLUMNS:,} different keys, which is the limit.",
+                tr(
+                    "the records have over {max_columns:,} different keys, which is the limit.",
+                    max_columns=MAX_COLUMNS,
+                ),
                 file=self.file,
                 line=line,
-                fix="Set `record_column` to load each record as one json value.",
+                fix=tr("Set `record_column` to load each record as one json value."),
             )
 
     def _row(self, record: Any) -> list[tuple[str, str | None, Origin | None]]:
@@ -142,8 +146,13 @@ class _Table:
             record = {self.spec.record_column: record}
         elif not isinstance(record, dict):
             raise DataError(
-                f"the record {quotation(to_text(record))} is not an object, so it has no columns.",
-                fix="Set `root` to the records, or `record_column` to load each as one json value.",
+                tr(
+                    "the record {record} is not an object, so it has no columns.",
+                    record=quotation(to_text(record)),
+                ),
+                fix=tr(
+                    "Set `root` to the records, or `record_column` to load each as one json value."
+                ),
             )
         values = record
         if self.is_closed:
@@ -173,8 +182,11 @@ class _Table:
         unlisted = [key for key in record if key not in self.listed_keys]
         if unlisted and not self.spec.allow_extra_fields:
             raise DataError(
-                f"the key {quotation(unlisted[0])} is not among the columns, so it would be lost.",
-                fix="Add it to `columns`, or set `allow_extra_fields: true` to drop such keys.",
+                tr(
+                    "the key {key} is not among the columns, so it would be lost.",
+                    key=quotation(unlisted[0]),
+                ),
+                fix=tr("Add it to `columns`, or set `allow_extra_fields: true` to drop such keys."),
             )
         self.unlisted_keys.update(dict.fromkeys(unlisted[: MAX_COLUMNS - len(self.unlisted_keys)]))
 
@@ -193,16 +205,24 @@ class _Table:
         absent = [name for name in self.spec.columns if name not in self.names_found]
         if self.is_closed and self.names_found and absent and not self.spec.allow_missing_fields:
             raise DataError(
-                f"no record has `{self.pointers.get(absent[0], absent[0])}`.",
+                tr("no record has `{key}`.", key=self.pointers.get(absent[0], absent[0])),
                 file=self.file,
                 column=absent[0],
-                fix="Check its spelling in `columns`, or set `allow_missing_fields: true`.",
+                fix=tr("Check its spelling in `columns`, or set `allow_missing_fields: true`."),
             )
         if self.unlisted_keys:
-            self.tally.notes.append(f"keys dropped: {', '.join(list(self.unlisted_keys)[:20])}.")
+            self.tally.notes.append(
+                tr(
+                    "keys dropped: {keys}.",
+                    keys=", ".join(list(self.unlisted_keys)[:20]),
+                )
+            )
         lists = [name for name, value in self._first_row.items() if (value or "").startswith("[{")]
         if self.records == 1 and lists and not self.spec.root:
             self.tally.notes.append(
-                f"the file is one record. To load the items of `{lists[0]}` as rows,"
-                f" set `root: /{lists[0]}`."
+                tr(
+                    "the file is one record. To load the items of `{key}` as rows, set `root: "
+                    "/{key}`.",
+                    key=lists[0],
+                )
             )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import EmptyFileError, RawBatch, RowSource
 from kenpin.load.decoding import UndecodableError
 from kenpin.load.json_blocks import parse_records
@@ -37,7 +38,7 @@ class Scanner:
         """Yield each record, or with `may_batch`, a run of them as a finished batch."""
         if not self._peek():
             raise EmptyFileError(
-                "the file is empty.", file=self.file, fix="Check the export that made it."
+                tr("the file is empty."), file=self.file, fix=tr("Check the export that made it.")
             )
         while start := self._peek():
             if start == "[" and self.spec.flatten_arrays and not self.spec.root:
@@ -53,8 +54,9 @@ class Scanner:
             return
         value = follow_pointer(document, self.spec.root)
         if value is MISSING:
-            problem = f"this document has nothing at {self.spec.root}."
-            yield DataError(problem, file=self.file, line=source.line, fix="Check `root`."), source
+            problem = tr("this document has nothing at {root}.", root=self.spec.root)
+            fix = tr("Check `root`.")
+            yield DataError(problem, file=self.file, line=source.line, fix=fix), source
         elif isinstance(value, list) and self.spec.flatten_arrays:
             yield from ((each, RowSource(source.line, to_text(each))) for each in value)
         else:
@@ -73,7 +75,9 @@ class Scanner:
             if separator == ",":
                 self._advance(self.position + 1)
         if self._peek() != "]":
-            raise self._error("the array does not go on with a comma or close with ]", self.line)
+            raise self._error(
+                tr("the array does not go on with a comma or close with ]"), self.line
+            )
         self._advance(self.position + 1)
 
     def _batches(self, separator: str) -> list[RawBatch]:
@@ -101,7 +105,9 @@ class Scanner:
             except JsonFault as fault:
                 return self._skip_line(self._error(str(fault), line), may_skip_line)
             except RecursionError:
-                raise self._error(f"it nests deeper than the limit of {MAX_DEPTH}", line) from None
+                raise self._error(
+                    tr("it nests deeper than the limit of {max_depth}", max_depth=MAX_DEPTH), line
+                ) from None
             if end < len(self.text) or not self._read_more():
                 self._refuse_past_limit(end - start)
                 source = RowSource(line, self.text[start:end])
@@ -154,17 +160,26 @@ class Scanner:
     def _refuse_past_limit(self, characters: int) -> None:
         if characters > self.spec.max_field_size:
             raise DataError(
-                f"a record is longer than the limit of {self.spec.max_field_size:,} characters.",
+                tr(
+                    "a record is longer than the limit of {max_field_size:,} characters.",
+                    max_field_size=self.spec.max_field_size,
+                ),
                 file=self.file,
                 line=self.line,
-                fix="Save it as JSON Lines or as one array of records, or raise `max_field_size`.",
+                fix=tr(
+                    "Save it as JSON Lines or as one array of records, or raise `max_field_size`."
+                ),
             )
 
     def _error(self, reason: str, line: int) -> DataError:
         start = self.text[self.position : self.position + 80].partition("\n")[0]
         return DataError(
-            f"this is not valid JSON: {reason}. The record starts {quotation(start)}",
+            tr(
+                "this is not valid JSON: {reason}. The record starts {start}",
+                reason=reason,
+                start=quotation(start),
+            ),
             file=self.file,
             line=line,
-            fix="Correct the record, or check that the file is not cut off.",
+            fix=tr("Correct the record, or check that the file is not cut off."),
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 
 MAX_DEPTH = 200
 MISSING = object()
@@ -26,12 +27,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
         repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise JsonFault(f'the key "{repeated}" occurs twice in one object')
+        raise JsonFault(tr('the key "{repeated}" occurs twice in one object', repeated=repeated))
     return record
 
 
 def _refuse_constant(name: str) -> NoReturn:
-    raise JsonFault(f"{name} is not a JSON value")
+    raise JsonFault(tr("{name} is not a JSON value", name=name))
 
 
 decoder = json.JSONDecoder(
@@ -46,7 +47,10 @@ def to_text(value: Any, depth: int = 1) -> str:
     '{"a":[1.10,"あ",null]}'
     """
     if depth > MAX_DEPTH:
-        raise DataError(f"a value nests deeper than the limit of {MAX_DEPTH}.", fix="Flatten it.")
+        raise DataError(
+            tr("a value nests deeper than the limit of {max_depth}.", max_depth=MAX_DEPTH),
+            fix=tr("Flatten it."),
+        )
     if isinstance(value, Number):
         return str(value)
     if isinstance(value, dict):

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import pairwise, takewhile
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import EmptyFileError
 from kenpin.load.cells import column_kind, is_word, kind_of, looks_like_value
 from kenpin.load.footer import Body
@@ -49,16 +50,20 @@ def find_layout(sample: Sequence[Record], spec: LoadSpec, file: str) -> Layout:
     by_position = spec.match_columns == "position"
     if not records and not by_position:
         raise EmptyFileError(
-            "the file is empty: it has no header and no rows.",
+            tr("the file is empty: it has no header and no rows."),
             file=file,
-            fix="Check the export that made it.",
+            fix=tr("Check the export that made it."),
         )
     width = len(spec.columns) if by_position else _table_width(records)
     if width > MAX_COLUMNS:
         raise DataError(
-            f"the file has {width:,} columns, and the limit is {MAX_COLUMNS:,}.",
+            tr(
+                "the file has {width:,} columns, and the limit is {max_columns:,}.",
+                width=width,
+                max_columns=MAX_COLUMNS,
+            ),
             file=file,
-            fix="Check `delimiter` and the line ends.",
+            fix=tr("Check `delimiter` and the line ends."),
         )
     first_line = records[0].line if records else 1
     if spec.expects_one_table:
@@ -355,8 +360,11 @@ def refuse_reordered_header(header: Record, names: Sequence[str], file: str) -> 
         if found.count(name) == 1
     ):
         raise DataError(
-            f"the header {quotation(header.text)} has the declared columns in another order.",
+            tr(
+                "the header {text} has the declared columns in another order.",
+                text=quotation(header.text),
+            ),
             file=file,
             line=header.line,
-            fix="List `columns` in the file's order.",
+            fix=tr("List `columns` in the file's order."),
         )

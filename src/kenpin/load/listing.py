@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.storage import explain_storage_errors
 
 if TYPE_CHECKING:
@@ -56,9 +57,9 @@ def local_files(path: Path, base_dir: Path) -> list[Path]:
         return []
     if not _is_folder(start) and not start.is_file():
         raise KenpinError(
-            "this is not a regular file, and a load may read its input twice.",
+            tr("this is not a regular file, and a load may read its input twice."),
             file=str(path),
-            fix="Save the data to a file first.",
+            fix=tr("Save the data to a file first."),
         )
     return [start]
 
@@ -104,17 +105,17 @@ def _folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _entries(folder: Path) -> list[Path]:
-    with explain_storage_errors("list the files", str(folder)):
+    with explain_storage_errors(tr("list the files"), str(folder)):
         return sorted(folder.iterdir())
 
 
 def _is_folder(path: Path) -> bool:
-    with explain_storage_errors("read the file", str(path)):
+    with explain_storage_errors(tr("read the file"), str(path)):
         if not path.exists() and path.is_symlink():
             raise KenpinError(
-                f"this link leads nowhere: {path.readlink()}",
+                tr("this symbolic link is broken: {path}", path=path.readlink()),
                 file=str(path),
-                fix="Restore or mount what it points to, or remove the link.",
+                fix=tr("Restore or mount what it points to, or remove the link."),
             )
         return path.is_dir()
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kenpin.errors import DataError, KenpinError, some_of
+from kenpin.language import tr, translatable
 from kenpin.load import provenance, warnings
 from kenpin.load.destinations import Destination
 from kenpin.load.faults import DESCRIBED, LINES_LISTED, Faults
@@ -22,7 +23,7 @@ from kenpin.load.selection import RELOAD_WITH_PROVENANCE, Selection
 from kenpin.load.spool import write_parquet
 from kenpin.samples import shown
 
-_KEY_FIX = "A merge key must name exactly one row. Correct the file, or extend `key`."
+_KEY_FIX = translatable("A merge key must name exactly one row. Correct the file, or extend `key`.")
 
 
 @dataclass
@@ -68,13 +69,17 @@ class MergeKeys:
         )
         at = ", ".join(map(str, lines)) + (", ..." if times > len(lines) else "")
         if None not in values:
-            problem = f"{times:,} rows have the same key: {key} (lines {at})."
+            problem = tr(
+                "{times:,} rows have the same key: {key} (lines {at}).", times=times, key=key, at=at
+            )
         elif times > 1:
-            problem = f"{times:,} rows have no key: {key} (lines {at})."
+            problem = tr(
+                "{times:,} rows have no key: {key} (lines {at}).", times=times, key=key, at=at
+            )
         else:
-            problem = f"a row has no key: {key}."
+            problem = tr("a row has no key: {key}.", key=key)
         file = self.parts[part].tally.account.path
-        return DataError(problem, file=file, line=lines[0], fix=_KEY_FIX)
+        return DataError(problem, file=file, line=lines[0], fix=tr(_KEY_FIX))
 
 
 class Merge:
@@ -99,8 +104,10 @@ class Merge:
                 self._find_loaded_files(is_accounted)
             self.files = sorted([*selection.new, *self.rereads], key=self.ledger.order)
         if selection.removed and not (self.finds_dropped_keys and self.files):
-            problem = "the rows that this file replaced in the merge cannot be found again."
-            raise KenpinError(problem, file=selection.removed[0].name, fix=RELOAD_WITH_PROVENANCE)
+            problem = tr("the rows that this file replaced in the merge cannot be found again.")
+            raise KenpinError(
+                problem, file=selection.removed[0].name, fix=tr(RELOAD_WITH_PROVENANCE)
+            )
 
     def _find_loaded_files(self, is_accounted: bool) -> None:
         ledger, selection = self.ledger, self.selection
@@ -134,7 +141,7 @@ class Merge:
         rows = self._with_winners(keys, ranks)
         folder, columns = keys.parquet.parent, key_list(keys.key)
         # A row that was read again is delivered only in place of a row of a version that ends.
-        is_delivered, removed = "is_last and is_new", None
+        is_delivered, removed = "is_last and is_new", None  # not a message
         if self.gone or self.finds_dropped_keys:
             earlier = as_table(self._earlier_keys(keys, destination, ranks), folder, "earlier")
             rows = (
@@ -162,11 +169,16 @@ class Merge:
             rows = sum(part.tally.account.rows_loaded for part in keys.parts if part.file is file)
             if self.gone or rows < (self.ledger.records[number].rows or 0):
                 raise DataError(
-                    "this file has changed, and the rows of its earlier keys depend on"
-                    f" files that are gone: {some_of(self.missing)}.",
+                    tr(
+                        "this file has changed, and the rows of its earlier keys depend on files "
+                        "that are gone: {missing}.",
+                        missing=some_of(self.missing),
+                    ),
                     file=file.name,
-                    fix="Put those files back for one run."
-                    " To merge it in as the latest file, set `reused_name: true` for one run.",
+                    fix=tr(
+                        "Put those files back for one run. To merge it in as the latest file, set "
+                        "`reused_name: true` for one run."
+                    ),
                 )
 
     def _ranks(self) -> dict[str, int]:
@@ -225,37 +237,55 @@ class Merge:
         for fault in found.to_pylist():
             later = [each.name for each in unmarked if self._rank(each, ranks) > fault["rank"]]
             raise DataError(
-                "this file has keys that the destination has too, and those rows may be from"
-                f" later files that are gone: {some_of(later)}.",
+                tr(
+                    "this file has keys that the destination has too, and those rows may be from "
+                    "later files that are gone: {later}.",
+                    later=some_of(later),
+                ),
                 file=keys.parts[fault["part"]].tally.account.path,
-                fix="Put those files back for one run. If the last file to arrive should win"
-                " whatever its name, set `file_order: arrival`.",
+                fix=tr(
+                    "Put those files back for one run. If the last file to arrive should win "
+                    "whatever its name, set `file_order: arrival`."
+                ),
             )
 
     def _report(self, superseded: int, removed: pa.Table | None) -> None:
         selection, names = self.selection, [record.name for record in self.ended]
         if superseded:
             selection.notes.append(
-                f"Rows that were replaced by a later file's row with their key: {superseded:,}."
+                tr(
+                    "Rows that were replaced by a later file's row with their key: {superseded:,}.",
+                    superseded=superseded,
+                )
             )
         if self.ended and not self.finds_dropped_keys:
             selection.notes.append(
-                f"If the earlier version of {some_of(names)} had keys that this one lacks, their"
-                " rows stay: without `provenance`, finding them needs every loaded file."
+                tr(
+                    "If the earlier version of {names} had keys that this one lacks, their rows "
+                    "stay: without `provenance`, finding them needs every loaded file.",
+                    names=some_of(names),
+                )
             )
         if self.finds_dropped_keys and self.missing:
             selection.notes.append(
-                f"A key that has left {some_of(names)} cannot go back to its row in a file that is"
-                f" gone: {some_of(self.missing)}."
+                tr(
+                    "A key that has left {names} cannot go back to its row in a file that is "
+                    "gone: {missing}.",
+                    names=some_of(names),
+                    missing=some_of(self.missing),
+                )
             )
         if not removed or selection.removed:
             return
         if removed.num_rows >= sum(record.rows or 0 for record in self.ended):
             raise DataError(
-                "this file has changed and keeps none of its keys, so it may be another day's.",
+                tr("this file has changed and keeps none of its keys, so it may be another day's."),
                 file=names[0],
-                fix="If each content under this name is a new file, set `reused_name: true`."
-                f" If it is a correction, run it once with --remove {names[0]}.",
+                fix=tr(
+                    "If each content under this name is a new file, set `reused_name: true`. If "
+                    "it is a correction, run it once with --remove {name}.",
+                    name=names[0],
+                ),
             )
         selection.findings.append(warnings.dropped_keys(self.job, removed.num_rows, names))
 

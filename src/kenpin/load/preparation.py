@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from kenpin.engines import Mode
 from kenpin.errors import DataError, KenpinError, suggest
+from kenpin.language import tr
 from kenpin.load import corrections, warnings
 from kenpin.load.destinations import RECEIPT_KEY, Delivery, Destination
 from kenpin.load.inputs import InputFile
@@ -165,10 +166,13 @@ class Preparation:
         return {name: strays for name, strays in found.items() if strays}
 
     def _conform(self, fit: Fit, result: LoadResult) -> None:
-        result.notes += [f"accepted: {change.text}" for change in fit.changes]
+        result.notes += [tr("accepted: {change}", change=change.text) for change in fit.changes]
         if fit.lacking:
             result.notes.append(
-                f"not in the new rows, so left to the destination: {', '.join(fit.lacking)}."
+                tr(
+                    "not in the new rows, so left to the destination: {lacking}.",
+                    lacking=", ".join(fit.lacking),
+                )
             )
         if not fit.schema.equals(pq.read_schema(self.parquet)):
             fitted = self.scratch / "fitted.parquet"
@@ -182,7 +186,8 @@ class Preparation:
         for name in self.job.spec.key:
             if column_key(name) not in names:
                 raise KenpinError(
-                    f"the key `{name}` is not a column.", fix=suggest(name, names.values())
+                    tr("the key `{name}` is not a column.", name=name),
+                    fix=suggest(name, names.values()),
                 )
         key = [names[column_key(name)] for name in self.job.spec.key]
         return MergeKeys(self.parquet, key, self.reader.parts)
@@ -202,23 +207,31 @@ class Preparation:
             if account.rows_rejected and account.rows_rejected / account.rows_read > most:
                 first = next((e for e in reader.rejects.errors if e.file == account.label), None)
                 raise DataError(
-                    f"{account.rows_rejected:,} of its {account.rows_read:,} rows would be"
-                    f" rejected, which is over {most * 100:g}%. The first: {first}",
+                    tr(
+                        "{rows_rejected:,} of its {rows_read:,} rows would be rejected, which is "
+                        "over {most:g}%. The first: {first}",
+                        rows_rejected=account.rows_rejected,
+                        rows_read=account.rows_read,
+                        most=most * 100,
+                        first=first,
+                    ),
                     file=account.path,
-                    fix="If so many rejects are expected, raise `max_reject_share`, up to 1.",
+                    fix=tr("If so many rejects are expected, raise `max_reject_share`, up to 1."),
                 )
 
     def _refuse_emptying(self, result: LoadResult) -> None:
         rows = self.existing.rows if self.existing else 0
         if self.job.keeps_rows or not rows or result.rows_loaded or self.job.spec.allow_empty:
             return
-        problem = f"the load has no rows, and would replace {rows:,}."
+        problem = tr("the load has no rows, and would replace {rows:,}.", rows=rows)
         if first := self.reader.rejects.first:
-            problem = f"{problem} Every row was rejected; the first: {first}"
+            problem = tr(
+                "{problem} Every row was rejected; the first: {first}", problem=problem, first=first
+            )
         raise DataError(
             problem,
             file=self.destination.name,
-            fix="Check the export. If an empty result is right, set `allow_empty: true`.",
+            fix=tr("Check the export. If an empty result is right, set `allow_empty: true`."),
         )
 
     def _check_each_file(self, result: LoadResult) -> None:
@@ -243,10 +256,13 @@ class Preparation:
     def _refuse_emptied(self, file: InputFile) -> None:
         if file in self.selection.corrected:
             raise DataError(
-                "this file had rows when it was loaded, and now has none.",
+                tr("this file had rows when it was loaded, and now has none."),
                 file=file.name,
-                fix="If each content under this name is a new file, set `reused_name: true`."
-                f" To take its rows out, run it once with --remove {file.name}.",
+                fix=tr(
+                    "If each content under this name is a new file, set `reused_name: true`. To "
+                    "take its rows out, run it once with --remove {name}.",
+                    name=file.name,
+                ),
             )
 
     def _settle(self, result: LoadResult) -> tuple[list[str], pa.Table | None]:

@@ -5,6 +5,7 @@ from datetime import datetime
 import pyarrow as pa
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 
 FILE = "_kenpin_file"
 LINE = "_kenpin_line"
@@ -28,10 +29,13 @@ def is_provenance(column: str) -> bool:
 def with_provenance(rows: pa.Table, file: str, lines: pa.Array, loaded_at: datetime) -> pa.Table:
     for name in filter(is_provenance, rows.column_names):
         raise DataError(
-            "the file already has this column, which `provenance` would add.",
+            tr("the file already has this column, which `provenance` would add."),
             file=file,
             column=name,
-            fix=f"Load it under another name: `--rename {name}=NEW`, or `rename` under `columns`.",
+            fix=tr(
+                "Load it under another name: `--rename {name}=NEW`, or `rename` under `columns`.",
+                name=name,
+            ),
         )
     return (
         rows.append_column(FILE, pa.repeat(pa.scalar(file, pa.string()), len(lines)))

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import BadRow, EmptyFileError, RawBatch, Tally
 from kenpin.load.faults import DESCRIBED, LINES_LISTED, Faults
 from kenpin.load.formats import open_files
@@ -92,7 +93,7 @@ class Reader:
         job = self.job
         may_differ = job.accept_schema_change or job.spec.allow_new_columns or bool(self.rereads)
         columns = Columns(job.spec, self.text_columns, may_differ)
-        description = f"Reading {job.name}"
+        description = tr("Reading {name}", name=job.name)
         # With a limit, most files are never fetched.
         size = 0 if self.limit else self._fetch()
         while True:
@@ -108,7 +109,9 @@ class Reader:
                     self.faults.raise_any()
             if attempt.result:
                 return attempt.result
-            description = f"Reading {job.name} again, with the types that its last rows need"
+            description = tr(
+                "Reading {name} again, with the types that its last rows need", name=job.name
+            )
 
     def loaded_at(self, file: InputFile | None) -> datetime:
         """Files of one name, such as a held one and today's, differ in this alone."""
@@ -128,8 +131,8 @@ class Reader:
 
     def _fetch(self) -> int:
         """Bring the files to this machine, and return their size."""
-        size = 0
-        with self.progress.task(f"Fetching {self.job.name}", len(self.files), "files") as advance:
+        size, description = 0, tr("Fetching {name}", name=self.job.name)
+        with self.progress.task(description, len(self.files), "files") as advance:
             for file in self.files:
                 size += file.size(self.scratch)
                 advance(1)
@@ -151,8 +154,8 @@ def read_to_parquet(
 
 
 def _no_columns(file: str) -> DataError:
-    problem = "there are no records with keys, so there are no columns."
-    return DataError(problem, file=file, fix="Check the file.")
+    problem = tr("there are no records with keys, so there are no columns.")
+    return DataError(problem, file=file, fix=tr("Check the file."))
 
 
 class _Pass:
@@ -225,9 +228,13 @@ class _Pass:
         names = {column_key(name): name for name in batch.table.column_names}
         if lost := [name for key, name in self.names.items() if key not in names]:
             raise DataError(
-                f"this file lacks columns that an earlier one has: {', '.join(lost)}.",
+                tr(
+                    "this file lacks columns that an earlier one has: {lost}.", lost=", ".join(lost)
+                ),
                 file=part.tally.account.path,
-                fix="If that is right, set `allow_missing_fields: true`: absent columns are NULL.",
+                fix=tr(
+                    "If that is right, set `allow_missing_fields: true`: absent columns are NULL."
+                ),
             )
         self.names = names
 
@@ -325,7 +332,7 @@ class _Pass:
             faults.add_alike(first, at[DESCRIBED:], mask.true_count)
         self.broken_rows += len(batch.bad_rows)
         if self.broken_rows >= _MOST_BROKEN_ROWS:
-            raise DataError("so many rows are broken that the rest was not read.", file=file)
+            raise DataError(tr("so many rows are broken that the rest was not read."), file=file)
 
     def _finished(self, table: pa.Table, part: Part, lines: pa.Array) -> pa.Table:
         account = part.tally.account

@@ -4,11 +4,16 @@ import json
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
+from kenpin.language import translatable
 from kenpin.load.habits import Habits
 from kenpin.redact import redact_url
 from kenpin.stored import StoredFormat
 
-_FORMAT = StoredFormat("the record of its loads", 3, "Drop it and load all its files again.")
+_FORMAT = StoredFormat(
+    translatable("the record of its loads"),
+    3,
+    translatable("Drop it and load all its files again."),
+)
 
 # Rows that no listed file accounts for. `accepted` ones do not stop an incremental append.
 OtherRows = Literal["none", "accepted", "unknown"]

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError, KenpinError, suggest
+from kenpin.language import tr
 from kenpin.load.batches import Batches, EmptyFileError, Tally
 from kenpin.load.records import Record
 from kenpin.load.settings.checks import RecordType
@@ -104,29 +105,30 @@ class RecordTypes:
     def _fields(self, record: Record, kind: RecordType, wanted: Sequence[int]) -> list[str | None]:
         split = self.split(record, kind.widths)
         if split.fault or max(wanted) > len(split.fields):
-            problem = split.fault or f"the record has no field {max(wanted)}."
+            absent = tr("the record has no field {number}.", number=max(wanted))
+            problem = tr(split.fault) if split.fault else absent
             raise DataError(
                 f"{problem} {quotation(record.text)}",
                 file=self.file,
                 line=record.line,
-                fix="Get the whole file again, or check the settings of this type of record.",
+                fix=tr("Get the whole file again, or check the settings of this type of record."),
             )
         return split.fields
 
     def _missing(self, setting: str, near: Record | None) -> DataError:
         return DataError(
-            f"the `{setting}` is missing here, so the file may be cut short.",
+            tr("the `{setting}` is missing here, so the file may be cut short.", setting=setting),
             file=self.file,
             line=near.line if near else None,
-            fix=f"Get the whole file again, or check `{setting}`.",
+            fix=tr("Get the whole file again, or check `{setting}`.", setting=setting),
         )
 
     def _unknown(self, record: Record) -> DataError:
         return DataError(
-            f"the record {quotation(record.text)} is of no declared type.",
+            tr("the record {text} is of no declared type.", text=quotation(record.text)),
             file=self.file,
             line=record.line,
-            fix="Check `detail_record`, `header_record`, `trailer_record` and `end_record`.",
+            fix=tr("Check `detail_record`, `header_record`, `trailer_record` and `end_record`."),
         )
 
     def checked(self, batches: Batches) -> Batches:
@@ -144,7 +146,9 @@ class RecordTypes:
         trailer = self.spec.trailer_record
         if trailer and self._verified and (trailer.count or trailer.sums):
             checked = ", ".join([*["count"] * bool(trailer.count), *trailer.sums])
-            self.tally.notes.append(f"verified: each trailer matches its rows ({checked}).")
+            self.tally.notes.append(
+                tr("verified: each trailer matches its rows ({checked}).", checked=checked)
+            )
 
     def _count(self, table: pa.Table, lines: pa.Array, bad_lines: list[int]) -> None:
         amounts = {name: self._amounts(table, name) for name in self._sums}
@@ -165,7 +169,7 @@ class RecordTypes:
     def _amounts(self, table: pa.Table, name: str) -> pa.Array:
         names = {column_key(each): each for each in table.column_names}
         if column_key(name) not in names:
-            problem = f"`trailer_record.sums` names `{name}`, which is not a column."
+            problem = tr("`trailer_record.sums` names `{name}`, which is not a column.", name=name)
             raise KenpinError(problem, file=self.file, fix=suggest(name, names.values()))
         text = table[names[column_key(name)]].combine_chunks()
         return as_amounts(text, self.spec.decimal_mark or ".")
@@ -183,7 +187,11 @@ class RecordTypes:
             match = _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell))
             if not match or int(match[1].replace(",", "")) != self._rows:
                 raise self._mismatch(
-                    f"the trailer's count is {quotation(cell)}, but {self._rows:,} rows were read.",
+                    tr(
+                        "the trailer's count is {cell}, but {rows:,} rows were read.",
+                        cell=quotation(cell),
+                        rows=self._rows,
+                    ),
                     record,
                 )
         for name, field in trailer.sums.items():
@@ -191,15 +199,19 @@ class RecordTypes:
             stated = as_amounts(pa.array([cell]), self.spec.decimal_mark or ".")[0].as_py()
             if stated is None or abs(stated - found) > self.spec.total_tolerance:
                 raise self._mismatch(
-                    f"the trailer's sum of {name} is {quotation(cell)}, but its rows add up to"
-                    f" {figure(found)}.",
+                    tr(
+                        "the trailer's sum of {name} is {cell}, but its rows add up to {found}.",
+                        name=name,
+                        cell=quotation(cell),
+                        found=figure(found),
+                    ),
                     record,
                 )
         self._verified, self._rows = self._verified + 1, 0
         self._sums = dict.fromkeys(self._sums, _ZERO)
 
     def _mismatch(self, problem: str, trailer: Record) -> DataError:
-        fix = "Rows are missing or changed. Get the whole file again."
+        fix = tr("Rows are missing or changed. Get the whole file again.")
         return DataError(problem, file=self.file, line=trailer.line, fix=fix)
 
 

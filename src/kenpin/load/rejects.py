@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import BadRow
 from kenpin.results.load import Reject
 from kenpin.samples import values_are_hidden
@@ -48,7 +49,7 @@ class Rejects:
 
     def add(self, rows: list[BadRow]) -> None:
         with (
-            explain_storage_errors("keep rejected rows", str(self._path)),
+            explain_storage_errors(tr("keep rejected rows"), str(self._path)),
             self._path.open("a", encoding="utf-8") as file,
         ):
             for error, text in rows:
@@ -69,7 +70,7 @@ class Rejects:
     def keep(self, base_dir: Path, path: str) -> None:
         """Move the rows to their lasting place."""
         kept = base_dir / path
-        with explain_storage_errors("keep rejected rows", str(kept.parent)):
+        with explain_storage_errors(tr("keep rejected rows"), str(kept.parent)):
             kept.parent.mkdir(parents=True, exist_ok=True)
             # Raw rows may be personal data, which should not slip into a commit.
             (base_dir / FOLDER / ".gitignore").write_text("*\n")

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.cells import kind_of
-from kenpin.load.csv_tokens import UNCLOSED_QUOTE, Dialect, tokenize
+from kenpin.load.csv_tokens import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, Dialect, tokenize
 from kenpin.load.layout import Layout
 from kenpin.load.records import Record
 from kenpin.load.spec import LoadSpec
@@ -16,11 +17,16 @@ _LONGEST_FOOTER = 20
 
 def refuse_long_field(spec: LoadSpec, file: str, line: int, column: str | None) -> DataError:
     return DataError(
-        f"a field is longer than the limit of {spec.max_field_size:,} characters.",
+        tr(
+            "a field is longer than the limit of {max_field_size:,} characters.",
+            max_field_size=spec.max_field_size,
+        ),
         file=file,
         line=line,
         column=column,
-        fix="Look for a quote that does not close. If the field is real, raise `max_field_size`.",
+        fix=tr(
+            "Look for a quote that does not close. If the field is real, raise `max_field_size`."
+        ),
     )
 
 
@@ -43,15 +49,15 @@ class RowFaults:
     def unsplit(self, record: Record) -> DataError:
         """Describe a record that its reader found a fault in."""
         if self.dialect is None:
-            fix = "Check `widths` and `encoding`, or get the whole file again."
+            fix = tr("Check `widths` and `encoding`, or get the whole file again.")
             return self._error(record, f"{record.fault} {quotation(record.text)}", fix, None)
         is_unclosed = record.fault == UNCLOSED_QUOTE
-        problem = UNCLOSED_QUOTE if record.lines > 1 and not is_unclosed else record.fault
+        problem = UNCLOSED_QUOTE if record.lines > 1 or is_unclosed else TEXT_AFTER_QUOTE
         return self._error(
             record,
-            f"{problem} The row is {quotation(record.text)}",
+            tr("{problem} The row is {text}", problem=tr(problem), text=quotation(record.text)),
             self._quoting_advice(record)
-            or "Close the quote, and double any quote inside a quoted field.",
+            or tr("Close the quote, and double any quote inside a quoted field."),
             self.name_at(len(record.fields) - 1) if is_unclosed else None,
         )
 
@@ -61,13 +67,15 @@ class RowFaults:
         if dialect is None or not dialect.quote or dialect.quote not in record.text:
             return None
         choices = {
-            'If a backslash is ordinary text, set `escape: ""`.': replace(dialect, escape=""),
-            'If a backslash escapes quotes, set `escape: "\\\\"`.': replace(dialect, escape="\\"),
-            "If quotes inside quoted fields are not doubled, set `stray_quotes: true`.": replace(
-                dialect, stray_quotes=True
+            tr('If a backslash is ordinary text, set `escape: ""`.'): replace(dialect, escape=""),
+            tr('If a backslash escapes quotes, set `escape: "\\\\"`.'): replace(
+                dialect, escape="\\"
             ),
-            "If spaces stand before quotes, set `trim: true`.": replace(dialect, trim=True),
-            'If the file quotes nothing, set `quote: ""`.': replace(dialect, quote=""),
+            tr(
+                "If quotes inside quoted fields are not doubled, set `stray_quotes: true`."
+            ): replace(dialect, stray_quotes=True),
+            tr("If spaces stand before quotes, set `trim: true`."): replace(dialect, trim=True),
+            tr('If the file quotes nothing, set `quote: ""`.'): replace(dialect, quote=""),
         }
         choices = {advice: each for advice, each in choices.items() if each != dialect}
         line = dialect.line_end_pattern.split(record.text, maxsplit=1)[0]
@@ -96,10 +104,16 @@ class RowFaults:
             return None
         return self._error(
             record,
-            f"a quote opens here and closes on line {record.line + record.lines - 1}, but each of"
-            " these lines is a whole row.",
-            'If the file quotes nothing, set `quote: ""`. If one value spans these lines, set'
-            f" `quote: '{self.dialect.quote.replace(chr(39), chr(39) * 2)}'`.",
+            tr(
+                "a quote opens here and closes on line {line}, but each of these lines is a whole "
+                "row.",
+                line=record.line + record.lines - 1,
+            ),
+            tr(
+                'If the file quotes nothing, set `quote: ""`. If one value spans these lines, set '
+                "`quote: '{quote}'`.",
+                quote=self.dialect.quote.replace(chr(39), chr(39) * 2),
+            ),
             None,
         )
 
@@ -108,8 +122,12 @@ class RowFaults:
         width = len(self.layout.names)
         return self._error(
             record,
-            f"the row has {len(record.fields)} fields where {width} are expected:"
-            f" {quotation(record.text)}",
+            tr(
+                "the row has {number} fields where {width} are expected: {text}",
+                number=len(record.fields),
+                width=width,
+                text=quotation(record.text),
+            ),
             self._width_advice(record, last_lines),
             self.name_at(min(len(record.fields), width - 1)),
         )
@@ -119,23 +137,35 @@ class RowFaults:
         if advice := self._quoting_advice(record):
             return advice
         if self.dialect and record.text.startswith("#"):
-            return 'If such lines are comments, set `comment: "#"`.'
+            return tr('If such lines are comments, set `comment: "#"`.')
         if (start := layout.likely_start) and (
             record.line < start or len(record.fields) == layout.body.width
         ):
-            advice = f"If the table starts on line {start}, set `skip_lines: {start - 1}`."
+            advice = tr(
+                "If the table starts on line {start}, set `skip_lines: {above}`.",
+                start=start,
+                above=start - 1,
+            )
             if len(layout.names) == 1 and self.dialect and self.dialect.delimiter != "\t":
-                return f"{advice} If the file has one column, set `delimiter: tab`."
+                return tr(
+                    "{advice} If the file has one column, set `delimiter: tab`.", advice=advice
+                )
             return advice
         if is_short:
-            advice = "If rows may end early, set `allow_missing_fields: true`."
+            advice = tr("If rows may end early, set `allow_missing_fields: true`.")
         elif self.dialect:
-            advice = "Quote the value that holds the delimiter."
+            advice = tr("Quote the value that holds the delimiter.")
         else:
-            advice = "Give the column a name, or set `allow_extra_fields: true` to drop such cells."
+            advice = tr(
+                "Give the column a name, or set `allow_extra_fields: true` to drop such cells."
+            )
         if 0 < len(last_lines) <= _LONGEST_FOOTER and not any(
             map(layout.body.is_like_row, last_lines)
         ):
             lines = sum(each.lines for each in last_lines)
-            return f"{advice} If it is part of a footer, set `skip_footer_lines: {lines}`."
+            return tr(
+                "{advice} If it is part of a footer, set `skip_footer_lines: {lines}`.",
+                advice=advice,
+                lines=lines,
+            )
         return advice

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
+from kenpin.language import tr, tr_plural
 from kenpin.load.batches import BadRow, RawBatch, RowSource, SetAsideKind, Tally
 from kenpin.load.csv_tokens import UNCLOSED_QUOTE, Dialect
 from kenpin.load.cut_files import cut_row_error, missing_footer_error
@@ -64,8 +65,12 @@ class RowSorter:
             refuse_reordered_header(layout.headers[-1], self.names, self._file)
         if row := layout.doubtful_row:
             self.tally.notes.append(
-                f"line {row.line} is loaded as data. If it is part of the header,"
-                f" set `header: {len(layout.headers) + 1}`."
+                tr(
+                    "line {line} is loaded as data. If it is part of the header, set `header: "
+                    "{number}`.",
+                    line=row.line,
+                    number=len(layout.headers) + 1,
+                )
             )
 
     def sort(
@@ -217,8 +222,11 @@ class RowSorter:
             raise cut_row_error(record, self._file)
         if not self._padded and self.spec.last_line_end is None:
             self.tally.warnings.append(
-                f"the last line, {record.line}, is the only short row and has no line end, so the"
-                " file may be cut short. If that is normal, set `last_line_end: ignore`."
+                tr(
+                    "the last line, {line}, is the only short row and has no line end, so the "
+                    "file may be cut short. If that is normal, set `last_line_end: ignore`.",
+                    line=record.line,
+                )
             )
 
     def _finish(self, footer: Sequence[Record]) -> None:
@@ -228,19 +236,34 @@ class RowSorter:
         for record in footer:
             self.tally.set_aside("footer", record.line, text=record.text)
         if self._padded:
-            self.tally.notes.append(f"{self._padded:,} short rows were filled up with NULL.")
+            self.tally.notes.append(
+                tr_plural(
+                    "{count:,} short row was padded with NULL.",
+                    "{count:,} short rows were padded with NULL.",
+                    self._padded,
+                )
+            )
         if self._cut:
-            self.tally.notes.append(f"{self._cut:,} long rows lost values that have no column.")
+            self.tally.notes.append(
+                tr_plural(
+                    "{count:,} long row lost values that have no column.",
+                    "{count:,} long rows lost values that have no column.",
+                    self._cut,
+                )
+            )
 
     def _check_footer(self, footer: Sequence[Record]) -> None:
         if (expected := self.spec.footer_text) is not None:
             if not any(expected in record.text for record in footer):
                 raise DataError(
-                    f'the file does not end in a footer that holds "{expected}", so it may be cut'
-                    " short.",
+                    tr(
+                        'the file does not end in a footer that holds "{expected}", so it may be '
+                        "cut short.",
+                        expected=expected,
+                    ),
                     file=self._file,
                     line=footer[-1].line if footer else None,
-                    fix="Get the whole file again, or check `footer_text`.",
+                    fix=tr("Get the whole file again, or check `footer_text`."),
                 )
             # The lines from the one that holds it are the footer; those above still may be rows.
             footer = footer[: next(i for i, each in enumerate(footer) if expected in each.text)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from kenpin.engines import Relation
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load import warnings
 from kenpin.load.destinations import Delivery, Destination, TableDestination
 from kenpin.load.held import HeldFiles
@@ -122,7 +123,7 @@ def prepare_load(
         result, delivery = work.prepare() if has_input else (LoadResult(job.name), None)
         pending = PendingLoad(result, delivery, existing=existing, _read=selection.new, _held=held)
         if delivery:
-            with progress.task(f"Writing {destination.name}"):
+            with progress.task(tr("Writing {name}", name=destination.name)):
                 pending.staged = destination.stage(delivery)
             result.notes += destination.notes
             pending._cleanup = cleanup.pop_all()
@@ -143,9 +144,9 @@ def _refuse_own_input(files: list[InputFile], destination: Destination) -> None:
     )
     if any(place in (file.location, os.path.realpath(file.location)) for file in files):
         raise KenpinError(
-            "the destination is also an input of this load.",
+            tr("the destination is also an input of this load."),
             file=destination.name,
-            fix="Write somewhere else, or narrow the path.",
+            fix=tr("Write somewhere else, or narrow the path."),
         )
 
 
@@ -163,9 +164,9 @@ def _refuse_no_files(job: LoadJob, existing: Existing | None) -> None:
 def _refuse_without_mode(job: LoadJob, destination: Destination, existing: Existing | None) -> None:
     if job.spec.mode is None and existing and destination.is_table:
         raise KenpinError(
-            f"this table exists, with {existing.rows:,} rows.",
+            tr("this table exists, with {rows:,} rows.", rows=existing.rows),
             file=destination.name,
-            fix="Say what to do with them: --mode replace, append, merge or by_file.",
+            fix=tr("Say what to do with them: --mode replace, append, merge or by_file."),
         )
 
 

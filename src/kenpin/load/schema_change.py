@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from kenpin.engines import Column
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
+from kenpin.language import tr, translatable
 from kenpin.load.job import LoadJob
 from kenpin.load.provenance import is_provenance
 from kenpin.load.receipt import Receipt
@@ -24,9 +25,15 @@ from kenpin.sql.exact_cast import common_type, exact_cast, first_misfit
 
 # Types that no text is inferred to have, such as 1 and 0 for a boolean, but that a table may have.
 _SPELLED = {each.arrow: each for each in (ColumnType(Kind.BOOLEAN), ColumnType(Kind.JSON))}
-_KEEP_TYPE = "To keep a type, declare it (`columns`, --column NAME=TYPE): 20230703 can be a date."
-_ALLOW_LACKING = "If appended files may lack a column, set `allow_missing_fields: true`."
-_ALLOW_NEW = "To accept new columns and no other change, set `allow_new_columns: true`."
+_KEEP_TYPE = translatable(
+    "To keep a type, declare it (`columns`, --column NAME=TYPE): 20230703 can be a date."
+)
+_ALLOW_LACKING = translatable(
+    "If appended files may lack a column, set `allow_missing_fields: true`."
+)
+_ALLOW_NEW = translatable(
+    "To accept new columns and no other change, set `allow_new_columns: true`."
+)
 
 
 class Change(NamedTuple):
@@ -78,7 +85,7 @@ class Fitter:
             if earlier is None:
                 if not is_provenance(new.name):
                     is_accepted = self.job.accept_schema_change or self.job.spec.allow_new_columns
-                    text = f"+ {new.name} ({type_name(new.type)}) is new"
+                    text = tr("+ {name} ({type}) is new", name=new.name, type=type_name(new.type))
                     fit.changes.append(Change(text, is_accepted, _ALLOW_NEW))
                 fit.schema = fit.schema.append(pa.field(new.name, new.type))
                 continue
@@ -99,16 +106,17 @@ class Fitter:
         """A column that the files stop sending is a change once, even if it has a default."""
         job, receipt = self.job, self.existing.receipt
         fills_itself = any(c.fills_itself for c in self.existing.columns if c.name == absent.name)
-        described = f"- {absent.name} ({type_name(absent.type)})"
+        name, own_type = absent.name, type_name(absent.type)
         if not (job.keeps_rows or job.keeps_other_columns or fills_itself):
-            fit.changes.append(Change(f"{described} is gone", job.accept_schema_change))
+            text = tr("- {name} ({type}) is gone", name=name, type=own_type)
+            fit.changes.append(Change(text, job.accept_schema_change))
             return
         fit.lacking.append(absent.name)
         is_expected = absent.name in receipt.lacking if receipt else fills_itself
         # A merge would empty the column in the rows that it replaces.
         may_lack = job.spec.mode in ("append", "by_file") and job.spec.allow_missing_fields
         if not (is_expected or may_lack or job.keeps_other_columns):
-            text = f"{described} is not in the new rows"
+            text = tr("- {name} ({type}) is not in the new rows", name=name, type=own_type)
             fit.changes.append(Change(text, job.accept_schema_change, _ALLOW_LACKING))
 
     def _choose(
@@ -138,9 +146,18 @@ class Fitter:
                 fit.needs_text.append(new.name)
                 chosen = pa.string()
         example = self._first_misfit(new.name, earlier) if column.origin != "declared" else None
-        text = f"~ {new.name}: {type_name(earlier)} becomes {type_name(chosen)}"
+        text = tr(
+            "~ {name}: {old} becomes {new}",
+            name=new.name,
+            old=type_name(earlier),
+            new=type_name(chosen),
+        )
         if example is not None:
-            text = f"{text}, for values such as {quotation(str(example))}"
+            text = tr(
+                "{change}, for values such as {example}",
+                change=text,
+                example=quotation(str(example)),
+            )
         hint = _KEEP_TYPE if is_text(chosen) else None
         fit.changes.append(Change(text, self.job.accept_schema_change, hint))
         if is_text(new.type) and column.origin == "inferred":
@@ -190,19 +207,25 @@ def _fitted(values: pa.Array, target: pa.DataType) -> pa.Array | None:
 
 def _no_common_type(new: pa.Field, earlier: pa.DataType) -> DataError:
     return DataError(
-        f"the earlier rows are {type_name(earlier)} and the new ones {type_name(new.type)},"
-        " and neither type is sure to hold the other's values.",
+        tr(
+            "the earlier rows are {earlier} and the new ones {type}, and neither type is sure to "
+            "hold the other's values.",
+            earlier=type_name(earlier),
+            type=type_name(new.type),
+        ),
         column=new.name,
-        fix=f"Declare it `{type_name(earlier)}` or `string`, or load everything again"
-        " with `mode: replace`.",
+        fix=tr(
+            "Declare it `{earlier}` or `string`, or load everything again with `mode: replace`.",
+            earlier=type_name(earlier),
+        ),
     )
 
 
 def refuse_changes(changes: list[Change], destination: str) -> DataError:
-    fix = "Nothing was written. If the change is right, run it with --accept-schema-change."
-    hints = dict.fromkeys(change.hint for change in changes if change.hint)
+    fix = tr("Nothing was written. If the change is right, run it with --accept-schema-change.")
+    hints = dict.fromkeys(tr(change.hint) for change in changes if change.hint)
     return DataError(
-        "this load would change the columns:\n" + "\n".join(f"  {each.text}" for each in changes),
+        "\n  ".join([tr("this load would change the columns:"), *(each.text for each in changes)]),
         file=destination,
         fix="\n".join([fix, *hints]),
     )
@@ -221,10 +244,16 @@ def conform(batch: pa.RecordBatch, schema: pa.Schema, destination: str) -> pa.Ta
             cast = values.cast(target.type)
         if cast is None:
             raise DataError(
-                f"its {type_name(values.type)} values do not all fit {type_name(target.type)}.",
+                tr(
+                    "its {type} values do not all fit {target}.",
+                    type=type_name(values.type),
+                    target=type_name(target.type),
+                ),
                 file=destination,
                 column=target.name,
-                fix="Declare the column `string`, or load everything again with `mode: replace`.",
+                fix=tr(
+                    "Declare the column `string`, or load everything again with `mode: replace`."
+                ),
             )
         columns.append(cast)
     return pa.Table.from_arrays(columns, schema=schema)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kenpin.errors import DataError, KenpinError, some_of, suggest
+from kenpin.language import tr, translatable
 from kenpin.load import warnings
 from kenpin.load.inputs import InputFile, names_one_file, place_of
 from kenpin.load.job import LoadJob
@@ -14,9 +15,9 @@ from kenpin.redact import redact_url
 from kenpin.results.audit import Finding
 from kenpin.storage import protocol_of
 
-RELOAD_WITH_PROVENANCE = (
-    "Load all the files, archived ones too, once with `mode: replace` and `provenance: true`."
-    " Then go back to this mode."
+RELOAD_WITH_PROVENANCE = translatable(
+    "Load all the files, archived ones too, once with `mode: replace` and `provenance: true`. "
+    "Then go back to this mode."
 )
 
 
@@ -73,8 +74,15 @@ def select_files(
     for file in files:
         selector.take(file)
     if job.is_incremental and ledger.moved:
-        moves = some_of([f"{file.name} (was {name})" for file, name in ledger.moved.items()])
-        selector.selection.notes.append(f"Already loaded from another place, and skipped: {moves}.")
+        moves = some_of(
+            [
+                tr("{name} (was {earlier})", name=file.name, earlier=name)
+                for file, name in ledger.moved.items()
+            ]
+        )
+        selector.selection.notes.append(
+            tr("Already loaded from another place, and skipped: {moves}.", moves=moves)
+        )
     return selector.selection
 
 
@@ -97,7 +105,13 @@ class _Selector:
         seeks_copies = job.keeps_rows or job.is_incremental or job.spec.copies == "skip"
         original = self._original_of(file) if seeks_copies and job.spec.mode != "merge" else None
         if original and job.spec.copies == "skip":
-            selection.notes.append(f"{file.name} is a copy of {original}, and was skipped.")
+            selection.notes.append(
+                tr(
+                    "{name} is a copy of {original}, and was skipped.",
+                    name=file.name,
+                    original=original,
+                )
+            )
             return
         if original and job.spec.copies == "stop":
             selection.copies[file] = original
@@ -145,20 +159,27 @@ class _Selector:
             self._refuse_grown(file, record)
         elif spec.mode == "by_file":
             if not record.owners:
-                problem = "this file has changed, but its earlier rows have no provenance."
-                raise DataError(problem, file=file.name, fix=RELOAD_WITH_PROVENANCE)
+                problem = tr("this file has changed, but its earlier rows have no provenance.")
+                raise DataError(problem, file=file.name, fix=tr(RELOAD_WITH_PROVENANCE))
             selection.corrected[file] = number
         elif job.is_incremental:
             raise DataError(
-                "this file has changed since it was loaded. Skipping it would lose its new rows,"
-                " and appending it would double its old ones.",
+                tr(
+                    "this file has changed since it was loaded. Skipping it would lose its new "
+                    "rows, and appending it would double its old ones."
+                ),
                 file=file.name,
-                fix="If files get corrected or grow, use `mode: by_file` or `mode: merge`."
-                " If this name is overwritten with each day's own rows, set `reused_name: true`.",
+                fix=tr(
+                    "If files get corrected or grow, use `mode: by_file` or `mode: merge`. If "
+                    "this name is overwritten with each day's own rows, set `reused_name: true`."
+                ),
             )
         else:
             selection.notes.append(
-                f"{file.name} was appended before with other content; those rows stay."
+                tr(
+                    "{name} was appended before with other content; those rows stay.",
+                    name=file.name,
+                )
             )
 
     def _refuse_grown(self, file: InputFile, record: LoadedFile) -> None:
@@ -166,26 +187,34 @@ class _Selector:
             return
         if file.starts_with(record.digest, record.size, self.selection.ledger.scratch):
             raise DataError(
-                "this file starts with all that it held when it was last loaded, so loading it"
-                " as a new file would double those rows.",
+                tr(
+                    "this file starts with all that it held when it was last loaded, so loading "
+                    "it as a new file would double those rows."
+                ),
                 file=file.name,
-                fix="For a file that grows, use `mode: by_file` without `reused_name`."
-                " If the rows really came twice, set `copies: load`.",
+                fix=tr(
+                    "For a file that grows, use `mode: by_file` without `reused_name`. If the "
+                    "rows really came twice, set `copies: load`."
+                ),
             )
 
     def remove(self, name: str) -> None:
         if not (self.job.keeps_rows and self.job.is_incremental):
             raise KenpinError(
-                "only an incremental load can take a file's rows out.",
+                tr("only an incremental load can take a file's rows out."),
                 file=name,
-                fix="Run it with `mode: by_file`, or with `incremental: true` and its own mode.",
+                fix=tr(
+                    "Run it with `mode: by_file`, or with `incremental: true` and its own mode."
+                ),
             )
         records = self.selection.ledger.records
         number = self._named(name)
         record = records[number]
         if record.has_rows and not record.owners and self.job.spec.mode != "merge":
-            problem = "its rows have no provenance, so they cannot be told from the others."
-            raise KenpinError(problem, file=name, fix=RELOAD_WITH_PROVENANCE)
+            problem = tr(
+                "its rows have no provenance, so they cannot be told apart from the others."
+            )
+            raise KenpinError(problem, file=name, fix=tr(RELOAD_WITH_PROVENANCE))
         if record.has_rows:
             self.selection.removed.append(record)
         records[number] = replace(record, is_removed=True, rejected=0)
@@ -201,15 +230,18 @@ class _Selector:
         ]
         if not found:
             names = [record.name for record in records if record.has_rows]
-            fix = suggest(wanted, names[-20:]) if names else "No file has been loaded."
-            raise KenpinError("no such file has been loaded.", file=wanted, fix=fix)
+            fix = suggest(wanted, names[-20:]) if names else tr("No file has been loaded.")
+            raise KenpinError(tr("no such file has been loaded."), file=wanted, fix=fix)
         found = [number for number in found if not records[number].is_removed] or found[-1:]
         if len(found) > 1:
             choices = (f"\n  {records[n].name}@{records[n].loaded_at}" for n in found[-20:])
             raise KenpinError(
-                f"{len(found):,} loaded files have this name.",
+                tr("{number:,} loaded files have this name.", number=len(found)),
                 file=wanted,
-                fix=f"Add the start of its `_kenpin_loaded_at`, in UTC:{''.join(choices)}",
+                fix=tr(
+                    "Add the start of its `_kenpin_loaded_at`, in UTC:{choices}",
+                    choices="".join(choices),
+                ),
             )
         return found[0]
 
@@ -223,11 +255,16 @@ class _Selector:
 
 
 def refuse_copy(file: InputFile, original: str) -> DataError:
-    earlier = "an earlier file of this name" if original == file.name else original
+    earlier = tr("an earlier file of this name") if original == file.name else original
     return DataError(
-        f"this file has the same bytes as {earlier}. It is a copy, or another delivery that"
-        " happens to be equal.",
+        tr(
+            "this file has the same bytes as {earlier}. It is a copy, or another delivery that "
+            "happens to be equal.",
+            earlier=earlier,
+        ),
         file=file.name,
-        fix="If it is a copy, delete it or set `copies: skip`."
-        " If its rows count too, set `copies: load`.",
+        fix=tr(
+            "If it is a copy, delete it or set `copies: skip`. If its rows count too, set "
+            "`copies: load`."
+        ),
     )

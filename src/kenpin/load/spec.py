@@ -8,6 +8,7 @@ from pydantic import (
     model_validator,
 )
 
+from kenpin.language import tr
 from kenpin.load.settings.base import Texts
 from kenpin.load.settings.containers import ContainerSettings
 from kenpin.load.settings.deliveries import DeliverySettings, LoadMode
@@ -32,9 +33,11 @@ class LoadSpec(ValueSettings, LayoutSettings, ContainerSettings, DeliverySetting
     @model_validator(mode="after")
     def _check_mode(self) -> Self:
         if self.mode == "merge" and not self.key:
-            raise ValueError("a merge needs the columns that identify a row. Set `key` or --key.")
+            raise ValueError(
+                tr("a merge needs the columns that identify a row. Set `key` or --key.")
+            )
         if self.incremental and self.mode in (None, "replace"):
-            raise ValueError("an incremental load needs the `mode` append, merge or by_file.")
+            raise ValueError(tr("an incremental load needs the `mode` append, merge or by_file."))
         return self
 
     def takes_changed_file_as_new(self, is_one_name: bool) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kenpin.language import tr
 from kenpin.storage import explain_storage_errors
 
 _GROUP_ROWS = 250_000
@@ -26,20 +27,20 @@ def write_parquet(
             group.append(table)
             rows, size = rows + table.num_rows, size + table.get_total_buffer_size()
             if writer is None or rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
-                with explain_storage_errors("write the file", str(path)):
+                with explain_storage_errors(tr("write the file"), str(path)):
                     writer = writer or _open(path, table.schema)
                     if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
                         writer.write_table(pa.concat_tables(group))
                         group, rows, size = [], 0, 0
         if writer:
-            with explain_storage_errors("write the file", str(path)):
+            with explain_storage_errors(tr("write the file"), str(path)):
                 if rows:
                     writer.write_table(pa.concat_tables(group))
                 writer.add_key_value_metadata(dict(metadata or {}))
                 writer.close()
     finally:
         if writer and writer.is_open:
-            with explain_storage_errors("write the file", str(path)):
+            with explain_storage_errors(tr("write the file"), str(path)):
                 writer.close()
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kenpin import __version__
 from kenpin.errors import DataError, some_of
+from kenpin.language import tr, translatable
 from kenpin.load.file_names import readable_path
 from kenpin.load.held import HeldFiles
 from kenpin.load.inputs import InputFile
@@ -16,9 +17,13 @@ from kenpin.load.receipt import LoadedFile, Receipt
 from kenpin.load.schema_change import Existing
 from kenpin.load.selection import Selection, select_files
 
-_KEEP = "If none of them came from what is to be loaded, set `unknown_rows: keep` for one run."
-_ADOPT = "If every file that is there now is among them, set `unknown_rows: adopt` for one run."
-_START_OVER = "Or empty the destination, and load everything again."
+_KEEP = translatable(
+    "If none of them came from what is to be loaded, set `unknown_rows: keep` for one run."
+)
+_ADOPT = translatable(
+    "If every file that is there now is among them, set `unknown_rows: adopt` for one run."
+)
+_START_OVER = translatable("Or empty the destination, and load everything again.")
 
 
 class Start(NamedTuple):
@@ -101,14 +106,18 @@ def _adopt(selection: Selection) -> None:
     selection.new = [file for file in selection.new if file in ledger.changed]
     if adopted:
         names = some_of([file.name for file in adopted])
-        selection.notes.append(f"Taken as loaded, because of `unknown_rows: adopt`: {names}.")
+        selection.notes.append(
+            tr("Taken as loaded, because of `unknown_rows: adopt`: {names}.", names=names)
+        )
 
 
 def _unknown_rows(destination: str, fixes: list[str]) -> DataError:
     return DataError(
-        "it has rows whose origin is not on record, so an incremental append could double them.",
+        tr(
+            "it has rows whose origin is not on record, so an incremental append could double them."
+        ),
         file=destination,
-        fix="\n".join(fixes),
+        fix="\n".join(map(tr, fixes)),
     )
 
 

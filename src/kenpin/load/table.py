@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from kenpin.errors import DataError, KenpinError, suggest
+from kenpin.language import tr
 from kenpin.load.batches import RawBatch
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.spec import LoadSpec, column_key
@@ -49,10 +50,14 @@ class TypedColumn:
 
     def _conflict(self, found: pa.DataType, file: str) -> DataError:
         return DataError(
-            f"it is {type_name(found)} here and {type_name(self.type)} in another file.",
+            tr(
+                "it is {found} here and {type} in another file.",
+                found=type_name(found),
+                type=type_name(self.type),
+            ),
             file=file,
             column=self.name,
-            fix="Declare the column's type under `columns`.",
+            fix=tr("Declare the column's type under `columns`."),
         )
 
     def reading(self, hints: NumberHints) -> Reading:
@@ -127,9 +132,12 @@ class Columns:
             )
             if key in names:
                 raise DataError(
-                    f"`{names[key]}` and `{name}` would be one column.",
+                    tr("`{other}` and `{name}` would be one column.", other=names[key], name=name),
                     file=file,
-                    fix=f"Give one a `rename` under `columns`, or --rename '{name}={name}_2'.",
+                    fix=tr(
+                        "Give one a `rename` under `columns`, or --rename '{name}={name}_2'.",
+                        name=name,
+                    ),
                 )
             names[key] = name
         if batch.origins is None and self._first_file is None:
@@ -143,7 +151,7 @@ class Columns:
         for name in self._spec.columns:
             if self._key(name) not in names:
                 raise DataError(
-                    f"the declared column `{name}` is not in the file.",
+                    tr("the declared column `{name}` is not in the file.", name=name),
                     file=file,
                     fix=suggest(name, names.values()),
                 )
@@ -153,14 +161,27 @@ class Columns:
         adds = ", ".join(name for key, name in names.items() if key not in self._columns)
         if not self._may_differ:
             if lacks and adds:
-                problem = f"beside {self._first_file}, this file lacks {lacks} and adds {adds}."
+                problem = tr(
+                    "compared with {first_file}, this file lacks {lacks} and adds {adds}.",
+                    first_file=self._first_file,
+                    lacks=lacks,
+                    adds=adds,
+                )
             elif lacks:
-                problem = f"beside {self._first_file}, this file lacks {lacks}."
+                problem = tr(
+                    "compared with {first_file}, this file lacks {lacks}.",
+                    first_file=self._first_file,
+                    lacks=lacks,
+                )
             else:
-                problem = f"beside {self._first_file}, this file adds {adds}."
-            fix = "If that is right, set `allow_missing_fields: true`: absent columns are NULL."
+                problem = tr(
+                    "compared with {first_file}, this file adds {adds}.",
+                    first_file=self._first_file,
+                    adds=adds,
+                )
+            fix = tr("If that is right, set `allow_missing_fields: true`: absent columns are NULL.")
             raise DataError(problem, file=file, fix=fix)
-        self.notes["the files' columns differ; a column is NULL where a file lacks it."] = None
+        self.notes[tr("the files' columns differ; a column is NULL where a file lacks it.")] = None
 
     def _column(
         self, key: str, name: str, own_type: pa.DataType | None
@@ -169,7 +190,9 @@ class Columns:
             declared = self._declared.get(key, ColumnSpec())
             name = declared.rename or name or f"c{len(self._columns)}"
             if column_key(name) in self._by_name:
-                raise KenpinError(f"two columns would be named `{name}`.", fix="Check `rename`.")
+                raise KenpinError(
+                    tr("two columns would be named `{name}`.", name=name), fix=tr("Check `rename`.")
+                )
             if column_key(name) in self._text_keys and declared.type is None:
                 declared = declared.model_copy(update={"type": ColumnType(Kind.STRING)})
             markers = [*self._spec.null_markers, *declared.null_markers]
@@ -193,10 +216,10 @@ class Columns:
             return values.cast(pa.string())
         except pa.ArrowException:
             raise DataError(
-                f"a {values.type} column has no text form to convert from.",
+                tr("a {type} column has no text form to convert from.", type=values.type),
                 file=file,
                 column=name,
-                fix="Leave its type undeclared, and it is kept.",
+                fix=tr("Leave its type undeclared, and it is kept."),
             ) from None
 
     @property

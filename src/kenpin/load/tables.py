@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, dropwhile, groupby, islice
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import Tally
 from kenpin.load.cells import is_word, kind_of, looks_like_value
 from kenpin.load.records import Record
@@ -100,12 +101,16 @@ def refuse_several_tables(
     starts = [record.line for is_start, record in tables.split(records) if is_start]
     if starts:
         raise DataError(
-            "the file holds several tables, which start at lines"
-            f" {', '.join(map(str, [first_line, *starts]))}.",
+            tr(
+                "the file holds several tables, which start at lines {lines}.",
+                lines=", ".join(map(str, [first_line, *starts])),
+            ),
             file=file,
             line=starts[0],
-            fix="Load each by its number: `table: 1`, `table: 2` and so on."
-            " If it is all one table, set `table: all`.",
+            fix=tr(
+                "Load each by its number: `table: 1`, `table: 2` and so on. If it is all one "
+                "table, set `table: all`."
+            ),
         )
 
 
@@ -119,7 +124,11 @@ def only_table(records: Iterable[Record], wanted: int, tally: Tally) -> Iterator
             tally.set_aside("skipped", record.line, record.lines, record.text)
     if number < wanted:
         raise DataError(
-            f"table {wanted} is wanted, but the file holds {number}.",
+            tr(
+                "table {wanted} is wanted, but the file holds {number}.",
+                wanted=wanted,
+                number=number,
+            ),
             file=tally.account.label,
-            fix="Get the whole file again, or check `table`.",
+            fix=tr("Get the whole file again, or check `table`."),
         )

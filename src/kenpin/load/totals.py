@@ -12,6 +12,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import Batches, RawBatch, Tally
 from kenpin.load.spec import LoadSpec, column_key
 from kenpin.load.total_checks import Comparison, compare_totals
@@ -73,20 +74,22 @@ def _refuse_differences(
     for total in totals:
         broken = [column for column in total.differing if column_key(names[column]) in keys]
         if total.differing and not total.adds_up:
-            fix = (
-                "Get the whole file again. If its figures are rounded, set `total_tolerance:"
-                f" {_least_gap(total)}`. If the row is data, set `totals: keep`."
+            fix = tr(
+                "Get the whole file again. If its figures are rounded, set `total_tolerance: "
+                "{gap}`. If the row is data, set `totals: keep`.",
+                gap=_least_gap(total),
             )
             raise _difference(total, list(total.differing), names, tally, fix)
         if broken and spec.total_columns is None:
             still = ", ".join(f'"{names[column]}"' for column in total.evidence)
-            fix = (
-                "This column added up in the source's earlier files, so get the file again."
-                f" If it need not add up, set `total_columns: [{still}]`."
+            fix = tr(
+                "This column added up in the source's earlier files, so get the file again. If it "
+                "need not add up, set `total_columns: [{still}]`.",
+                still=still,
             )
             raise _difference(total, broken, names, tally, fix)
         if broken:
-            fix = "`total_columns` says that this column must add up, so get the file again."
+            fix = tr("`total_columns` says that this column must add up, so get the file again.")
             raise _difference(total, broken, names, tally, fix)
 
 
@@ -99,13 +102,21 @@ def _difference(
     total: Comparison, columns: Sequence[int], names: Sequence[str], tally: Tally, fix: str
 ) -> DataError:
     figures = "; ".join(
-        f"{names[column]} is {figure(total.differing[column])},"
-        f" but its rows add up to {figure(total.group.figures[column])}"
+        tr(
+            "{name} is {stated}, but its rows add up to {sum}",
+            name=names[column],
+            stated=figure(total.differing[column]),
+            sum=figure(total.group.figures[column]),
+        )
         for column in columns
     )
     return DataError(
-        f"the total {quotation(total.row.text)} does not match the {total.group.rows:,} rows"
-        f" above it: {figures}.",
+        tr(
+            "the total {text} does not match the {rows:,} rows above it: {figures}.",
+            text=quotation(total.row.text),
+            rows=total.group.rows,
+            figures=figures,
+        ),
         file=tally.account.label,
         line=total.row.line,
         fix=fix,
@@ -127,15 +138,19 @@ def _miss_closing_total(
         return
     if spec.totals == "require":
         raise DataError(
-            "the table does not end in a total, so the file may be cut short.",
+            tr("the table does not end in a total, so the file may be cut short."),
             file=tally.account.label,
-            fix="Get the whole file again. If its total has an unusual label, add that to"
-            " `total_labels`.",
+            fix=tr(
+                "Get the whole file again. If its total has an unusual label, add that to "
+                "`total_labels`."
+            ),
         )
     if rows and tally.habits.summed_columns and spec.total_columns is None:
         tally.warnings.append(
-            "the table does not end in a total, as the source's earlier files did, so it may be"
-            " cut short. If that is right, set `total_columns: []`."
+            tr(
+                "the table does not end in a total, as the source's earlier files did, so it may "
+                "be cut short. If that is right, set `total_columns: []`."
+            )
         )
 
 
@@ -145,14 +160,22 @@ def _note_totals(totals: Sequence[Comparison], names: Sequence[str], tally: Tall
     last = totals[-1]
     figures = ", ".join(f"{names[column]} {figure(sum)}" for column, sum in last.agreeing.items())
     tally.notes.append(
-        f"verified: the total on line {last.row.line} matches its {last.group.rows:,} rows"
-        f" ({figures or last.group.rows})."
+        tr(
+            "verified: the total on line {line} matches its {rows:,} rows ({figures}).",
+            line=last.row.line,
+            rows=last.group.rows,
+            figures=figures or last.group.rows,
+        )
     )
     if len(totals) > 1:
-        tally.notes.append(f"verified: each of the {len(totals):,} totals matches its rows.")
+        tally.notes.append(
+            tr("verified: each of the {number:,} totals matches its rows.", number=len(totals))
+        )
     if differing := sorted({column for total in totals for column in total.differing}):
         listed = ", ".join(names[column] for column in differing)
-        tally.notes.append(f"these columns do not add up to their total: {listed}.")
+        tally.notes.append(
+            tr("these columns do not add up to their total: {listed}.", listed=listed)
+        )
 
 
 def _note_rows_kept(survey: Survey, totals: Sequence[Comparison], tally: Tally) -> None:
@@ -160,8 +183,12 @@ def _note_rows_kept(survey: Survey, totals: Sequence[Comparison], tally: Tally) 
     kept = (row for row in survey.labelled if row.figures and row.label.word and row not in taken)
     if row := next(kept, None):
         tally.notes.append(
-            f"rows labelled {quotation(row.text)}, first on line {row.line}, are loaded as data,"
-            " since they are not the sums of the rows above them."
+            tr(
+                "rows labelled {text}, first on line {line}, are loaded as data, since they are "
+                "not the sums of the rows above them.",
+                text=quotation(row.text),
+                line=row.line,
+            )
         )
 
 

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from kenpin.engines.values import parquet_batches
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.batches import Batches, RawBatch, RowSource
 
 
@@ -20,9 +21,9 @@ def read_parquet(path: Path, name: str) -> Batches:
             yield from read_typed(parquet_batches(file))
     except (OSError, pa.ArrowException) as error:
         raise DataError(
-            f"this Parquet file is cut off or damaged: {error}",
+            tr("this Parquet file is cut off or damaged: {error}", error=error),
             file=name,
-            fix="Copy or download it again.",
+            fix=tr("Copy or download it again."),
         ) from error
 
 
@@ -46,10 +47,10 @@ def _refuse_cut_nanoseconds(path: Path, file: pq.ParquetFile, name: str) -> None
                 # Both sides wrap alike, so only lost digits tell them apart.
                 if (nanoseconds != microseconds * 1000).any():
                     raise DataError(
-                        "this INT96 timestamp has nanoseconds, which would be cut.",
+                        tr("this INT96 timestamp has nanoseconds, which would be cut."),
                         file=name,
                         column=column,
-                        fix="Write the file again with INT64 timestamps.",
+                        fix=tr("Write the file again with INT64 timestamps."),
                     )
 
 

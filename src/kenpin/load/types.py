@@ -7,6 +7,7 @@ from enum import StrEnum
 import pyarrow as pa
 
 from kenpin.errors import suggest
+from kenpin.language import tr
 
 MAX_DECIMAL_DIGITS = 38
 
@@ -59,15 +60,27 @@ class ColumnType:
         match = _SPELLING.fullmatch(text.strip().lower())
         names = {**{kind.value: kind for kind in Kind}, **_SYNONYMS}
         if not match or match[1] not in names:
-            raise ValueError(f"`{text}` is not a type. {suggest(text, list(Kind))}")
+            raise ValueError(
+                tr(
+                    "`{text}` is not a type. {suggestion}",
+                    text=text,
+                    suggestion=suggest(text, list(Kind)),
+                )
+            )
         kind = names[match[1]]
         if match[2] is None:
             return cls(kind)
         precision, scale = int(match[2]), int(match[3] or 0)
         if kind is not Kind.DECIMAL:
-            raise ValueError(f"`{text}` takes no size. Write `{kind}`.")
+            raise ValueError(tr("`{text}` takes no size. Write `{kind}`.", text=text, kind=kind))
         if not max(scale, 1) <= precision <= MAX_DECIMAL_DIGITS:
-            raise ValueError(f"`{text}` needs scale <= precision <= {MAX_DECIMAL_DIGITS}.")
+            raise ValueError(
+                tr(
+                    "`{text}` needs scale <= precision <= {limit}.",
+                    text=text,
+                    limit=MAX_DECIMAL_DIGITS,
+                )
+            )
         return cls(kind, precision, scale)
 
     def __str__(self) -> str:

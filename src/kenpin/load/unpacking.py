@@ -16,6 +16,7 @@ from typing import IO, Protocol
 import pyarrow as pa
 
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.load.file_names import member_name
 from kenpin.load.settings.containers import Compression
 from kenpin.load.settings.layout import Format
@@ -75,7 +76,7 @@ class Content:
         if self.compression == "none":
             return self.path
         unpacked = scratch / "unpacked"
-        with explain_storage_errors("unpack the file", self.name), unpacked.open("wb") as file:
+        with explain_storage_errors(tr("unpack the file"), self.name), unpacked.open("wb") as file:
             file.writelines(self.chunks())
         return unpacked
 
@@ -107,7 +108,7 @@ class Content:
 
 def unpack(name: str, path: Path, spec: LoadSpec) -> list[Content]:
     """Return what a file holds: itself, or the members of a zip."""
-    with explain_storage_errors("read the file", name), path.open("rb") as file:
+    with explain_storage_errors(tr("read the file"), name), path.open("rb") as file:
         start = file.read(io.DEFAULT_BUFFER_SIZE)
     found = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, start))
     compression: Compression = spec.compression or next(found, None) or "none"
@@ -118,8 +119,8 @@ def unpack(name: str, path: Path, spec: LoadSpec) -> list[Content]:
     if any(member.filename == "[Content_Types].xml" for member in members):
         return [Content(name, path, "none")]
     if any(member.filename == "META-INF/manifest.xml" for member in members):
-        problem = "this is an OpenDocument file, which kenpin does not read."
-        raise DataError(problem, file=name, fix="Save it as .xlsx or CSV.")
+        problem = tr("this is an OpenDocument file, which kenpin does not read.")
+        raise DataError(problem, file=name, fix=tr("Save it as .xlsx or CSV."))
     named = {member_name(member): member for member in members if not member.is_dir()}
     chosen = [
         Content(f"{name}!{path_inside}", path, "zip", member)
@@ -128,12 +129,17 @@ def unpack(name: str, path: Path, spec: LoadSpec) -> list[Content]:
         and not re.search(r"(^|/)(\.[^/]|~\$|__MACOSX/)", path_inside)
     ]
     if len(named) < sum(not member.is_dir() for member in members):
-        raise DataError("two files in this zip have one name.", file=name, fix="Unpack it first.")
+        raise DataError(
+            tr("two files in this zip have one name."), file=name, fix=tr("Unpack it first.")
+        )
     if not chosen:
         raise KenpinError(
-            f"no file in this zip matches `{spec.member}`.",
+            tr("no file in this zip matches `{member}`.", member=spec.member),
             file=name,
-            fix=f"Set `member` to one of: {', '.join(named) or '(the zip is empty)'}.",
+            fix=tr(
+                "Set `member` to one of: {named}.",
+                named=", ".join(named) or tr("(the zip is empty)"),
+            ),
         )
     for content in chosen:
         if content.member and content.member.flag_bits & _IS_ENCRYPTED:
@@ -150,9 +156,12 @@ def _password(name: str, spec: LoadSpec) -> str:
     password = os.environ.get(spec.password_env)
     if not password:
         raise KenpinError(
-            f"this zip has a password, and the variable {spec.password_env} is not set.",
+            tr(
+                "this zip has a password, and the variable {password_env} is not set.",
+                password_env=spec.password_env,
+            ),
             file=name,
-            fix="Put it in that environment variable, or name another with `password_env`.",
+            fix=tr("Put it in that environment variable, or name another with `password_env`."),
         )
     remember_secret(password)
     return password
@@ -174,8 +183,8 @@ def _open_encrypted(
         except (RuntimeError, UnicodeEncodeError):
             continue
         return stream
-    fix = "Correct it in the environment variable that `password_env` names."
-    raise KenpinError("the password does not open this zip.", file=name, fix=fix)
+    fix = tr("Correct it in the environment variable that `password_env` names.")
+    raise KenpinError(tr("the password does not open this zip."), file=name, fix=fix)
 
 
 @contextmanager
@@ -192,21 +201,25 @@ def _explain_damage(
     except damage as error:
         if is_encrypted:
             # The older cipher lets one wrong password in 256 pass its first check.
-            problem = f"the password is wrong, or this zip is damaged: {error}"
-            raise DataError(problem, file=name, fix="Check the password.") from error
+            problem = tr("the password is wrong, or this zip is damaged: {error}", error=error)
+            raise DataError(problem, file=name, fix=tr("Check the password.")) from error
         raise DataError(
-            f"this file is cut off or damaged: {error}"
+            tr("this file is cut off or damaged: {error}", error=error)
             if compression == "none"
-            else f"this {compression} file is cut off or damaged: {error}",
+            else tr(
+                "this {compression} file is cut off or damaged: {error}",
+                compression=compression,
+                error=error,
+            ),
             file=name,
-            fix="Copy or download it again.",
+            fix=tr("Copy or download it again."),
         ) from error
     # zipfile's way to refuse a method such as Deflate64.
     except NotImplementedError as error:
         if compression != "zip":
             raise
         raise DataError(
-            "this zip uses a compression or a cipher that kenpin cannot read.",
+            tr("this zip uses a compression or a cipher that kenpin cannot read."),
             file=name,
-            fix="Unpack it first, and load the files.",
+            fix=tr("Unpack it first, and load the files."),
         ) from error

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kenpin.errors import some_of
+from kenpin.language import tr
 from kenpin.load.job import LoadJob
 from kenpin.redact import redact_url
 from kenpin.results.audit import Finding
@@ -19,37 +20,41 @@ def rejected(
     finding = _warning(
         job,
         "rejected",
-        f"The rejected rows of {some_of(files)} are missing from the destination.",
-        "Correct the file, or the settings that its rows do not fit.",
+        tr("The rejected rows of {files} are missing from the destination.", files=some_of(files)),
+        tr("Correct the file, or the settings that its rows do not fit."),
     )
     finding.rows, finding.total_rows, finding.file = rows, of, kept_in
     return finding
 
 
 def empty_inbox(job: LoadJob) -> Finding:
-    reason = f"No file matches {redact_url(job.spec.path)}."
-    return _warning(job, "empty", reason, "If a file was due, check its sender and the path.")
+    reason = tr("No file matches {path}.", path=redact_url(job.spec.path))
+    return _warning(job, "empty", reason, tr("If a file was due, check its sender and the path."))
 
 
 def empty_files(job: LoadJob, names: Sequence[str]) -> Finding:
-    reason = f"There are no rows in {some_of(names)}."
-    return _warning(job, "empty", reason, "Unless it was a closed day, ask for the file again.")
+    reason = tr("There are no rows in {names}.", names=some_of(names))
+    return _warning(job, "empty", reason, tr("Unless it was a closed day, ask for the file again."))
 
 
 def incomplete(job: LoadJob, name: str, sign: str) -> Finding:
-    finding = _warning(job, "incomplete", sign, "Check that the whole file arrived.")
+    finding = _warning(job, "incomplete", sign, tr("Check that the whole file arrived."))
     finding.file = name
     return finding
 
 
 def appended_again(job: LoadJob, name: str) -> Finding:
-    reason = f"{name} was appended before, so its rows are now there twice."
-    return _warning(job, "doubled", reason, "`incremental: true` skips such files.")
+    reason = tr("{name} was appended before, so its rows are now there twice.", name=name)
+    return _warning(job, "doubled", reason, tr("`incremental: true` skips such files."))
 
 
 def loaded_copy(job: LoadJob, name: str, original: str) -> Finding:
-    reason = f"{name} has the same bytes as {original}, so its rows are there twice."
-    fix = "If it is a copy, delete it or set `copies: skip`. If it counts, set `copies: load`."
+    reason = tr(
+        "{name} has the same bytes as {original}, so its rows are there twice.",
+        name=name,
+        original=original,
+    )
+    fix = tr("If it is a copy, delete it or set `copies: skip`. If it counts, set `copies: load`.")
     return _warning(job, "doubled", reason, fix)
 
 
@@ -57,8 +62,12 @@ def dropped_keys(job: LoadJob, rows: int, names: Sequence[str]) -> Finding:
     finding = _warning(
         job,
         "removed",
-        f"Rows were removed, because their keys are no longer in {some_of(names)}: {rows:,}.",
-        "If such a file holds only each day's changes, set `reused_name: true`.",
+        tr(
+            "Rows were removed, because their keys are no longer in {names}: {rows:,}.",
+            names=some_of(names),
+            rows=rows,
+        ),
+        tr("If such a file holds only each day's changes, set `reused_name: true`."),
     )
     finding.rows = rows
     return finding

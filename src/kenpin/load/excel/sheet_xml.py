@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.language import tr
 from kenpin.load.excel.workbook import Cells, Flags, Integers, Merge, UnreadableWorkbook
 from kenpin.load.values.family import some, spans
 
@@ -83,7 +84,7 @@ def read_shared_strings(stream: IO[bytes]) -> pa.Array:
 def _place(address: str) -> tuple[int, int]:
     match = _ADDRESS.fullmatch(address)
     if not match:
-        raise UnreadableWorkbook(f"`{address[:20]}` is not a cell's address")
+        raise UnreadableWorkbook(tr("`{address}` is not a cell's address", address=address[:20]))
     return int(match[2]), _column_of(match[1])
 
 
@@ -94,7 +95,7 @@ def _column_of(letters: str) -> int:
 
 
 def _refuse_doctype(*_: object) -> NoReturn:
-    raise UnreadableWorkbook("its XML has a DOCTYPE")
+    raise UnreadableWorkbook(tr("its XML has a DOCTYPE"))
 
 
 class _TextParser:

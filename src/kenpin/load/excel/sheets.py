@@ -14,6 +14,7 @@ from xml.parsers.expat import ExpatError
 import numpy as np
 
 from kenpin.errors import DataError, KenpinError, suggest
+from kenpin.language import tr
 from kenpin.load.excel.workbook import Workbook
 from kenpin.load.excel.xlsx import XlsxWorkbook
 from kenpin.load.spec import LoadSpec
@@ -38,9 +39,9 @@ def explain_damage(file: str) -> Iterator[None]:
         yield
     except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(
-            f"this is not a readable workbook: {engine_message(str(error))}",
+            tr("this is not a readable workbook: {error}", error=engine_message(str(error))),
             file=file,
-            fix="Check that Excel opens it. Save it as .xlsx with no password.",
+            fix=tr("Check that Excel opens it. Save it as .xlsx with no password."),
         ) from error
 
 
@@ -58,14 +59,14 @@ def _open_xls(path: Path, file: str) -> Workbook:
 
     content = path.read_bytes()
     if _ENCRYPTED in content:
-        fix = "Open it in Excel and save it with no password."
-        raise DataError("this workbook has a password.", file=file, fix=fix)
+        fix = tr("Open it in Excel and save it with no password.")
+        raise DataError(tr("this workbook has a password."), file=file, fix=fix)
     return XlsWorkbook(content)
 
 
 def choose_sheets(book: Workbook, spec: LoadSpec, file: str) -> Choice:
     if not book.sheets:
-        raise DataError("the workbook has no worksheet.", file=file, fix="Check the file.")
+        raise DataError(tr("the workbook has no worksheet."), file=file, fix=tr("Check the file."))
     if spec.sheet:
         return _named(book, spec.sheet, file)
     filled = [name for name in book.sheets if _has_rows(book, name, rows=1, cells=1)]
@@ -75,10 +76,14 @@ def choose_sheets(book: Workbook, spec: LoadSpec, file: str) -> Choice:
     if len(choices) > 1:
         together = json.dumps("*" if choices == visible else choices, ensure_ascii=False)
         raise KenpinError(
-            f"{len(choices)} sheets hold data.",
+            tr("{number} sheets hold data.", number=len(choices)),
             file=file,
-            fix=f"Set `sheet` to one of: {', '.join(choices)}."
-            f" If they share a layout, `sheet: {together}` reads them as one table.",
+            fix=tr(
+                "Set `sheet` to one of: {choices}. If they share a layout, `sheet: {together}` "
+                "reads them as one table.",
+                choices=", ".join(choices),
+                together=together,
+            ),
         )
     return Choice(choices, [name for name in filled if name not in choices])
 
@@ -95,7 +100,7 @@ def _named(book: Workbook, patterns: list[str], file: str) -> Choice:
         filled = {name for name in matching if _has_rows(book, name, rows=1, cells=1)}
         visible = {name for name in filled if book.sheets[name]}
         if not visible:
-            problem = f"the workbook has no sheet `{pattern}` with data."
+            problem = tr("the workbook has no sheet `{pattern}` with data.", pattern=pattern)
             raise KenpinError(problem, file=file, fix=suggest(pattern, book.sheets))
         read |= visible
         hidden |= filled - visible

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.excel.number_formats import Meaning, meaning_of
 from kenpin.load.excel.sheet_xml import XmlCells, read_cells, read_merges, read_shared_strings
 from kenpin.load.excel.workbook import (
@@ -40,7 +41,7 @@ class XlsxWorkbook:
         main = self._related("", "officeDocument")
         path = next(iter(main.values()), "xl/workbook.xml")
         if not path.endswith(".xml"):
-            raise UnreadableWorkbook("it is in the binary .xlsb format")
+            raise UnreadableWorkbook(tr("it is in the binary .xlsb format"))
         book, worksheets = self._parse(path), self._related(path, "worksheet")
         self._strings_paths = self._related(path, "sharedStrings").values()
         self._sheet_paths: dict[str, str] = {}
@@ -58,15 +59,18 @@ class XlsxWorkbook:
 
     def _part(self, path: str) -> zipfile.ZipInfo:
         if path not in self._parts:
-            raise UnreadableWorkbook(f"it lacks its part {path}")
+            raise UnreadableWorkbook(tr("it lacks its part {path}", path=path))
         return self._parts[path]
 
     def _held_part(self, path: str) -> zipfile.ZipInfo:
         if self._part(path).file_size > _MAX_PART_BYTES:
             raise DataError(
-                f"the workbook's text unpacks to over the limit of {_MAX_PART_BYTES >> 20} MB.",
+                tr(
+                    "the workbook's text unpacks to over the limit of {limit} MB.",
+                    limit=_MAX_PART_BYTES >> 20,
+                ),
                 file=self._file,
-                fix="Save the sheet as CSV.",
+                fix=tr("Save the sheet as CSV."),
             )
         return self._part(path)
 
@@ -104,7 +108,7 @@ class XlsxWorkbook:
                 if len(cells := stored.cells):
                     is_outside = cells.rows.max() > LAST_ROW or cells.columns.max() >= COLUMNS
                     if is_outside or (np.diff(cells.places, prepend=last_place) <= 0).any():
-                        raise UnreadableWorkbook("its cells are out of order or off the sheet")
+                        raise UnreadableWorkbook(tr("its cells are out of order or off the sheet"))
                     last_place = cells.places[-1]
                     yield stored
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.export.values import as_text
 from kenpin.load.values.family import bytes_of, matching
 from kenpin.samples import quotation, shown
@@ -34,8 +35,12 @@ class CsvWriter:
         for table in tables:
             self._write_rows(table)
         return [
-            f"column {name}: an apostrophe was put before each text that Excel would run as a"
-            f" formula ({count:,} in all). An .xlsx export keeps such text unchanged."
+            tr(
+                "column {name}: an apostrophe was put before each text that Excel would run as a "
+                "formula ({count:,} in all). An .xlsx export keeps such text unchanged.",
+                name=name,
+                count=count,
+            )
             for name, count in self._guarded.items()
             if count
         ]
@@ -75,13 +80,20 @@ class CsvWriter:
         character = next(each for each in value if not self._survives(each))
         twin = character.encode(self._encoding, "ignore").decode(self._encoding)
         return DataError(
-            f"{quotation(value)} holds {shown(f'{character} (U+{ord(character):04X})')},"
-            f" which {self._encoding} does not have.",
+            tr(
+                "{value} holds {character}, which {encoding} does not have.",
+                value=quotation(value),
+                character=shown(f"{character} (U+{ord(character):04X})"),
+                encoding=self._encoding,
+            ),
             file=self._file,
             line=self._rows_written + row + 1,
             column=name,
             value=value,
-            fix=f"Replace it with {shown(f'{twin} (U+{ord(twin):04X})')}, or export as utf-8-sig."
+            fix=tr(
+                "Replace it with {character}, or export as utf-8-sig.",
+                character=shown(f"{twin} (U+{ord(twin):04X})"),
+            )
             if len(twin) == 1
-            else "Replace it, or export as utf-8-sig or .xlsx, which hold every character.",
+            else tr("Replace it, or export as utf-8-sig or .xlsx, which hold every character."),
         )

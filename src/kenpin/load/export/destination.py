@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 
 from kenpin.engines import Relation
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.load.destinations import Delivery, Destination
 from kenpin.load.export.writer import ExportFormat, write_export
 from kenpin.load.job import LoadJob
@@ -21,9 +22,9 @@ class ExportDestination(Destination):
     def accept(self, job: LoadJob) -> None:
         if job.spec.mode not in (None, "replace") or job.spec.incremental or job.remove:
             raise KenpinError(
-                "an export is always written whole, and keeps no record of its files.",
+                tr("an export is always written whole, and keeps no record of its files."),
                 file=self.name,
-                fix="Load into a Parquet file or a table, and export from that.",
+                fix=tr("Load into a Parquet file or a table, and export from that."),
             )
         self._allows_empty = job.spec.allow_empty
 
@@ -36,13 +37,13 @@ class ExportDestination(Destination):
         self.notes = write_export(delivery.parquet, _staged(delivery), self._export, self.name)
 
     def _refuse_emptying(self) -> None:
-        with explain_storage_errors("look for the file", self.name):
+        with explain_storage_errors(tr("look for the file"), self.name):
             exists = filesystem_for(self.name, self._storage).isfile(self.name)
         if exists:
             raise DataError(
-                "the load has no rows, and would replace this file.",
+                tr("the load has no rows, and would replace this file."),
                 file=self.name,
-                fix="Check the input. If an empty result is right, set `allow_empty: true`.",
+                fix=tr("Check the input. If an empty result is right, set `allow_empty: true`."),
             )
 
     def publish(self, delivery: Delivery, staged: Relation | None) -> None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.types import is_text
 from kenpin.load.values.family import rewrite_where
 from kenpin.load.values.numbers import without_exponent
@@ -26,17 +27,17 @@ def plain_values(values: pa.Array, column: str, file: str) -> pa.Array:
     own_type = values.type
     if any(is_kind(own_type) for is_kind in _BINARY):
         raise DataError(
-            "this column holds bytes, which a spreadsheet cannot.",
+            tr("this column holds bytes, which a spreadsheet cannot."),
             file=file,
             column=column,
-            fix="Convert it to text, or leave it out.",
+            fix=tr("Convert it to text, or leave it out."),
         )
     if _is_off_the_calendar(values):
         raise DataError(
-            "this column holds a date outside the years 1 to 9999, such as infinity.",
+            tr("this column holds a date outside the years 1 to 9999, such as infinity."),
             file=file,
             column=column,
-            fix="Convert it to text, or replace that date.",
+            fix=tr("Convert it to text, or replace that date."),
         )
     if own_type == pa.uuid():
         return pa.array([each and str(each) for each in values.to_pylist()], pa.string())

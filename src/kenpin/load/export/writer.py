@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.decoding import codec_name
 from kenpin.load.export.csv_writer import CsvWriter
 from kenpin.load.export.values import plain_values
@@ -39,8 +40,8 @@ def export_format(location: str, encoding: str | None = None) -> ExportFormat | 
         delimiter = "," if suffix == ".csv" else "\t"
         return ExportFormat("csv", export_encoding(encoding or _ENCODINGS[0], location), delimiter)
     if encoding:
-        problem = "only a CSV export has an encoding."
-        raise KenpinError(problem, file=location, fix="Leave it out, or name a .csv file.")
+        problem = tr("only a CSV export has an encoding.")
+        raise KenpinError(problem, file=location, fix=tr("Leave it out, or name a .csv file."))
     return ExportFormat("xlsx") if suffix == ".xlsx" else None
 
 
@@ -49,9 +50,9 @@ def export_encoding(name: str, location: str) -> str:
     encoding = "utf-8-sig" if has_mark else codec_name(name)
     if encoding not in _ENCODINGS:
         raise KenpinError(
-            f"an export cannot be in `{name}`.",
+            tr("an export cannot be in `{name}`.", name=name),
             file=location,
-            fix="Choose cp932 (Shift JIS), utf-8-sig (with a byte order mark) or utf-8.",
+            fix=tr("Choose cp932 (Shift JIS), utf-8-sig (with a byte order mark) or utf-8."),
         )
     return encoding
 
@@ -62,7 +63,7 @@ def write_export(rows: Path, into: Path, export: ExportFormat, name: str) -> lis
     Errors give `name` as the file. After one, `into` is not whole.
     """
     with (
-        explain_storage_errors("write the export", name),
+        explain_storage_errors(tr("write the export"), name),
         pq.ParquetFile(rows) as parquet,
         into.open("wb") as stream,
     ):

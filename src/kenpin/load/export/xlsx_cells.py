@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.language import tr
 from kenpin.load.export.values import as_text
 from kenpin.load.values.family import every, rewrite_where, some
 
@@ -33,19 +34,32 @@ def reason_for_text(values: pa.Array, name: str) -> str | None:
     """Return a note on why these plain values cannot be Excel's own numbers or dates."""
     own_type = values.type
     if pa.types.is_floating(own_type) and not every(pc.is_finite(values)):
-        return f"column {name} is text in the workbook, since Excel has no NaN or infinity."
+        return tr(
+            "column {name} is text in the workbook, since Excel has no NaN or infinity.", name=name
+        )
     if pa.types.is_integer(own_type) or pa.types.is_decimal(own_type):
         digits = pc.ascii_trim(pc.replace_substring(as_text(values), ".", ""), "-0")
         if some(pc.greater(pc.binary_length(digits), _EXCELS_DIGITS)):
-            return f"column {name} is text in the workbook, since Excel keeps only 15 digits."
+            return tr(
+                "column {name} is text in the workbook, since Excel keeps only 15 digits.",
+                name=name,
+            )
     if pa.types.is_timestamp(own_type) and own_type.tz:
-        return f"column {name} is text in the workbook, since Excel has no time zones."
+        return tr(
+            "column {name} is text in the workbook, since Excel has no time zones.", name=name
+        )
     if pa.types.is_temporal(own_type):
         if some(pc.match_substring_regex(as_text(values), r"\.\d{3}0*[1-9]")):
-            return f"column {name} is text in the workbook, since Excel keeps only milliseconds."
+            return tr(
+                "column {name} is text in the workbook, since Excel keeps only milliseconds.",
+                name=name,
+            )
         days = _milliseconds(values.drop_null()).to_numpy() // _DAY
         if ((days < _FIRST_DAY) | (days > _LAST_DAY)).any():
-            return f"column {name} is text in the workbook, since it has dates that Excel lacks."
+            return tr(
+                "column {name} is text in the workbook, since it has dates that Excel lacks.",
+                name=name,
+            )
     return None
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError
+from kenpin.language import tr
 from kenpin.load.excel.workbook import COLUMNS, LAST_ROW, column_letters
 from kenpin.load.export.values import as_text
 from kenpin.load.export.xlsx_cells import (
@@ -63,8 +64,8 @@ def write_xlsx(
             for piece in _sheet(columns, formats, tables(), header):
                 size += len(piece)
                 if size > zipfile.ZIP64_LIMIT:
-                    problem = "the sheet is larger than the limit of 2 GB, unpacked."
-                    raise DataError(problem, file=file, fix="Export to CSV or Parquet.")
+                    problem = tr("the sheet is larger than the limit of 2 GB, unpacked.")
+                    raise DataError(problem, file=file, fix=tr("Export to CSV or Parquet."))
                 written.write(piece)
     return [column.note for column in columns if column.note]
 
@@ -77,9 +78,13 @@ def _survey(
     for table in tables:
         if rows + table.num_rows > LAST_ROW or len(names) > COLUMNS:
             raise DataError(
-                f"a sheet holds at most {LAST_ROW:,} rows and {COLUMNS:,} columns.",
+                tr(
+                    "a sheet holds at most {last_row:,} rows and {columns:,} columns.",
+                    last_row=LAST_ROW,
+                    columns=COLUMNS,
+                ),
                 file=file,
-                fix="Export fewer, or export to CSV or Parquet.",
+                fix=tr("Export fewer, or export to CSV or Parquet."),
             )
         for column, chunks in zip(columns, table.columns, strict=True):
             values = chunks.combine_chunks()
@@ -97,11 +102,14 @@ def _refuse_long_text(values: pa.Array, rows_above: int, name: str, file: str) -
     for row in pc.indices_nonzero(pc.greater(pc.binary_length(values), _LONGEST_TEXT)).to_pylist():
         if len(values[row].as_py().encode("utf-16-le")) > 2 * _LONGEST_TEXT:
             raise DataError(
-                f"this text is longer than the {_LONGEST_TEXT:,} characters that a cell holds.",
+                tr(
+                    "this text is longer than the {longest_text:,} characters that a cell holds.",
+                    longest_text=_LONGEST_TEXT,
+                ),
                 file=file,
                 line=rows_above + row + 1,
                 column=name,
-                fix="Shorten it, or export to CSV or Parquet.",
+                fix=tr("Shorten it, or export to CSV or Parquet."),
             )
 
 

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from kenpin.language import tr
 from kenpin.load.settings.base import Settings, Texts
 
 
@@ -56,9 +57,9 @@ class CheckSettings(Settings):
     def _check_record_types(self) -> Self:
         if self.detail_record is None:
             if self.header_record or self.end_record:
-                raise ValueError("`header_record` and `end_record` need `detail_record`.")
+                raise ValueError(tr("`header_record` and `end_record` need `detail_record`."))
             return self
         kinds = (self.header_record, self.trailer_record, self.end_record)
         if not all(kind.starts_with for kind in kinds if kind):
-            raise ValueError("beside `detail_record`, each type of record needs `starts_with`.")
+            raise ValueError(tr("with `detail_record`, each type of record needs `starts_with`."))
         return self

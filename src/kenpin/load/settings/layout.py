@@ -9,6 +9,7 @@ from pydantic import (
     model_validator,
 )
 
+from kenpin.language import tr
 from kenpin.load.settings.checks import CheckSettings
 
 DEFAULT_MAX_FIELD_SIZE = 16 * 1024 * 1024
@@ -69,15 +70,15 @@ class LayoutSettings(CheckSettings):
     @model_validator(mode="after")
     def _check_delimiter(self) -> Self:
         if self.delimiter and {"\r", "\n", self.quote or '"'} & set(self.delimiter):
-            raise ValueError("`delimiter` cannot hold a line end or the quote.")
+            raise ValueError(tr("`delimiter` cannot hold a line end or the quote."))
         return self
 
     @model_validator(mode="after")
     def _check_layout(self) -> Self:
         if (self.format == "fixed") != bool(self.widths):
-            raise ValueError("`format: fixed` and `widths` need each other.")
+            raise ValueError(tr("`format: fixed` and `widths` need each other."))
         if self.footer_text and not self.skip_footer_lines:
-            raise ValueError("`footer_text` needs `skip_footer_lines`.")
+            raise ValueError(tr("`footer_text` needs `skip_footer_lines`."))
         if self.has_record_types and self.skip_footer_lines:
-            raise ValueError("`skip_footer_lines` cannot be used with types of records.")
+            raise ValueError(tr("`skip_footer_lines` cannot be used with types of records."))
         return self

@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from kenpin.language import tr
 from kenpin.load.settings.base import Settings, Texts
 from kenpin.load.types import ColumnType
 
@@ -61,5 +62,5 @@ class ValueSettings(Settings):
     @model_validator(mode="after")
     def _check_matching(self) -> Self:
         if self.match_columns == "position" and not self.columns:
-            raise ValueError("`match_columns: position` needs `columns`.")
+            raise ValueError(tr("`match_columns: position` needs `columns`."))
         return self

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.load.batches import Origin
 from kenpin.load.settings.values import ColumnSpec
 from kenpin.load.spec import LoadSpec
@@ -79,8 +80,12 @@ class TextColumn:
         try:
             default = date.fromisoformat(column.default_date) if column.default_date else EPOCH
         except ValueError:
-            problem = f"`default_date: {column.default_date}` is not a date."
-            raise KenpinError(problem, column=self.name, fix="Write it as 1970-01-01.") from None
+            problem = tr(
+                "`default_date: {default_date}` is not a date.", default_date=column.default_date
+            )
+            raise KenpinError(
+                problem, column=self.name, fix=tr("Write it as 1970-01-01.")
+            ) from None
         is_of_day = kind is Kind.TIME
         return Times(
             declared,
@@ -114,7 +119,9 @@ class TextColumn:
         self._origins |= origins
         if len(self._origins) > 1 and self._is_inferred:
             kinds = ", ".join(sorted(self._origins))
-            self._become_text(Doubt(f"it mixes JSON values of several kinds: {kinds}."))
+            self._become_text(
+                Doubt(tr("it mixes JSON values of several kinds: {kinds}.", kinds=kinds))
+            )
         elif origins == {"json"} and self.family is None and not self._is_text:
             self.family = JsonTexts()
         if isinstance(self.family, JsonTexts):
@@ -188,12 +195,14 @@ class TextColumn:
     def _why_not(family: Family, values: pa.Array) -> Doubt | None:
         odd = values.filter(pc.invert(family.matches(values)))
         if not len(odd):
-            return Doubt("its values are not all spelled one way.")
+            return Doubt(tr("its values are not all spelled one way."))
         # A leading zero marks a code, which is text as expected.
         value = odd[0].as_py()
         if value.strip().isdecimal():
             return None
-        return Doubt(f"it holds the value {quotation(value)}.", family.advice(value))
+        return Doubt(
+            tr("it holds the value {value}.", value=quotation(value)), family.advice(value)
+        )
 
     def _families(self) -> list[Family]:
         times = [Times(None, self._zone), Times(None, None, of_day=True)]
@@ -230,13 +239,15 @@ class TextColumn:
     ) -> DataError:
         wanted = self.declared or type_name(reading.type)
         explained = self.family and self.family.explain(value)
-        reason, fix = explained or Doubt(f"{quotation(value)} is not a {wanted}.")
+        reason, fix = explained or Doubt(
+            tr("{value} is not a {wanted}.", value=quotation(value), wanted=wanted)
+        )
         if value.strip() in COMMON_MARKERS or not value.strip():
-            fix = 'If it means "no value", add it to `null_markers`.'
+            fix = tr('If it means "no value", add it to `null_markers`.')
         elif not fix:
-            fix = (
-                "Correct the value, or declare the column `string` and clean it in SQL."
-                ' If it means "no value", add it to `null_markers`.'
+            fix = tr(
+                "Correct the value, or declare the column `string` and clean it in SQL. If it "
+                'means "no value", add it to `null_markers`.'
             )
         return DataError(reason, file=file, line=line, column=self.name, value=value, fix=fix)
 
@@ -253,20 +264,38 @@ class TextColumn:
             column.proposed_type = type_name(verdict.type)
             markers = ", ".join(map(quotation, self._markers_seen))
             doubt = Doubt(
-                f"it holds {markers}.",
-                f'If that means "no value", set `null_markers: [{markers}]`'
-                f" and it loads as {column.proposed_type}.",
+                tr("it holds {markers}.", markers=markers),
+                tr(
+                    'If that means "no value", set `null_markers: [{markers}]` and it loads as '
+                    "{proposed_type}.",
+                    markers=markers,
+                    proposed_type=column.proposed_type,
+                ),
             )
         remarks = self.family.remarks() if self.family and not doubt else []
         if self._formula_example:
             remarks.append(
-                f"values such as {shown(self._formula_example)} were read as what is quoted."
+                tr(
+                    "values such as {formula_example} were read as what is quoted.",
+                    formula_example=shown(self._formula_example),
+                )
             )
         if self._cut_example and self.family is None:
-            remarks.append(f"Excel may have cut a long code to {quotation(self._cut_example)}.")
-        notes = [f"column {self.name}: {remark}" for remark in remarks]
+            remarks.append(
+                tr(
+                    "Excel may have cut a long code to {cut_example}.",
+                    cut_example=quotation(self._cut_example),
+                )
+            )
+        notes = [tr("column {name}: {remark}", name=self.name, remark=remark) for remark in remarks]
         if doubt:
-            notes.append(f"column {self.name} stays text: {doubt.reason} {doubt.fix}".strip())
+            note = tr(
+                "column {name} stays text: {reason} {fix}",
+                name=self.name,
+                reason=doubt.reason,
+                fix=doubt.fix,
+            )
+            notes.append(note.strip())
         if self.family and isinstance(verdict, Reading):
             column.format = self.family.format
         return column, notes

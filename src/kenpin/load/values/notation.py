@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.language import tr
 from kenpin.load.values.family import all_match, matching, null_unless, null_where, some
 
 NO_UNIT, PERCENT, EURO = "", "%", "€"
@@ -107,9 +108,10 @@ class Notation:
 
     def remarks(self) -> list[str]:
         said = {
-            f"amounts in {self.unit} were read as numbers.": self.unit not in (NO_UNIT, PERCENT),
-            "percentages were read as fractions: 5% is 0.05.": self.unit == PERCENT,
-            "△ and ▲ were read as minus.": self.has_triangles,
-            "numbers such as (100) or 100- were read as negative.": self.accounting_minus,
+            tr("amounts in {unit} were read as numbers.", unit=self.unit): self.unit
+            not in (NO_UNIT, PERCENT),
+            tr("percentages were read as fractions: 5% is 0.05."): self.unit == PERCENT,
+            tr("△ and ▲ were read as minus."): self.has_triangles,
+            tr("numbers such as (100) or 100- were read as negative."): self.accounting_minus,
         }
         return [remark for remark, applies in said.items() if applies]

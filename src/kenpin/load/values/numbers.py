@@ -6,6 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.language import tr
 from kenpin.load.types import MAX_DECIMAL_DIGITS, ColumnType, Kind
 from kenpin.load.values.family import (
     Convert,
@@ -248,7 +249,12 @@ class Numbers(Family):
             is_long = not extent.scale and not extent.exceeds_long
             return Reading(pa.int64() if is_long else extent.decimal(), variant)
         if extent.breaks_double or not self._has_exponent:
-            return Doubt(f"no number type holds over {MAX_DECIMAL_DIGITS} digits exactly.")
+            return Doubt(
+                tr(
+                    "no number type holds over {max_decimal_digits} digits exactly.",
+                    max_decimal_digits=MAX_DECIMAL_DIGITS,
+                )
+            )
         return Reading(pa.float64(), variant)
 
     def _doubt_about_meaning(self, extent: _Extent) -> Doubt | None:
@@ -258,38 +264,57 @@ class Numbers(Family):
             first, second, *_ = map(quotation, notation.examples.values())
             is_one_unit = all(map(notation.accepts, notation.examples))
             return Doubt(
-                f"{first} and {second} do not show the same unit.",
-                f"If all are in {notation.unit}, declare it `{declare}`." if is_one_unit else "",
+                tr("{first} and {second} do not show the same unit.", first=first, second=second),
+                tr(
+                    "If all are in {unit}, declare it `{declare}`.",
+                    unit=notation.unit,
+                    declare=declare,
+                )
+                if is_one_unit
+                else "",
             )
         if notation.unit == PERCENT:
-            return Doubt("it holds percentages.", "Declare it `decimal` to load 5% as 0.05.")
+            return Doubt(
+                tr("it holds percentages."), tr("Declare it `decimal` to load 5% as 0.05.")
+            )
         if notation.accounting_minus:
-            reason = f"{quotation(notation.accounting_minus)} may or may not be a negative number."
-            return Doubt(reason, f"If it is, declare the column `{declare}`.")
+            reason = tr(
+                "{accounting_minus} may or may not be a negative number.",
+                accounting_minus=quotation(notation.accounting_minus),
+            )
+            return Doubt(reason, tr("If it is, declare the column `{declare}`.", declare=declare))
         if self._cut_example and not extent.scale:
             return _cut_by_excel(self._cut_example)
         is_signed = self._has_minus or extent.scale or notation.unit
         if self._has_plus and not is_signed:
-            return Doubt("a leading + may be part of a phone number.", "Declare it `long`.")
+            return Doubt(tr("a leading + may be part of a phone number."), tr("Declare it `long`."))
         return None
 
     def _choose_mark(self, hints: NumberHints) -> str | Doubt:
         marks = list(self._extents)
         example = self._separated_example
-        fix = 'Set `decimal_mark` to "." or ",".'
+        fix = tr('Set `decimal_mark` to "." or ",".')
         if example is None or self._is_mark_given:
             return marks[0]
         may_be_list = hints.commas_may_separate and self._notation.unit != EURO
         if marks == [","] and may_be_list and hints.decimal_mark != ",":
             return Doubt(
-                f"{quotation(example)} may be a list or a number with a decimal comma.", fix
+                tr(
+                    "{example} may be a list or a number with a decimal comma.",
+                    example=quotation(example),
+                ),
+                fix,
             )
         if len(marks) == 1:
             return marks[0]
         # Euros are written with either mark, whatever the delimiter.
         if hints.decimal_mark is None or (self._notation.unit == EURO and not hints.is_mark_shown):
             return Doubt(
-                f"{quotation(example)} reads two ways, with a decimal point or comma.", fix
+                tr(
+                    "{example} reads two ways, with a decimal point or comma.",
+                    example=quotation(example),
+                ),
+                fix,
             )
         return hints.decimal_mark
 
@@ -301,28 +326,42 @@ class Numbers(Family):
         if not all(map(self._notation.accepts, units)):
             examples = self._notation.examples
             return Doubt(
-                f"{quotation(value)} is not in the unit of"
-                f" {quotation(examples[self._notation.unit])}, earlier in the column.",
-                "Declare the column `string`, and split the unit from the amount in SQL.",
+                tr(
+                    "{value} is not in the unit of {examples}, earlier in the column.",
+                    value=quotation(value),
+                    examples=quotation(examples[self._notation.unit]),
+                ),
+                tr("Declare the column `string`, and split the unit from the amount in SQL."),
             )
         if self._cut_example and some(matching(text, CUT_BY_EXCEL)):
             return _cut_by_excel(value)
-        reason = f"{quotation(value)} does not fit a {self._declared} without being rounded or cut."
-        return Doubt(reason, "Declare it `decimal`: 5% loads as 0.05." if PERCENT in units else "")
+        reason = tr(
+            "{value} does not fit a {declared} without being rounded or cut.",
+            value=quotation(value),
+            declared=self._declared,
+        )
+        return Doubt(
+            reason, tr("Declare it `decimal`: 5% loads as 0.05.") if PERCENT in units else ""
+        )
 
     def remarks(self) -> list[str]:
         said = {
-            "leading zeros were dropped. For a code, declare `string`.": self._dropped_zeros,
-            "some values were rounded to a double. `decimal` keeps every digit.": self._rounded,
+            tr("leading zeros were dropped. For a code, declare `string`."): self._dropped_zeros,
+            tr("some values were rounded to a double. `decimal` keeps every digit."): self._rounded,
         }
         return [*self._notation.remarks(), *(remark for remark, applies in said.items() if applies)]
 
 
 def _cut_by_excel(value: str) -> Doubt:
     return Doubt(
-        f"{quotation(value)} is how Excel saves a long code, with its last digits lost.",
-        "Export the file again without opening it in Excel."
-        " If it is a rounded quantity, declare the column `decimal`.",
+        tr(
+            "{value} is how Excel saves a long code, with its last digits lost.",
+            value=quotation(value),
+        ),
+        tr(
+            "Export the file again without opening it in Excel. If it is a rounded quantity, "
+            "declare the column `decimal`."
+        ),
     )
 
 

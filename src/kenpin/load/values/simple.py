@@ -5,6 +5,7 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.language import tr
 from kenpin.load.values.family import (
     Convert,
     Doubt,
@@ -39,7 +40,13 @@ class Booleans(Family):
         return Reading(pa.bool_())
 
     def explain(self, value: str) -> Doubt:
-        return Doubt(f"{quotation(value)} is not one of {', '.join(self._true + self._false)}.")
+        return Doubt(
+            tr(
+                "{value} is not one of {choices}.",
+                value=quotation(value),
+                choices=", ".join(self._true + self._false),
+            )
+        )
 
 
 class JsonTexts(Family):

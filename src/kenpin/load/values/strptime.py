@@ -3,6 +3,7 @@
 import re
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.values.moments import MONTHS
 
 _WEEKDAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
@@ -75,8 +76,12 @@ def format_pattern(time_format: str) -> str:
             pieces.append(_DIRECTIVES[token[1]])
         else:
             raise KenpinError(
-                f"the format `{time_format}` has the unknown directive `{token[0]}`.",
-                fix=f"Use these: %{' %'.join([*_DIRECTIVES, *_SHORTHANDS])}",
+                tr(
+                    "the format `{time_format}` has the unknown directive `{token}`.",
+                    time_format=time_format,
+                    token=token[0],
+                ),
+                fix=tr("Use these: %{letters}", letters=" %".join([*_DIRECTIVES, *_SHORTHANDS])),
             )
     # Between two numbers with nothing to part them, only the full width is certain.
     for index, following in enumerate(pieces[1:]):
@@ -87,7 +92,10 @@ def format_pattern(time_format: str) -> str:
     groups = re.findall(r"\(\?P<(\w+)>", pattern)
     if not groups or len(set(groups)) < len(groups):
         raise KenpinError(
-            f"the format `{time_format}` names a part of a time twice, or no part at all.",
-            fix="Write it as in %Y-%m-%d %H:%M:%S.",
+            tr(
+                "the format `{time_format}` names a part of a time twice, or no part at all.",
+                time_format=time_format,
+            ),
+            fix=tr("Write it as in %Y-%m-%d %H:%M:%S."),
         )
     return pattern

@@ -6,6 +6,7 @@ from datetime import date, tzinfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kenpin.language import tr
 from kenpin.load.types import ColumnType, Kind
 from kenpin.load.values.family import (
     Convert,
@@ -201,8 +202,15 @@ class Times(Family):
             day_first = self.format or "%d/%m/%Y"
             month_first = day_first.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
             return Doubt(
-                f"{quotation(self._orderless_example)} may have the day or the month first.",
-                f'Give the column a `type` and a `format`: "{day_first}" or "{month_first}".',
+                tr(
+                    "{example} may have the day or the month first.",
+                    example=quotation(self._orderless_example),
+                ),
+                tr(
+                    'Give the column a `type` and a `format`: "{day_first}" or "{month_first}".',
+                    day_first=day_first,
+                    month_first=month_first,
+                ),
             )
         order = next(iter(self._patterns)) if self._orderless_example else ""
         if self._declared:
@@ -214,11 +222,13 @@ class Times(Family):
 
     def _inferred(self, order: str) -> Reading | Doubt:
         if self._has_nanoseconds:
-            fix = "Declare it `timestamp` or `datetime` to keep nanoseconds."
-            reason = "most engines would cut its times to microseconds."
+            fix = tr("Declare it `timestamp` or `datetime` to keep nanoseconds.")
+            reason = tr("most engines would cut its times to microseconds.")
             return Doubt(reason, "" if self._of_day else fix)
         if self._has_zone and self._has_zoneless and not self._zone:
-            return Doubt("only some of its times have a zone.", "Set `timezone` for the others.")
+            return Doubt(
+                tr("only some of its times have a zone."), tr("Set `timezone` for the others.")
+            )
         if self._of_day:
             kind = Kind.TIME
         elif not self._has_time:
@@ -231,35 +241,48 @@ class Times(Family):
         patterns = next(iter(self._patterns.values()))
         if self._of_day or not read_moments(pa.array([value]), patterns, EPOCH, True).valid[0]:
             return ""
-        return "Declare it `datetime` to read a time past 24:00 as the next day's."
+        return tr("Declare it `datetime` to read a time past 24:00 as the next day's.")
 
     def explain(self, value: str) -> Doubt | None:
         moments = self._read(pa.array([value.strip()]), next(iter(self._patterns)))
         kind = self._declared.kind if self._declared else Kind.TIMESTAMP
         shown = quotation(value)
         if not moments.pattern[0]:
-            mismatch = Doubt(f"{shown} does not match the format {self.format}.")
+            mismatch = Doubt(
+                tr("{shown} does not match the format {format}.", shown=shown, format=self.format)
+            )
             return mismatch if self._is_format_declared else None
         if not moments.valid[0]:
             return Doubt(
-                f"{shown} is a day, time or zone that does not exist,"
-                " or is finer than a nanosecond."
+                tr(
+                    "{shown} is a day, time or zone that does not exist, or is finer than a "
+                    "nanosecond.",
+                    shown=shown,
+                )
             )
         if kind is Kind.TIME and moments.seconds[0] >= DAY:
             return Doubt(
-                f"{shown} is on the next day, which a time cannot hold.",
-                "Declare the column `string`, and add it to the date as an interval in SQL.",
+                tr("{shown} is on the next day, which a time cannot hold.", shown=shown),
+                tr("Declare the column `string`, and add it to the date as an interval in SQL."),
             )
         if kind is not Kind.TIMESTAMP and moments.has_zone[0]:
-            return Doubt(f"{shown} would lose its zone as a {kind}.")
+            return Doubt(tr("{shown} would lose its zone as a {kind}.", shown=shown, kind=kind))
         if kind is not Kind.TIMESTAMP:
-            return Doubt(f"{shown} would lose its time of day as a {kind}.")
+            return Doubt(
+                tr("{shown} would lose its time of day as a {kind}.", shown=shown, kind=kind)
+            )
         if self._zone is None:
             return Doubt(
-                f"{shown} has no zone, which a timestamp needs.",
-                "Set `timezone`, or declare a `datetime`.",
+                tr("{shown} has no zone, which a timestamp needs.", shown=shown),
+                tr("Set `timezone`, or declare a `datetime`."),
             )
-        return Doubt(f"{shown} does not occur exactly once in {self._zone}, or is out of range.")
+        return Doubt(
+            tr(
+                "{shown} does not occur exactly once in {zone}, or is out of range.",
+                shown=shown,
+                zone=self._zone,
+            )
+        )
 
 
 def _place_in(zone: tzinfo, wall_clock: pa.Array) -> pa.Array:

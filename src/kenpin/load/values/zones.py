@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
@@ -84,8 +85,10 @@ def find_zone(name: str) -> tzinfo:
     offset = fixed_offset(name)
     if offset is None:
         raise KenpinError(
-            f"`{name}` is not a time zone.",
-            fix='Write a name such as Asia/Tokyo or UTC, or an offset in quotes, such as "+09:00".',
+            tr("`{name}` is not a time zone.", name=name),
+            fix=tr(
+                'Write a name such as Asia/Tokyo or UTC, or an offset in quotes, such as "+09:00".'
+            ),
         )
     return timezone(timedelta(seconds=offset))
 

@@ -18,6 +18,7 @@ import yaml
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
+from kenpin.language import tr
 from kenpin.sql.sized_types import SqlType
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?|inf(inity)?|nan)", re.I | re.ASCII)
@@ -46,7 +47,13 @@ def fit(value: object, to: SqlType, zone: tzinfo = UTC) -> Any:
     try:
         return _FITTERS[to.kind](value, to, zone)
     except (ValueError, TypeError, KeyError, ArithmeticError, OSError):
-        raise ValueError(f"{shown(value)} does not fit {to.declared or to.sql}") from None
+        raise ValueError(
+            tr(
+                "{value} does not fit {type}",
+                value=shown(value),
+                type=to.declared or to.sql,
+            )
+        ) from None
 
 
 def as_text(value: object) -> str:

@@ -9,6 +9,7 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 # sqlglot logs what it cannot read; here that is raised instead.
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
@@ -39,15 +40,20 @@ def parse_query(sql: str, dialect: str, file: str | None = None) -> exp.Query:
     except ParseError as error:
         raise SqlError(_describe(error, dialect), file=file) from error
     except SqlglotError as error:
-        raise SqlError(f"The SQL cannot be read as {dialect}: {error}", file=file) from error
+        raise SqlError(
+            tr("The SQL cannot be read as {dialect}: {error}", dialect=dialect, error=error),
+            file=file,
+        ) from error
     statements = [found for found in parsed if found and not isinstance(found, exp.Semicolon)]
     if len(statements) != 1:
-        raise SqlError(f"The SQL has {len(statements)} statements, not one query.", file=file)
+        raise SqlError(
+            tr("The SQL has {number} statements, not one query.", number=len(statements)), file=file
+        )
     statement = statements[0]
     if isinstance(statement, exp.Values | exp.Pivot):
         return exp.select("*").from_(exp.Subquery(this=statement, alias=_alias("q")), copy=False)
     if not isinstance(statement, exp.Query):
-        raise SqlError("The SQL is not a SELECT.", file=file)
+        raise SqlError(tr("The SQL is not a SELECT."), file=file)
     return statement
 
 
@@ -56,9 +62,11 @@ def to_sql(tree: exp.Expr, dialect: str) -> str:
     try:
         return tree.sql(dialect, unsupported_level=ErrorLevel.RAISE, comments=False)
     except SqlglotError as error:
-        raise SqlError(f"The SQL cannot be written as {dialect}: {error}") from error
+        raise SqlError(
+            tr("The SQL cannot be written as {dialect}: {error}", dialect=dialect, error=error)
+        ) from error
     except RecursionError:
-        raise SqlError("The SQL is nested too deeply to be written.") from None
+        raise SqlError(tr("The SQL is nested too deeply to be written.")) from None
 
 
 def _with_json_arrows(tokens: list[Token], dialect: str) -> Iterator[Token]:
@@ -92,13 +100,17 @@ def _alias(name: str) -> exp.TableAlias:
 
 def _describe(error: ParseError, dialect: str) -> str:
     if isinstance(error.__cause__, RecursionError):
-        return "The SQL is nested too deeply to be read."
+        return tr("The SQL is nested too deeply to be read.")
     if not error.errors:
-        return f"The SQL cannot be read as {dialect}: {error}"
+        return tr("The SQL cannot be read as {dialect}: {error}", dialect=dialect, error=error)
     first = error.errors[0]
     near = " ".join(f"{first['start_context'][-30:]}{first['highlight']}".split())
-    what = str(first["description"]).split(" but got <")[0].split(" for <class")[0]
-    return (
-        f"The SQL cannot be read as {dialect}, at line {first['line']} of the compiled code, "
-        f"near `{near}`: {what}."
+    what = re.split(" but got <| for <class", str(first["description"]))[0]
+    return tr(
+        "The SQL cannot be read as {dialect}, at line {line} of the compiled code, near "
+        "`{near}`: {what}.",
+        dialect=dialect,
+        line=first["line"],
+        near=near,
+        what=what,
     )

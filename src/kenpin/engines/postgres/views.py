@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from kenpin.engines.candidates import KeptViews, Session, StoredView
 from kenpin.engines.errors import ConnectionLostError
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.sql.literals import literal_sql
 
 # Each view among or above some relations, lowest first, with the statements that restore it.
@@ -156,9 +157,18 @@ def _restore(session: Session, view: _View, table: str) -> None:
         raise
     except KenpinError as error:
         raise KenpinError(
-            f"the view {view.name} would not work with the new columns of {table}. {error.problem}",
-            fix=f"Nothing was changed. Mend the view, or run `drop {view.kind} {view.name} cascade`"
-            " (dbt builds its own views again), then run this again.",
+            tr(
+                "the view {name} would not work with the new columns of {table}. {problem}",
+                name=view.name,
+                table=table,
+                problem=error.problem,
+            ),
+            fix=tr(
+                "Nothing was changed. Fix the view, or run `drop {kind} {name} cascade` (dbt "
+                "builds its own views again), then run this again.",
+                kind=view.kind,
+                name=view.name,
+            ),
         ) from error
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
+from kenpin.language import translatable
 from kenpin.sql.exact_values import plain
 from kenpin.sql.translate.library import sure, valid
 
@@ -35,7 +36,7 @@ def truncated(value: Number | Fraction, places: int = 0) -> Decimal:
 
 
 def quotient(left: Number, right: Number) -> Fraction:
-    valid(right != 0, "division by zero")
+    valid(right != 0, translatable("division by zero"))
     return Fraction(left) / Fraction(right)
 
 
@@ -71,12 +72,12 @@ def floating(operation: Callable[..., float], *values: Number) -> float:
 
 
 def finite(result: float, *operands: Number) -> float:
-    valid(math.isfinite(result) or not all(map(math.isfinite, operands)), "overflow")
+    valid(math.isfinite(result) or not all(map(math.isfinite, operands)), translatable("overflow"))
     return result
 
 
 def read_decimal(text: str) -> Decimal:
-    valid(DECIMAL_TEXT.fullmatch(text), "it is not a number")
+    valid(DECIMAL_TEXT.fullmatch(text), translatable("it is not a number"))
     sure(len(text.lower().partition("e")[2]) <= 4)
     return Decimal(text)
 

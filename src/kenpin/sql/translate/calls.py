@@ -10,6 +10,7 @@ from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.sql.parse import parse_query
 
 _AROUND_A_CALL = (
@@ -134,8 +135,8 @@ def parse_as_written(sql: str, dialect_name: str, special_syntax: tuple[str, ...
     # This says what is wrong, where anything is.
     parse_query(sql, dialect_name)
     raise KenpinError(
-        "A function in this SQL has a syntax that kenpin has no offline translation of.",
-        fix="Run this test with --on-warehouse, or mock the model that uses it.",
+        tr("A function in this SQL has a syntax that kenpin has no offline translation of."),
+        fix=tr("Run this test with --on-warehouse, or mock the model that uses it."),
     )
 
 

@@ -5,11 +5,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
+from functools import reduce
 from typing import Any, TypeVar
 
 import duckdb
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.sql.exact_values import as_text, shown
 
 # From the types of the first arguments, as `DATE; BIGINT`, to the type of the result.
@@ -17,15 +19,19 @@ from kenpin.sql.exact_values import as_text, shown
 Signatures = Mapping[str, str]
 _Code = TypeVar("_Code", bound=Callable[..., Any])
 # Its signatures go from the type beside a string literal to the type that the literal takes.
-TEXT_LITERAL = "a string literal"
+TEXT_LITERAL = translatable("a string literal")
 _WIDENING = ("INTEGER", "BIGINT", "HUGEINT", "DECIMAL", "DOUBLE")
 
 
 class Untranslatable(KenpinError):
     def __init__(self, what: str, engine: str) -> None:
         super().__init__(
-            f"kenpin has no exact offline translation of {engine}'s {what}.",
-            fix="Run this test with --on-warehouse, or mock the model that uses it.",
+            tr(
+                "kenpin has no exact offline translation of {engine}'s {what}.",
+                engine=engine,
+                what=what,
+            ),
+            fix=tr("Run this test with --on-warehouse, or mock the model that uses it."),
         )
 
 
@@ -147,8 +153,9 @@ class Library:
             wanted = signature.split("; ")
             if len(wanted) == len(types) and all(map(_takes, wanted, types)):
                 return result
-        what = name if " " in name else name.upper()
-        self.last_error = _UntranslatableTypes(f"{what} on {' and '.join(types)}", self.engine)
+        listed = reduce(lambda one, other: tr("{one} and {other}", one=one, other=other), types)
+        what = tr("{function} on {types}", function=_title(name), types=listed)
+        self.last_error = _UntranslatableTypes(what, self.engine)
         raise Unsure
 
     def _run(self, name: str, *arguments: Any) -> Any:
@@ -165,9 +172,16 @@ class Library:
         except (ValueError, ArithmeticError) as error:
             if name.startswith("?"):
                 return None
-            reason = str(error) if type(error) is ValueError else "the result is out of range"
+            reason = (
+                tr(str(error)) if type(error) is ValueError else tr("the result is out of range")
+            )
             self.last_error = KenpinError(
-                f"{self.engine} would fail on {_spelled(function, arguments)}: {reason}."
+                tr(
+                    "{engine} would fail on {call}: {reason}.",
+                    engine=self.engine,
+                    call=_spelled(function, arguments),
+                    reason=reason,
+                )
             )
             raise
         return result if result is None or isinstance(function.returns, str) else as_text(result)
@@ -219,4 +233,9 @@ def _spelled(function: Function, arguments: Sequence[Any]) -> str:
         return f"{values[0]} {function.name} {values[1]}"
     if function.name.startswith("cast as "):
         return f"CAST({values[0]} AS {function.name.removeprefix('cast as ').upper()})"
-    return f"{function.name.upper()}({', '.join(values)})"
+    return f"{_title(function.name).upper()}({', '.join(values)})"
+
+
+def _title(name: str) -> str:
+    """A name of several words describes something that has no name in SQL."""
+    return tr(name) if " " in name else name.upper()

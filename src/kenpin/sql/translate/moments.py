@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import TypeVar
 
+from kenpin.language import translatable
 from kenpin.sql.exact_values import read_zone
 from kenpin.sql.translate.library import Library, Unsure, sure, valid
 
@@ -68,7 +69,7 @@ def in_session_zone(library: Library) -> tuple[_Conversion, _Conversion]:
 
 def add_months(value: _Moment, months: int) -> _Moment:
     year, month = divmod(value.year * 12 + value.month - 1 + months, 12)
-    valid(1 <= year <= 9999, "the date is out of range")
+    valid(1 <= year <= 9999, translatable("the date is out of range"))
     day = min(value.day, calendar.monthrange(year, month + 1)[1])
     return value.replace(year=year, month=month + 1, day=day)
 

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from sqlglot import exp
 
+from kenpin.language import tr
 from kenpin.sql.translate.arithmetic import WIDE_DECIMAL, WIDE_PLACES, places_of
 from kenpin.sql.translate.calls import Call
 from kenpin.sql.translate.writer import Writer, in_long_sum
@@ -28,7 +29,7 @@ class StandardWriter(Writer):
         if digits.isdigit():
             return digits
         if not 0 <= (number := Decimal(digits)) < 10**18 or places_of(number) > WIDE_PLACES:
-            raise self.refusal(f"number {digits}")
+            raise self.refusal(tr("number {digits}", digits=digits))
         return f"cast('{number:f}' as {WIDE_DECIMAL})"
 
     def call(self, name: str, *arguments: exp.Expr | None) -> str:

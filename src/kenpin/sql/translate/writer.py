@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from sqlglot import exp
 
+from kenpin.language import tr
 from kenpin.sql.parse import to_sql
 from kenpin.sql.translate.calls import Call, parse_as_written, read_call
 from kenpin.sql.translate.library import TEXT_LITERAL, Library, Untranslatable
@@ -105,7 +106,7 @@ class Writer:
             if text is None:
                 text = self.as_it_stands(node)
             if len(text) > _MOST_ADDED_CHARACTERS + 20 * len(self._source):
-                raise self.refusal("arithmetic that is nested this deeply")
+                raise self.refusal(tr("arithmetic that is nested this deeply"))
             self._written[id(node)] = (node, text)
         return self._written[id(node)][1]
 
@@ -182,7 +183,7 @@ class Writer:
             or not whole
             or unit not in _INTERVAL_UNITS.split("|")
         ):
-            raise self.refusal(f"`{node.sql(self.dialect)}` as an interval")
+            raise self.refusal(tr("`{text}` as an interval", text=node.sql(self.dialect)))
         return f"({node.name})" if node.this.is_string else self.sql(node.this), unit
 
     def on_like(self, node: exp.Like | exp.ILike, escape: str = "'\\'") -> str:
@@ -194,7 +195,7 @@ class Writer:
                 or listed.find(exp.Query)
                 or not listed.expressions
             ):
-                raise self.refusal("LIKE ANY or LIKE ALL on patterns that are not spelled out")
+                raise self.refusal(tr("LIKE ANY or LIKE ALL on patterns that are not spelled out"))
             patterns, joiner = (
                 listed.expressions,
                 " or " if node.expression.key == "any" else " and ",
@@ -234,7 +235,7 @@ class Writer:
             side.expressions for side in (left, right) if isinstance(side, exp.Tuple | exp.Struct)
         ]
         if len(rows) < 2 or len(rows[0]) != len(rows[1]):
-            raise self.refusal("comparison of a struct with one that is not spelled out")
+            raise self.refusal(tr("comparison of a struct with one that is not spelled out"))
         pairs = (
             exp.EQ(this=exp.paren(value_of(one)), expression=exp.paren(value_of(other)))
             for one, other in zip(*rows, strict=True)
@@ -243,7 +244,7 @@ class Writer:
 
     def _row_in(self, row: exp.Expr, query: exp.Expr) -> str:
         if len(getattr(query, "selects", ())) != len(row.expressions) or query.args.get("kind"):
-            raise self.refusal("IN on structs")
+            raise self.refusal(tr("IN on structs"))
         names = [f"kenpin_{next(self._numbers)}" for _ in row.expressions]
         equal = self._rows_equal(row, exp.Tuple(expressions=list(map(exp.column, names))))
         rows = f"({self.sql(query)}) as kenpin_in({', '.join(names)})"
@@ -282,12 +283,12 @@ class Writer:
             fields = (f"{quoted(f.name)} {self.type_sql(f.args['kind'])}" for f in kind.expressions)
             return f"STRUCT({', '.join(fields)})"
         if kind.this not in self.types:
-            raise self.refusal(f"type {kind.sql(self.dialect)}")
+            raise self.refusal(tr("type {type}", type=kind.sql(self.dialect)))
         return self.types[kind.this][0]
 
     def on_cast(self, node: exp.Cast) -> str:
         if node.args.get("format") or node.args.get("default"):
-            raise self.refusal("CAST with a FORMAT")
+            raise self.refusal(tr("CAST with a FORMAT"))
         return self.cast(node.this, node.to, isinstance(node, exp.TryCast))
 
     on_trycast = on_cast
@@ -304,7 +305,7 @@ class Writer:
         if name not in self.library.functions or not self.library.functions[name].accepts(
             1 + len(sizes)
         ):
-            raise self.refusal(f"CAST to {to.sql(self.dialect)}")
+            raise self.refusal(tr("CAST to {type}", type=to.sql(self.dialect)))
         return self.library.call(name, [self.sql(value), *sizes], safe)
 
     # Calls
@@ -354,7 +355,13 @@ class Writer:
 
     def library_call(self, call: Call, arguments: Sequence[str]) -> str:
         if not self.library.functions[call.name].accepts(len(arguments)):
-            raise self.refusal(f"{call.name.upper()} with {len(call.arguments)} arguments")
+            raise self.refusal(
+                tr(
+                    "{function} with {count} arguments",
+                    function=call.name.upper(),
+                    count=len(call.arguments),
+                )
+            )
         return self.library.call(call.name, arguments, call.safe)
 
     def _checked(self, rule: Callable[..., str], call: Call) -> str:
@@ -362,7 +369,11 @@ class Writer:
             inspect.signature(rule).bind(call, *call.arguments)
         except TypeError:
             raise self.refusal(
-                f"{call.name.upper()} with {len(call.arguments)} arguments"
+                tr(
+                    "{function} with {count} arguments",
+                    function=call.name.upper(),
+                    count=len(call.arguments),
+                )
             ) from None
         return rule(call, *call.arguments)
 

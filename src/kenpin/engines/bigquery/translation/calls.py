@@ -7,6 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from kenpin.engines.bigquery.translation.library import BIGQUERY
+from kenpin.language import tr
 from kenpin.sql.translate.calls import Call
 from kenpin.sql.translate.quoting import literal
 from kenpin.sql.translate.writer import SAME_AGGREGATES, SAME_FUNCTIONS, Writer
@@ -145,7 +146,7 @@ class BigQueryCalls(Writer):
         bare = re.sub(r"\\.|\[\^?\]?(\\.|\[:\w+:\]|[^\]])*\]", "", source or "")
         groups = len(re.findall(r"\((?!\?)|\(\?P?<", bare))
         if source is None or groups > 1:
-            raise self.refusal(f"{call.name.upper()} with this pattern")
+            raise self.refusal(tr("{function} with this pattern", function=call.name.upper()))
         return f"regexp_extract_all({self.sql(text)}, {literal(source)}, {groups})"
 
     def aggregate_avg(self, call: Call, value: exp.Expr) -> str:
@@ -163,7 +164,7 @@ class BigQueryCalls(Writer):
 
     def aggregate_percentile_cont(self, call: Call, value: exp.Expr, share: exp.Expr) -> str:
         if call.respect_nulls:
-            raise self.refusal("PERCENTILE_CONT with RESPECT NULLS")
+            raise self.refusal(tr("PERCENTILE_CONT with RESPECT NULLS"))
         item = self.sql(value)
         known = call.without_nulls(item)
         arguments = [known.sql("min", item), self.sql(share), known.sql("list", item)]

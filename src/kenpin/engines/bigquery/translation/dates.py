@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from kenpin.engines.bigquery.translation.library import BIGQUERY
+from kenpin.language import translatable
 from kenpin.sql.exact_values import read_zone
 from kenpin.sql.translate import arithmetic, moments
 from kenpin.sql.translate.library import Unsure, sure, valid
@@ -51,7 +52,7 @@ def _read(text: str) -> tuple[datetime, str | None]:
     """Return a time and its zone. What is nearly in BigQuery's one form may yet be accepted."""
     parts = _MOMENT.fullmatch(text)
     sure(parts or not re.match(r"\d{4,5}-\d\d?-\d", text))
-    valid(parts, "it is not in the form YYYY-MM-DD")
+    valid(parts, translatable("it is not in the form YYYY-MM-DD"))
     assert parts
     day = date(int(parts[1]), int(parts[2]), int(parts[3]))
     sure(parts[4] or not (parts[8] or parts[9]))
@@ -61,7 +62,9 @@ def _read(text: str) -> tuple[datetime, str | None]:
 @function("cast as date", "DATE")
 def _to_date(value: Any) -> date:
     if isinstance(value, str):
-        valid(re.fullmatch(_DATE, value, re.ASCII), "it is not in the form YYYY-MM-DD")
+        valid(
+            re.fullmatch(_DATE, value, re.ASCII), translatable("it is not in the form YYYY-MM-DD")
+        )
         value = _read(value)[0]
     return as_datetime(value).date()
 
@@ -70,7 +73,7 @@ def _to_date(value: Any) -> date:
 def _to_datetime(value: Any) -> datetime:
     if isinstance(value, str):
         value, zone = _read(value)
-        valid(not zone, "a DATETIME has no time zone")
+        valid(not zone, translatable("a DATETIME has no time zone"))
     return as_datetime(value)
 
 
@@ -78,7 +81,7 @@ def _to_datetime(value: Any) -> datetime:
 def _to_timestamp(value: Any, zone: str | None = None) -> datetime:
     if isinstance(value, str):
         value, own = _read(value)
-        valid(not (own and zone), "two time zones are given")
+        valid(not (own and zone), translatable("two time zones are given"))
         zone = "UTC" if own == "Z" else own or zone
     return as_instant(value, zone_named(zone or "UTC"))
 
@@ -88,7 +91,7 @@ def _to_time(value: Any) -> time:
     if isinstance(value, str):
         parts = re.fullmatch(_TIME, value, re.ASCII)
         sure(parts or not re.match(r"\d\d?:\d", value))
-        valid(parts, "it is not in the form HH:MM:SS")
+        valid(parts, translatable("it is not in the form HH:MM:SS"))
         return _clock(parts.groups() if parts else ())
     return value if isinstance(value, time) else as_datetime(value).time()
 
@@ -195,7 +198,7 @@ def _extract(value: Any, part: str, zone: str = "UTC") -> int:
 
 @function("generate_date_array", "DATE[]")
 def _generate_date_array(start: Any, end: Any, amount: int = 1, unit: str = "day") -> list[date]:
-    valid(amount, "the step is zero")
+    valid(amount, translatable("the step is zero"))
     day, last, days = _to_date(start), _to_date(end), []
     while day <= last if amount > 0 else day >= last:
         days.append(day)
@@ -280,7 +283,7 @@ def _parse(pattern: str, text: str, allowed: str) -> tuple[datetime, tzinfo | No
     # BigQuery also takes spaces and signs before a number, and further forms of zone.
     lenient = re.search(r"[\s+]|(^|\D)-|\d{5}\D|\.\d{7}", text.strip()) or "(?P<zone>" in form
     sure(match or not lenient or not re.search(r"\d", text))
-    valid(match, "it does not match the format")
+    valid(match, translatable("it does not match the format"))
     found = {name: part for name, part in (match.groupdict() if match else {}).items() if part}
     if name := found.get("name"):
         found["month"] = str(

@@ -9,6 +9,7 @@ from typing import Any
 
 from kenpin.engines.bigquery.translation.library import BIGQUERY
 from kenpin.engines.bigquery.translation.text import to_string
+from kenpin.language import translatable
 from kenpin.sql.translate import json_text
 from kenpin.sql.translate.library import Unsure, sure, valid
 
@@ -94,5 +95,5 @@ def _json_value_array(text: str, path: str = "$") -> list[str | None] | None:
 
 @function("parse_json", "JSON")
 def _parse_json(text: str) -> str:
-    valid(json_text.is_json(text), "it is not JSON")
+    valid(json_text.is_json(text), translatable("it is not JSON"))
     return text

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from kenpin.engines.bigquery.translation.library import BIGQUERY
+from kenpin.language import translatable
 from kenpin.sql.translate import arithmetic, statistics
 from kenpin.sql.translate.arithmetic import Number, has_float, rounded
 from kenpin.sql.translate.library import in_pairs, sure, valid
@@ -25,7 +26,7 @@ _FRACTIONS = in_pairs(_FRACTION)
 _ASCII_SPACES = " \t\n\r\v\f"
 
 # A literal such as 1.1 is a NUMERIC beside one, and otherwise a FLOAT64.
-BIGQUERY.add_signatures("a number literal", _FRACTION)
+BIGQUERY.add_signatures(translatable("a number literal"), _FRACTION)
 _ALIKE = (
     ("DOUBLE",),
     ("VARCHAR",),
@@ -43,12 +44,12 @@ BIGQUERY.add_signatures("sum", _NUMBER)
 
 def _numeric(value: Number | Fraction) -> Decimal:
     number = rounded(value, 9)
-    valid(-(10**29) < number < 10**29, "overflow")
+    valid(-(10**29) < number < 10**29, translatable("overflow"))
     return number
 
 
 def _int64(value: int) -> int:
-    valid(-(2**63) <= value < 2**63, "overflow")
+    valid(-(2**63) <= value < 2**63, translatable("overflow"))
     return value
 
 
@@ -74,7 +75,7 @@ add("*, safe_multiply", _NUMBERS, partial(_calculate, operator.mul))
 
 @function("/, safe_divide", _FRACTIONS)
 def _divide(left: Number, right: Number) -> Number:
-    valid(right != 0, "division by zero")
+    valid(right != 0, translatable("division by zero"))
     if has_float(left, right) or type(left) is type(right) is int:
         return arithmetic.finite(float(left) / float(right), left, right)
     return _numeric(arithmetic.quotient(left, right))
@@ -120,7 +121,7 @@ add("range_bucket", "BIGINT", lambda x, bounds: sum(bound <= x for bound in boun
 
 @function("percentile_cont", _FRACTIONS)
 def _percentile_cont(least: Number, share: Number, values: list[Number]) -> Number:
-    valid(0 <= share <= 1, "the percentile is not between 0 and 1")
+    valid(0 <= share <= 1, translatable("the percentile is not between 0 and 1"))
     ordered = sorted(values)
     place = Fraction(share) * (len(values) - 1)
     low, high = (Fraction(ordered[step(place)]) for step in (math.floor, math.ceil))
@@ -137,7 +138,9 @@ def _to_int64(value: Any) -> int:
     if not isinstance(value, str):
         return _int64(int(rounded(value)))
     text = value.strip(_ASCII_SPACES)
-    valid(re.fullmatch(r"[+-]?([0-9]+|0[xX][0-9a-fA-F]+)", text), "it is not an integer")
+    valid(
+        re.fullmatch(r"[+-]?([0-9]+|0[xX][0-9a-fA-F]+)", text), translatable("it is not an integer")
+    )
     return _int64(int(text, 16 if "x" in text.lower() else 10))
 
 
@@ -162,18 +165,18 @@ def _to_numeric(value: Any) -> Decimal:
 def _to_bool(value: Any) -> bool:
     if isinstance(value, int):
         return bool(value)
-    valid(value.lower() in ("true", "false"), "it is neither true nor false")
+    valid(value.lower() in ("true", "false"), translatable("it is neither true nor false"))
     return bool(value.lower() == "true")
 
 
 @function("generate_array", "BIGINT[]")
 def _generate_array(start: int, end: int, step: int = 1) -> list[int]:
-    valid(step, "the step is zero")
+    valid(step, translatable("the step is zero"))
     sure(len(numbers := range(start, end + (1 if step > 0 else -1), step)) <= 1_000_000)
     return list(numbers)
 
 
-@function("array position", "BIGINT")
+@function(translatable("array position"), "BIGINT")
 def _array_position(length: int, position: int, first: int) -> int:
-    valid(0 <= position - first < length, "the subscript is out of bounds")
+    valid(0 <= position - first < length, translatable("the subscript is out of bounds"))
     return position - first + 1

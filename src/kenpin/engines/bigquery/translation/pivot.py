@@ -5,6 +5,7 @@ import re
 from sqlglot import exp
 
 from kenpin.engines.bigquery.translation.library import BIGQUERY
+from kenpin.language import tr
 from kenpin.sql.translate.library import Untranslatable
 
 
@@ -40,7 +41,7 @@ def as_union(source: exp.Expr) -> exp.Expr:
     selects = []
     for group, columns in zip(listed.expressions, groups, strict=True):
         if len(columns) != len(_parts(values)):
-            raise Untranslatable("UNPIVOT of lists of different lengths", BIGQUERY.engine)
+            raise Untranslatable(tr("UNPIVOT of lists of different lengths"), BIGQUERY.engine)
         label = group.args.get("alias") or exp.Literal.string("_".join(c.name for c in columns))
         select = exp.select(
             exp.Star(except_=[exp.column(name, quoted=True) for name in used]),
@@ -60,5 +61,7 @@ def _parts(node: exp.Expr) -> list[exp.Expr]:
 def _name(prefix: str, value: exp.Expr) -> str:
     name = value.alias or (value.name if isinstance(value, exp.Literal) else "")
     if not re.fullmatch(r"\w+", name) or (name[0].isdigit() and value.is_string):
-        raise Untranslatable(f"PIVOT on {value.sql('bigquery')} with no alias", BIGQUERY.engine)
+        raise Untranslatable(
+            tr("PIVOT on {value} with no alias", value=value.sql("bigquery")), BIGQUERY.engine
+        )
     return f"{prefix}_{name}" if prefix or name[0].isdigit() else name

@@ -8,6 +8,7 @@ from sqlglot import exp
 from kenpin.engines.bigquery.translation.calls import BigQueryCalls, word_of
 from kenpin.engines.bigquery.translation.numbers import NUMERIC
 from kenpin.engines.bigquery.translation.pivot import as_grouping, as_union
+from kenpin.language import tr, translatable
 from kenpin.sql.translate.quoting import literal, quoted
 from kenpin.sql.translate.unions import UnionColumn
 from kenpin.sql.translate.writer import in_long_sum, value_of
@@ -76,7 +77,8 @@ class BigQueryWriter(BigQueryCalls):
         for node in nodes:
             if digits := _float_literal(node):
                 self.written_as(
-                    node, self.library.typed("a number literal", literal(digits), [sample])
+                    node,
+                    self.library.typed(translatable("a number literal"), literal(digits), [sample]),
                 )
 
     def on_add(self, node: exp.Add | exp.Sub) -> str | None:
@@ -112,13 +114,13 @@ class BigQueryWriter(BigQueryCalls):
     def on_select(self, node: exp.Select) -> str | None:
         kind = node.args.get("kind")
         if kind == "VALUE" or (kind and not isinstance(node.parent, exp.Array | exp.Subquery)):
-            raise self.refusal(f"SELECT AS {kind} here")
+            raise self.refusal(tr("SELECT AS {kind} here", kind=kind))
         node.set("kind", None)
         if not kind or isinstance(node.parent and node.parent.parent, exp.From | exp.Join):
             return None
         if node.is_star:
             if node.args.get("order"):
-                raise self.refusal("SELECT AS STRUCT * with ORDER BY")
+                raise self.refusal(tr("SELECT AS STRUCT * with ORDER BY"))
             return f"select kenpin_row from ({self.as_it_stands(node)}) as kenpin_row"
         for clause in filter(None, map(node.args.get, ("group", "order"))):
             for key in clause.expressions:
@@ -154,7 +156,7 @@ class BigQueryWriter(BigQueryCalls):
             return
         names = _names_of(items[0].expressions)
         if any(len(item.expressions) != len(names) for item in items):
-            raise self.refusal("mix of structs of different sizes")
+            raise self.refusal(tr("mix of structs of different sizes"))
         for column in zip(*(item.expressions for item in items), strict=True):
             cells = list(map(value_of, column))
             self._align_structs(cells)
@@ -168,7 +170,7 @@ class BigQueryWriter(BigQueryCalls):
         if to.is_type("struct") and isinstance(value, exp.Struct | exp.Tuple):
             stored = self.type_sql(to)
             if len(value.expressions) != len(to.expressions):
-                raise self.refusal("CAST between structs of different sizes")
+                raise self.refusal(tr("CAST between structs of different sizes"))
             fields = zip(map(value_of, value.expressions), to.expressions, strict=True)
             cells = (self.cast(cell, field.args["kind"], safe) for cell, field in fields)
             return f"cast(row({', '.join(cells)}) as {stored})"
@@ -182,7 +184,9 @@ class BigQueryWriter(BigQueryCalls):
     def on_bracket(self, node: exp.Bracket) -> str:
         array, position = self.sql(node.this), self.sql(node.expressions[0])
         arguments = [f"len({array})", position, str(node.args.get("offset") or 0)]
-        index = self.library.call("array position", arguments, bool(node.args.get("safe")))
+        index = self.library.call(
+            translatable("array position"), arguments, bool(node.args.get("safe"))
+        )
         return f"list_extract({array}, {index})"
 
     def on_unnest(self, node: exp.Unnest) -> str:

@@ -11,6 +11,7 @@ from functools import partial, wraps
 from typing import Any
 
 from kenpin.engines.bigquery.translation.library import BIGQUERY
+from kenpin.language import translatable
 from kenpin.sql.exact_values import plain
 from kenpin.sql.translate import moments, strings
 from kenpin.sql.translate.library import Unsure, sure, valid
@@ -77,28 +78,31 @@ def _on_text(operation: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _substr(text: str, position: int, length: int = 2**62) -> str:
-    valid(length >= 0, "the length is negative")
+    valid(length >= 0, translatable("the length is negative"))
     start = max(position - 1 if position > 0 else len(text) + position if position else 0, 0)
     return text[start : start + length]
 
 
 def _right(text: str, length: int) -> str:
-    valid(length >= 0, "the length is negative")
+    valid(length >= 0, translatable("the length is negative"))
     return text[max(len(text) - length, 0) :]
 
 
 def _pad(left: bool, text: str, length: int, filler: str = " ") -> str:
-    valid(length >= 0 and filler, "the length is negative or the pattern is empty")
+    valid(length >= 0 and filler, translatable("the length is negative or the pattern is empty"))
     return strings.padded(text, length, filler, left)
 
 
 def _repeat(text: str, count: int) -> str:
-    valid(count >= 0 and len(text) * count <= 2**20, "the count is negative or too large")
+    valid(
+        count >= 0 and len(text) * count <= 2**20,
+        translatable("the count is negative or too large"),
+    )
     return text * count
 
 
 def _translate(text: str, old: str, new: str) -> str:
-    valid(len(set(old)) == len(old), "a character is listed twice")
+    valid(len(set(old)) == len(old), translatable("a character is listed twice"))
     return strings.translated(text, old, new)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from kenpin.engines.postgres.translation.library import POSTGRES
 from kenpin.engines.postgres.translation.numbers import NUMBER, NUMBERS
+from kenpin.language import translatable
 from kenpin.sql.exact_values import fit
 from kenpin.sql.sized_types import sql_type
 from kenpin.sql.translate import moments, patterns
@@ -46,7 +47,7 @@ _SERIES = {"INTEGER": "INTEGER", "BIGINT": "BIGINT", **_MOMENTS}
 POSTGRES.add_signatures("generate_series", {kind: f"{item}[]" for kind, item in _SERIES.items()})
 
 
-@function("a multiple of an interval", "BIGINT")
+@function(translatable("a multiple of an interval"), "BIGINT")
 def _whole(number: Number) -> int:
     sure(number == int(number))
     return int(number)
@@ -111,7 +112,7 @@ def _age(end: Any, start: Any) -> str:
     return f"{sign * months} months {sign * rest.days} days {sign * micros} microseconds"
 
 
-@function("the text of an interval", "VARCHAR")
+@function(translatable("the text of an interval"), "VARCHAR")
 def _interval_text(text: str) -> str:
     sure(re.fullmatch(r"( ?-?\d+ ?(year|month|week|day|hour|minute|second)s?)+", text, re.ASCII))
     return text
@@ -134,7 +135,9 @@ def _date_trunc(unit: str, value: date) -> datetime:
 
 
 @function(
-    "at time zone", {"DATE": "TIMESTAMP", "TIMESTAMP": "TIMESTAMPTZ", "TIMESTAMPTZ": "TIMESTAMP"}
+    # not a message
+    "at time zone",
+    {"DATE": "TIMESTAMP", "TIMESTAMP": "TIMESTAMPTZ", "TIMESTAMPTZ": "TIMESTAMP"},
 )
 def _at_time_zone(value: date, name: str) -> datetime:
     # PostgreSQL reads +09 as nine hours west.

@@ -9,18 +9,19 @@ from typing import Any
 from uuid import UUID
 
 from kenpin.engines.postgres.translation.library import POSTGRES
+from kenpin.language import translatable
 from kenpin.sql.translate import json_text
 from kenpin.sql.translate.library import sure, valid
 
 add, function = POSTGRES.add, POSTGRES.function
 
 # Its signatures refuse text, which has no JSON operator.
-JSON_OPERAND = "JSON operator or function"
+JSON_OPERAND = translatable("JSON operator or function")
 
 
 @function("cast as json", "JSON")
 def _to_json(text: str) -> str:
-    valid(json_text.is_json(text), "it is not JSON")
+    valid(json_text.is_json(text), translatable("it is not JSON"))
     return text
 
 
@@ -41,7 +42,7 @@ def _printed(text: str) -> str:
 
 
 def _string(text: str) -> str:
-    valid("\0" not in text, "jsonb cannot hold a zero byte")
+    valid("\0" not in text, translatable("jsonb cannot hold a zero byte"))
     return json.dumps(text, ensure_ascii=False)
 
 
@@ -87,12 +88,12 @@ def _at_path(text: str, path: Sequence[str]) -> str | None:
 
 def _elements(text: str) -> list[str]:
     items = json_text.items(text)
-    valid(items is not None, "it is not an array")
+    valid(items is not None, translatable("it is not an array"))
     return items or []
 
 
 def _fields(text: str) -> list[tuple[str, str]]:
-    valid(text.lstrip()[0] == "{", "it is not an object")
+    valid(text.lstrip()[0] == "{", translatable("it is not an object"))
     return json_text.fields(text)
 
 
@@ -140,7 +141,7 @@ def _as_jsonb(value: Any, kind: str) -> str:
 
 
 def _object(keys: Sequence[Any], values: Sequence[str]) -> str:
-    valid(None not in keys, "a key is NULL")
+    valid(None not in keys, translatable("a key is NULL"))
     sure(all(type(key) in (str, int) for key in keys))
     pairs = (f"{_string(str(key))}: {value}" for key, value in zip(keys, values, strict=True))
     return _printed(f"{{{', '.join(pairs)}}}")
@@ -159,9 +160,17 @@ add("->", "JSON", _member)
 add("->>", "VARCHAR", lambda text, key: _as_text(_member(text, key)))
 add("#>", "JSON", lambda text, path: _at_path(text, _keys(path)))
 add("#>>", "VARCHAR", lambda text, path: _as_text(_at_path(text, _keys(path))))
-add("has the key", "BOOLEAN", _has_key)
-add("has any key", "BOOLEAN", lambda text, keys: any(_has_key(text, k) for k in _keys(keys)))
-add("has all keys", "BOOLEAN", lambda text, keys: all(_has_key(text, k) for k in _keys(keys)))
+add(translatable("has the key"), "BOOLEAN", _has_key)
+add(
+    translatable("has any key"),
+    "BOOLEAN",
+    lambda text, keys: any(_has_key(text, k) for k in _keys(keys)),
+)
+add(
+    translatable("has all keys"),
+    "BOOLEAN",
+    lambda text, keys: all(_has_key(text, k) for k in _keys(keys)),
+)
 add("@>", "BOOLEAN", _contains)
 _add_for_both("extract_path", "JSON", lambda text, *path: _at_path(text, path))
 _add_for_both("extract_path_text", "VARCHAR", lambda text, *path: _as_text(_at_path(text, path)))

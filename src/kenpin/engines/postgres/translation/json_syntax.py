@@ -3,6 +3,7 @@
 from sqlglot import exp
 
 from kenpin.engines.postgres.translation.json import JSON_OPERAND
+from kenpin.language import tr, translatable
 from kenpin.sql.translate.calls import Call
 from kenpin.sql.translate.standard import StandardWriter
 
@@ -11,9 +12,9 @@ _OPERATORS = {
     "jsonextractscalar": "->>",
     "jsonbextract": "#>",
     "jsonbextractscalar": "#>>",
-    "jsonbcontainstopkey": "has the key",
-    "jsonbcontainsanytopkeys": "has any key",
-    "jsonbcontainsalltopkeys": "has all keys",
+    "jsonbcontainstopkey": translatable("has the key"),
+    "jsonbcontainsanytopkeys": translatable("has any key"),
+    "jsonbcontainsalltopkeys": translatable("has all keys"),
 }
 _BUILDERS = ("to_jsonb", "jsonb_build_array", "jsonb_build_object")
 
@@ -53,7 +54,7 @@ class PostgresJson(StandardWriter):
 
     def aggregate_jsonb_object_agg(self, call: Call, key: exp.Expr, value: exp.Expr) -> str:
         if call.distinct:
-            raise self.refusal("JSONB_OBJECT_AGG with DISTINCT")
+            raise self.refusal(tr("JSONB_OBJECT_AGG with DISTINCT"))
         keys, values = (call.sql("list", self.sql(part)) for part in (key, value))
         return self.library.call(call.name, [keys, values, f"typeof({values})"])
 

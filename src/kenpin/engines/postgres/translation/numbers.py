@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from kenpin.engines.postgres.translation.library import POSTGRES
+from kenpin.language import translatable
 from kenpin.sql.translate import arithmetic, statistics
 from kenpin.sql.translate.arithmetic import Number, has_float, rounded
 from kenpin.sql.translate.library import in_pairs, sure, valid
@@ -75,7 +76,7 @@ def _to_places(
     cut: Callable[[Number, int], Decimal], value: Number, places: int | None = None
 ) -> Number:
     if isinstance(value, float):
-        valid(places is None, "it takes places only for a numeric")
+        valid(places is None, translatable("it takes places only for a numeric"))
         return round(value) if cut is rounded else math.trunc(value)
     return cut(value, places or 0)
 
@@ -99,7 +100,7 @@ statistics.add_spreads(POSTGRES, {NUMERIC: NUMERIC, "DOUBLE": "DOUBLE"})
 
 
 def _share(share: Number) -> float:
-    valid(0 <= share <= 1, "the percentile is not between 0 and 1")
+    valid(0 <= share <= 1, translatable("the percentile is not between 0 and 1"))
     return float(share)
 
 
@@ -121,10 +122,12 @@ def _to_integer(bits: int, value: Any) -> int:
     if isinstance(value, str):
         # PostgreSQL 16 began to accept these.
         sure(not re.search(r"\d_\d|0[xob]", value, re.IGNORECASE))
-        valid(re.fullmatch(r"[+-]?[0-9]+", value.strip(_SPACES)), "it is not an integer")
+        valid(
+            re.fullmatch(r"[+-]?[0-9]+", value.strip(_SPACES)), translatable("it is not an integer")
+        )
     # A float's half goes to the even number, and a numeric's away from zero.
     number = round(value) if isinstance(value, float) else int(rounded(Decimal(value)))
-    valid(-(2 ** (bits - 1)) <= number < 2 ** (bits - 1), "it is out of range")
+    valid(-(2 ** (bits - 1)) <= number < 2 ** (bits - 1), translatable("it is out of range"))
     return number
 
 
@@ -143,7 +146,8 @@ def _to_numeric(value: Any, precision: int | None = None, places: int = 0) -> De
     if precision is not None:
         number = rounded(number, places)
         valid(
-            abs(Fraction(number)) < Fraction(10) ** (precision - places), "numeric field overflow"
+            abs(Fraction(number)) < Fraction(10) ** (precision - places),
+            translatable("numeric field overflow"),
         )
     return _numeric(number)
 
@@ -154,7 +158,10 @@ def _to_boolean(value: Any) -> bool:
         return bool(value)
     text = value.strip(_SPACES).lower()
     is_true = re.fullmatch("t|tr|tru|true|y|ye|yes|on|1", text)
-    valid(is_true or re.fullmatch("f|fa|fal|fals|false|n|no|of|off|0", text), "it is not a boolean")
+    valid(
+        is_true or re.fullmatch("f|fa|fal|fals|false|n|no|of|off|0", text),
+        translatable("it is not a boolean"),
+    )
     return bool(is_true)
 
 

@@ -3,6 +3,7 @@
 from sqlglot import exp
 
 from kenpin.engines.postgres.translation.json_syntax import PostgresJson
+from kenpin.language import tr
 from kenpin.sql.translate.calls import Call
 from kenpin.sql.translate.quoting import quoted
 from kenpin.sql.tree import sources_of
@@ -43,7 +44,7 @@ class PostgresRowSets(PostgresJson):
         if _name_of(node) not in _COLUMNS:
             return super().on_anonymous(node)
         if len(_COLUMNS[_name_of(node)]) > 1:
-            raise self.refusal(f"{node.name.upper()} outside FROM")
+            raise self.refusal(tr("{function} outside FROM", function=node.name.upper()))
         return f"unnest({self._items(node)})"
 
     def on_unnest(self, node: exp.Unnest) -> str | None:
@@ -104,7 +105,13 @@ class PostgresRowSets(PostgresJson):
         if call.name == "unnest" and len(call.arguments) == 1:
             return self.sql(call.arguments[0])
         if call.name not in self.library.functions:
-            raise self.refusal(f"{call.name.upper()} with {len(call.arguments)} arguments")
+            raise self.refusal(
+                tr(
+                    "{function} with {count} arguments",
+                    function=call.name.upper(),
+                    count=len(call.arguments),
+                )
+            )
         return self.library_call(call, self.arguments(call))
 
     def _series(self, start: exp.Expr, *rest: exp.Expr) -> str:

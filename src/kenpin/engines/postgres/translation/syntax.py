@@ -8,6 +8,7 @@ from kenpin.engines.postgres.translation.json import array_items
 from kenpin.engines.postgres.translation.library import POSTGRES
 from kenpin.engines.postgres.translation.numbers import NUMERIC
 from kenpin.engines.postgres.translation.row_sets import PostgresRowSets
+from kenpin.language import tr, translatable
 from kenpin.sql.translate.calls import Call
 from kenpin.sql.translate.library import Unsure
 from kenpin.sql.translate.quoting import literal
@@ -79,7 +80,7 @@ class PostgresWriter(PostgresRowSets):
         if to.is_type("interval") and value.is_string:
             return self.on_interval(exp.Interval(this=value.copy()))
         if to.is_type("interval"):
-            return f"cast({self.call('the text of an interval', value)} as INTERVAL)"
+            return f"cast({self.call(translatable('the text of an interval'), value)} as INTERVAL)"
         if to.is_type("array") and not isinstance(value, exp.Array | exp.Null):
             return self._array_cast(value, to)
         return super().cast(value, to, safe)
@@ -89,7 +90,7 @@ class PostgresWriter(PostgresRowSets):
             try:
                 items = list(map(exp.Literal.string, array_items(value.name)))
             except Unsure:
-                raise self.refusal(f"array {value.sql(self.dialect)}") from None
+                raise self.refusal(tr("array {value}", value=value.sql(self.dialect))) from None
             return self.cast(exp.Array(expressions=items), to, safe=False)
         each = exp.column(f"kenpin_{next(self._numbers)}")
         item = self.cast(each, to.expressions[0], safe=False)
@@ -100,7 +101,8 @@ class PostgresWriter(PostgresRowSets):
             if isinstance(span.unnest(), exp.Interval) or (
                 isinstance(span.unnest(), exp.Cast) and span.unnest().is_type("interval")
             ):
-                return f"({self.sql(span)} * {self.call('a multiple of an interval', count)})"
+                times = self.call(translatable("a multiple of an interval"), count)
+                return f"({self.sql(span)} * {times})"
         return None
 
     def on_div(self, node: exp.Div) -> str:
@@ -131,15 +133,17 @@ class PostgresWriter(PostgresRowSets):
     def call_make_interval(self, call: Call, *parts: exp.Expr) -> str:
         units = [_INTERVAL_ARGUMENTS.get(part.name.lower()) for part in parts]
         if not parts or not all(units) or not all(isinstance(part, exp.Kwarg) for part in parts):
-            raise self.refusal("MAKE_INTERVAL with these arguments")
-        counts = (self.call("a multiple of an interval", part.expression) for part in parts)
+            raise self.refusal(tr("MAKE_INTERVAL with these arguments"))
+        counts = (
+            self.call(translatable("a multiple of an interval"), part.expression) for part in parts
+        )
         return "(" + " + ".join(map("{} * interval '1 {}'".format, counts, units)) + ")"
 
     def call_timezone(self, call: Call, zone: exp.Expr, value: exp.Expr) -> str:
-        return self.call("at time zone", value, zone)
+        return self.call("at time zone", value, zone)  # not a message
 
     def on_attimezone(self, node: exp.AtTimeZone) -> str:
-        return self.call("at time zone", node.this, node.args["zone"])
+        return self.call("at time zone", node.this, node.args["zone"])  # not a message
 
     def on_extract(self, node: exp.Extract) -> str:
         part, value = node.name.lower(), self.sql(node.expression)

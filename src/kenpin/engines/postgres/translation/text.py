@@ -9,6 +9,7 @@ from uuid import UUID
 
 from kenpin.engines.postgres.translation.library import POSTGRES
 from kenpin.engines.postgres.translation.patterns import first_match
+from kenpin.language import translatable
 from kenpin.sql.translate import moments, strings
 from kenpin.sql.translate.library import Unsure, sure, valid
 
@@ -62,7 +63,7 @@ def _substring(text: str, start: int | str, length: int | None = None) -> str | 
     if isinstance(start, str):
         sure(length is None)
         return (first_match(text, start) or [None])[0]
-    valid(length is None or length >= 0, "the length is negative")
+    valid(length is None or length >= 0, translatable("the length is negative"))
     return text[max(start - 1, 0) : None if length is None else max(start - 1 + length, 0)]
 
 
@@ -74,7 +75,7 @@ def _recased(upper: bool, text: str) -> str:
 
 
 def _split_part(text: str, by: str, number: int) -> str:
-    valid(number, "the position is zero")
+    valid(number, translatable("the position is zero"))
     parts = text.split(by) if by else [text]
     return parts[number - (number > 0)] if abs(number) <= len(parts) else ""
 
@@ -82,7 +83,7 @@ def _split_part(text: str, by: str, number: int) -> str:
 def _joined(left: Any, right: Any, *types: str) -> str:
     sure("JSON" not in types)
     text = _to_text(left) + _to_text(right)
-    valid(isinstance(left, str) or isinstance(right, str), "neither side is text")
+    valid(isinstance(left, str) or isinstance(right, str), translatable("neither side is text"))
     return text
 
 

@@ -77,6 +77,7 @@ def _to_integer(bits: int, form: str, value: Any) -> int | None:
 
 for _name, _stored, _bits in (("int", "INTEGER", 32), ("bigint", "BIGINT", 64)):
     add(f"cast as {_name}", _stored, partial(_to_integer, _bits, r"[+-]?[0-9]*(\.[0-9]*|[0-9])"))
+    # not a message
     add(f"try cast as {_name}", _stored, partial(_to_integer, _bits, r"[+-]?[0-9]+"))
 
 

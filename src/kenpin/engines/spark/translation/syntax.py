@@ -53,7 +53,7 @@ class SparkWriter(StandardWriter):
         return f"cast('{digits}' as DOUBLE)" if "e" in digits.lower() else super().number(digits)
 
     def on_cast(self, node: exp.Cast) -> str:
-        name = f"try cast as {self.types.get(node.to.this, ('', ''))[1]}"
+        name = f"try cast as {self.types.get(node.to.this, ('', ''))[1]}"  # not a message
         if isinstance(node, exp.TryCast) and name in self.library.functions:
             return self.call(name, node.this)
         return self.cast(node.this, node.to, safe=False)

@@ -368,6 +368,23 @@ def test_a_sheet_of_another_layout_stops_them(load, tmp_path):
         load(path="in.xlsx", sheet="*")
 
 
+@pytest.mark.parametrize(
+    ("rows", "settings", "problem"),
+    [
+        ([["x", "y"], [3, 4], [3, 5]], {"mode": "merge", "key": ["x"]}, "have the same key"),
+        ([["x", "y"], [3, "n"]], {"columns": {"y": "long"}, "allow_rejects": True}, "rejected"),
+        ([["x", "z"], [3, 4]], {"allow_new_columns": True}, "lacks columns"),
+    ],
+)
+def test_a_fault_in_one_of_several_sheets_names_it(load, tmp_path, rows, settings, problem):
+    workbook(tmp_path / "in.xlsx", a=[["x", "y"], [1, 2]], b=rows)
+
+    with pytest.raises(DataError, match=problem) as caught:
+        load(path="in.xlsx", sheet="*", **settings)
+
+    assert caught.value.file == "in.xlsx[b]"
+
+
 def test_each_of_a_sheets_tables_has_its_own_columns(sheet):
     first = [["店", "予算", "実績"], *[["新宿", n, n] for n in range(3)]]
     second = [[None, "品", "数", "単価", "額"], *[[None, "筆", n, 2, n] for n in range(3)]]

@@ -78,7 +78,7 @@ class MergeKeys:
             )
         else:
             problem = tr("a row has no key: {key}.", key=key)
-        file = self.parts[part].tally.account.path
+        file = self.parts[part].tally.account.label
         return DataError(problem, file=file, line=lines[0], fix=tr(_KEY_FIX))
 
 
@@ -242,7 +242,7 @@ class Merge:
                     "later files that are gone: {later}.",
                     later=some_of(later),
                 ),
-                file=keys.parts[fault["part"]].tally.account.path,
+                file=keys.parts[fault["part"]].tally.account.label,
                 fix=tr(
                     "Put those files back for one run. If the last file to arrive should win "
                     "whatever its name, set `file_order: arrival`."

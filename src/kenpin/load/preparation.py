@@ -215,7 +215,7 @@ class Preparation:
                         most=most * 100,
                         first=first,
                     ),
-                    file=account.path,
+                    file=account.label,
                     fix=tr("If so many rejects are expected, raise `max_reject_share`, up to 1."),
                 )
 
@@ -250,8 +250,8 @@ class Preparation:
         if empty and job.is_incremental and not job.spec.allow_empty:
             result.findings.append(warnings.empty_files(job, empty))
         for _, tally in self.reader.new_parts:
-            path = tally.account.path
-            result.findings += [warnings.incomplete(job, path, sign) for sign in tally.warnings]
+            label = tally.account.label
+            result.findings += [warnings.incomplete(job, label, sign) for sign in tally.warnings]
 
     def _refuse_emptied(self, file: InputFile) -> None:
         if file in self.selection.corrected:

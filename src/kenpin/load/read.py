@@ -231,7 +231,7 @@ class _Pass:
                 tr(
                     "this file lacks columns that an earlier one has: {lost}.", lost=", ".join(lost)
                 ),
-                file=part.tally.account.path,
+                file=part.tally.account.label,
                 fix=tr(
                     "If that is right, set `allow_missing_fields: true`: absent columns are NULL."
                 ),

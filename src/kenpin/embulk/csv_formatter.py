@@ -15,8 +15,8 @@ from kenpin.embulk.text import join_rows, output_style, to_text
 from kenpin.embulk.zones import Zone
 from kenpin.errors import DataError
 from kenpin.language import tr
-
-_LINE_ENDS = {"CRLF": "\r\n", "LF": "\n", "CR": "\r"}
+from kenpin.load.csv_tokens import LINE_ENDS
+from kenpin.load.values.notation import any_of
 
 
 class ColumnFormat(Settings):
@@ -43,7 +43,7 @@ class CsvFormatter(Settings):
     def header(self, names: list[str]) -> str:
         require_columns(self.column_options, names, "formatter.column_options")
         fields = self._fields(pa.array(names, pa.string())).to_pylist()
-        return self.delimiter.join(fields) + _LINE_ENDS[self.newline] if self.header_line else ""
+        return self.delimiter.join(fields) + LINE_ENDS[self.newline] if self.header_line else ""
 
     def lines(self, rows: pa.RecordBatch) -> str:
         fields = []
@@ -58,7 +58,7 @@ class CsvFormatter(Settings):
                     fix=tr("Set the formatter's `null_string`, or `quote_policy: MINIMAL`."),
                 )
             fields.append(self._fields(text).fill_null(self.null_string))
-        return join_rows(fields, self.delimiter, _LINE_ENDS[self.newline])
+        return join_rows(fields, self.delimiter, LINE_ENDS[self.newline])
 
     def _texts(self, rows: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
         for field, column in zip(rows.schema, rows.columns, strict=True):
@@ -70,21 +70,17 @@ class CsvFormatter(Settings):
 
     def _fields(self, text: pa.Array) -> pa.Array:
         if self.newline_in_field:
-            text = pc.replace_substring_regex(text, "\r\n|\r|\n", _LINE_ENDS[self.newline_in_field])
+            text = pc.replace_substring_regex(text, "\r\n|\r|\n", LINE_ENDS[self.newline_in_field])
         if self.quote_policy == "NONE":
             escape = self.escape or "\\"
-            return _escaped(text, escape, "\r\n|" + _any_of(escape, self.delimiter, *"\r\n"))
+            return _escaped(text, escape, "\r\n|" + any_of(f"{escape}{self.delimiter}\r\n"))
         escape = self.escape or self.quote
-        inner = _escaped(text, escape, _any_of(escape, self.quote))
+        inner = _escaped(text, escape, any_of(escape + self.quote))
         quoted = pc.binary_join_element_wise(self.quote, inner, self.quote, "")
         if self.quote_policy == "ALL":
             return quoted
-        special = pc.match_substring_regex(text, _any_of(self.quote, self.delimiter, *"\r\n"))
+        special = pc.match_substring_regex(text, any_of(f"{self.quote}{self.delimiter}\r\n"))
         return pc.if_else(pc.or_(special, pc.equal(text, self.null_string)), quoted, text)
-
-
-def _any_of(*characters: str) -> str:
-    return "[" + "".join(f"\\x{{{ord(character):x}}}" for character in characters) + "]"
 
 
 def _escaped(text: pa.Array, escape: str, pattern: str) -> pa.Array:

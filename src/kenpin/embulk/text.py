@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -12,6 +11,8 @@ import pyarrow.compute as pc
 from kenpin.embulk.strftime import strftime
 from kenpin.errors import KenpinError
 from kenpin.language import tr
+from kenpin.load.values.family import rewrite_where
+from kenpin.load.values.numbers import without_exponent
 
 # Java writes a double outside this range with an exponent.
 _PLAIN_DOUBLES = (1e-3, 1e7)
@@ -80,7 +81,7 @@ def to_text(column: pa.Array | pa.ChunkedArray, style: TimeStyle | None = None) 
         raise KenpinError(problem, fix=tr("Remove it with a filter, or write Parquet.")) from None
     if pa.types.is_decimal(array.type):
         # Arrow writes 0.0000001 as 1E-7.
-        return _respell(text, pc.match_substring(text, "E"), lambda value: f"{Decimal(value):f}")
+        return rewrite_where(pc.match_substring(text, "E"), text, without_exponent)
     return text
 
 
@@ -109,7 +110,7 @@ def _doubles(numbers: pa.Array) -> pa.Array:
     size = pc.abs(numbers)
     low, high = _PLAIN_DOUBLES
     is_plain = pc.or_(pc.equal(size, 0), pc.and_(pc.greater_equal(size, low), pc.less(size, high)))
-    return _respell(text, pc.invert(is_plain), _with_exponent)
+    return rewrite_where(pc.invert(is_plain), text, _with_exponent)
 
 
 def _with_exponent(text: str) -> str:
@@ -118,9 +119,3 @@ def _with_exponent(text: str) -> str:
         return str(number)
     digits, _, exponent = f"{number.normalize():E}".partition("E")
     return f"{digits if '.' in digits else digits + '.0'}E{int(exponent)}"
-
-
-def _respell(text: pa.Array, where: pa.Array, spell: Callable[[str], str]) -> pa.Array:
-    where = where.fill_null(False)
-    respelt = pa.array(map(spell, text.filter(where).to_pylist()), pa.string())
-    return pc.replace_with_mask(text, where, respelt)

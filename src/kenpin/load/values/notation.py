@@ -18,14 +18,14 @@ _SPACES = " \u00a0\u202f"
 _AFFIXES = f"{''.join(_UNITS.values())}{_SPACES}-+△▲()"
 
 
-def _any_of(characters: str) -> str:
+def any_of(characters: str) -> str:
     return "[" + "".join(f"\\x{{{ord(each):x}}}" for each in characters) + "]"
 
 
-_GAP = f"{_any_of(_SPACES)}*"
+_GAP = f"{any_of(_SPACES)}*"
 _DIGITS = r"(?:[\d.,][\d.,\x{a0}\x{202f}]*)?\d"
 _SIGN = f"(?:[-+]|[△▲]{_GAP})"
-_PREFIX = f"(?:{_any_of(f'{_YEN}$＄€£￡₩￦')}{_GAP})"
+_PREFIX = f"(?:{any_of(f'{_YEN}$＄€£￡₩￦')}{_GAP})"
 _SUFFIX = f"(?:{_GAP}[円$＄€£￡%％])"
 _SIGNED = f"{_SIGN}?{_PREFIX}{_DIGITS}|{_PREFIX}{_SIGN}{_DIGITS}|{_SIGN}?{_DIGITS}{_SUFFIX}?"
 _BRACKETED = rf"\({_PREFIX}?{_DIGITS}\)|{_PREFIX}\({_DIGITS}\)|\({_DIGITS}{_SUFFIX}\)"
@@ -63,7 +63,7 @@ def strip_notation(text: pa.Array) -> Stripped:
 
 
 def _has(text: pa.Array, characters: str) -> pa.Array:
-    return pc.match_substring_regex(text, _any_of(characters)).fill_null(False)
+    return pc.match_substring_regex(text, any_of(characters)).fill_null(False)
 
 
 def _is_not_zero(text: pa.Array) -> pa.Array:

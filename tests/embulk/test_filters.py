@@ -83,7 +83,7 @@ REFUSED = [
     (column(drop_columns=[{"name": "idd"}]), "`idd`"),
     (column(columns=[{"name": "a", "src": "idd", "type": "long", "default": 1}]), "`idd`"),
     (column(columns=[{"name": "id", "type": "string"}]), "does not convert"),
-    (column(columns=[{"name": "id", "default": "1.5"}]), 'default "1.5"'),
+    (column(columns=[{"name": "id", "default": "1.5"}]), 'default cannot be used: "1.5"'),
     (column(columns=[{"name": "$.j.a"}]), "JSON paths"),
     (column(add_columns=[{"name": "a"}]), "needs `src`"),
 ]

@@ -10,8 +10,10 @@ from kenpin.results.audit import Finding
 from kenpin.results.kinds import FindingKind
 
 
-def _warning(job: LoadJob, kind: FindingKind, reason: str, fix: str) -> Finding:
-    return Finding(job.name, None, kind, "warn", reason=reason, fix=fix)
+def _warning(
+    job: LoadJob, kind: FindingKind, reason: str, fix: str, file: str | None = None
+) -> Finding:
+    return Finding(job.name, None, kind, "warn", reason=reason, fix=fix, file=file)
 
 
 def rejected(
@@ -38,14 +40,12 @@ def empty_files(job: LoadJob, names: Sequence[str]) -> Finding:
 
 
 def incomplete(job: LoadJob, name: str, sign: str) -> Finding:
-    finding = _warning(job, "incomplete", sign, tr("Check that the whole file arrived."))
-    finding.file = name
-    return finding
+    return _warning(job, "incomplete", sign, tr("Check that the whole file arrived."), name)
 
 
 def appended_again(job: LoadJob, name: str) -> Finding:
     reason = tr("{name} was appended before, so its rows are now there twice.", name=name)
-    return _warning(job, "doubled", reason, tr("`incremental: true` skips such files."))
+    return _warning(job, "doubled", reason, tr("`incremental: true` skips such files."), name)
 
 
 def loaded_copy(job: LoadJob, name: str, original: str) -> Finding:
@@ -55,7 +55,7 @@ def loaded_copy(job: LoadJob, name: str, original: str) -> Finding:
         original=original,
     )
     fix = tr("If it is a copy, delete it or set `copies: skip`. If it counts, set `copies: load`.")
-    return _warning(job, "doubled", reason, fix)
+    return _warning(job, "doubled", reason, fix, name)
 
 
 def dropped_keys(job: LoadJob, rows: int, names: Sequence[str]) -> Finding:
@@ -69,5 +69,5 @@ def dropped_keys(job: LoadJob, rows: int, names: Sequence[str]) -> Finding:
         ),
         tr("If such a file holds only each day's changes, set `reused_name: true`."),
     )
-    finding.rows = rows
+    finding.rows, finding.file = rows, names[0]
     return finding

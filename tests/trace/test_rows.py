@@ -25,6 +25,8 @@ MAIN = [
     ),
 ]
 MORE = [
+    ("select id from {sales} join generate_series(1, 2) as n on id = n", "id = 2", "s2"),
+    ("select id from {sales} join generate_series(1, 2) on id = generate_series", "id = 2", "s2"),
     (f"select p.name, sum(s.amount) as t {JOIN} group by p.name", "name = 'tea'", "p1 s1 s3"),
     (f"select s.id {LEFT} where p.code is null", "true", "s4 s5"),
     (

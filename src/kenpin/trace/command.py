@@ -15,7 +15,6 @@ from kenpin.project.meta import nodes_hiding_values
 from kenpin.project.nodes import BUILT, ancestors, reads_through
 from kenpin.report.saved import read_run
 from kenpin.results import Outcome
-from kenpin.results.build import ModelResult
 from kenpin.samples import engine_message, hiding_values
 from kenpin.sql.tree import operands_of
 from kenpin.trace.amounts import can_total
@@ -46,13 +45,13 @@ def trace(project: Project, question: Question) -> Outcome:
         )
     if question.sum and question.output:
         raise KenpinError("--output lists source rows, and --sum has none.", fix="Leave one out.")
-    node, last = _find(project.nodes, question.model), _last_results(project)
+    node, last = _find(project.nodes, question.model), _last_run(project)
     with ExitStack() as stack:
         if project.shares_database:
             # So that dbt, too, only reads.
             stack.enter_context(project.warehouse(read_only=True))
         nodes = compiled_ancestors(project, [node])
-        next_runs = _next_runs(project, nodes, node) if question.sum else {}
+        next_runs = next_runs_of(project, [node]) if question.sum else {}
         warehouse = stack.enter_context(project.warehouse(read_only=True))
         held = held_candidates(nodes, last, warehouse)
         if question.held and node.id not in held:
@@ -124,21 +123,27 @@ def graph_of(
 
 
 def held_candidates(
-    nodes: Mapping[str, Node],
-    results: Iterable[ModelResult],
-    warehouse: Warehouse,
-    loads: Mapping[str, str] | None = None,
+    nodes: Mapping[str, Node], build: Outcome, warehouse: Warehouse
 ) -> dict[str, str | None]:
     """Return what stands for each node that a build held back, as `Graph` takes it."""
-    by_label = {result.model: result for result in results if result.status == "held"}
-    found: dict[str, str | None] = dict(loads or {})
+    held = {
+        load.name: getattr(load, "candidate", None)
+        for load in build.loads or ()
+        if load.status == "held"
+    }
+    held |= {
+        one.model: getattr(one, "candidate", None)
+        for one in build.models or ()
+        if one.status == "held"
+    }
+    found: dict[str, str | None] = {}
     for node in nodes.values():
-        if node.kind in BUILT and node.relation and (result := by_label.get(node.label)):
-            name = (getattr(result, "candidate", None) or "").rpartition(".")[2].strip('"`')
+        if node.kind in (*BUILT, "source") and node.relation and node.label in held:
+            name = (held[node.label] or "").rpartition(".")[2].strip('"`')
             candidate = replace(node.relation, name=name)
             if name and not reads_through(node) and warehouse.columns(candidate):
                 found[node.id] = warehouse.scan(candidate)
-            elif node.kind != "seed":
+            elif node.kind in ("model", "snapshot"):
                 found[node.id] = None
     for node in filter(reads_through, nodes.values() if found else ()):
         if not found.keys().isdisjoint(ancestors(nodes, [node], reads_through)):
@@ -146,16 +151,17 @@ def held_candidates(
     return found
 
 
-def _last_results(project: Project) -> list[ModelResult]:
+def _last_run(project: Project) -> Outcome:
     with suppress(KenpinError):
-        return read_run(project.profile.target_path / "kenpin").outcome.models or []
-    return []
+        return read_run(project.profile.target_path / "kenpin").outcome
+    return Outcome("build")
 
 
-def _next_runs(project: Project, nodes: Mapping[str, Node], node: Node) -> dict[str, Node]:
+def next_runs_of(project: Project, start: list[Node]) -> dict[str, Node]:
+    """Return the incremental ones of these and their ancestors, as their next run has them."""
     incremental = (
         one
-        for one in [node, *ancestors(nodes, [node]).values()]
+        for one in {*start, *ancestors(project.nodes, start).values()}
         if one.materialized == "incremental" and one.language == "sql"
         # Its batches are cut when it runs, so its compiled SQL has no filter.
         if one.config.get("incremental_strategy") != "microbatch"

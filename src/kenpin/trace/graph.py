@@ -131,11 +131,14 @@ class Graph:
             raise SqlError(f"dbt could not compile it: {node.compile_error}")
         query = parse_query(node.compiled_sql, self.queries.dialect)
         # With `full_refresh: false`, dbt compiles the incremental filter even for a full refresh.
+        self.drop_incremental_filter(query, node)
+        return query
+
+    def drop_incremental_filter(self, query: exp.Query, node: Node) -> None:
         for select in list(query.find_all(exp.Select)):
             for part in filters_of(select) if node.materialized == "incremental" else ():
                 if any(self._is_table_of(table, node) for table in tables_read(part)):
                     part.replace(exp.true())
-        return query
 
     def _readable(self, reader: Node | None) -> list[Node]:
         if reader is None:

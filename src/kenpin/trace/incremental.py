@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from sqlglot import exp
-
 from kenpin.project.nodes import Node
 from kenpin.results.trace import Cause, CauseKind
 from kenpin.sql.lineage import Lineage
@@ -32,8 +30,7 @@ def incremental_causes(
     queries, stabilities = graph.queries, Stabilities(graph)
     whole = Recomputed(model, graph, stabilities)
     columns = queries.columns(whole.rows)
-    batch = Operator(model.node, queries.name(graph.redirected(next_run)))
-    batch = conformed(queries, batch, list(columns.values()), model.node, by_name=True)
+    batch = _next_batch(next_run, whole, graph)
     key = queries.sql(stabilities.hash(whole.rows, _key(model.node, whole.exact - {name}, graph)))
     amount = queries.sql(as_number(column_named(columns[name].name), columns[name]))
     sides = [(whole.rows, "1 as f, 0 as s, 0 as x"), (model, "0, 1, 0"), (batch, "0, 0, 1")]
@@ -52,14 +49,41 @@ def incremental_causes(
         yield Total.of(count, change).because(kind, text)
 
 
+def missed_rows(next_run: Node, graph: Graph) -> tuple[Operator, Condition] | None:
+    """Return the rows that neither the table nor its next run has.
+
+    None for a model of totals, where the late rows cannot be told from the rest of their group.
+    """
+    queries, stabilities, model = graph.queries, Stabilities(graph), graph.operator(next_run)
+    assert isinstance(model, Model)
+    whole = Recomputed(model, graph, stabilities)
+    if _merged(next_run, set(queries.columns(whole.rows)), graph):
+        return None
+    key = stabilities.hash(whole.rows, _key(next_run, whole.exact, graph))
+    sides = [(whole.rows, 0), (model, 1), (_next_batch(next_run, whole, graph), 1)]
+    rows = " union all ".join(
+        f"select {queries.sql(key)} as h, {taken} as taken from {side.ref} as t"
+        for side, taken in sides
+    )
+    test = queries.among(key, f"select h from ({rows}) as t group by h having max(taken) = 0")
+    return None if test is None else (whole.rows, (test,))
+
+
+def _next_batch(next_run: Node, whole: Recomputed, graph: Graph) -> Operator:
+    batch = Operator(next_run, graph.queries.name(graph.redirected(next_run)))
+    columns = list(graph.queries.columns(whole.rows).values())
+    return conformed(graph.queries, batch, columns, next_run, by_name=True)
+
+
 def _key(node: Node, exact: set[str], graph: Graph) -> set[str]:
     """Return the columns by which a stored row is the earlier state of a new one."""
     given = node.config.get("unique_key") or []
     keys = {graph.queries.fold(key) for key in ([given] if isinstance(given, str) else given)}
-    if keys and keys <= exact:
-        return keys
-    query: exp.Expr = parse_query(node.compiled_sql or "", graph.queries.dialect)
+    return keys if keys and keys <= exact else exact - _merged(node, exact, graph)
+
+
+def _merged(node: Node, names: set[str], graph: Graph) -> set[str]:
+    """Return those of the columns that are computed from several rows."""
+    query = parse_query(node.compiled_sql or "", graph.queries.dialect)
     lineage = Lineage()
-    return {
-        name for name in exact if not any(map(spans_rows, lineage.of_output(query, name).steps))
-    }
+    return {name for name in names if any(map(spans_rows, lineage.of_output(query, name).steps))}

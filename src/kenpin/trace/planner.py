@@ -31,6 +31,7 @@ class Tables(Protocol):
 class Planner:
     def __init__(self, query: exp.Expr, node: Node | None, tables: Tables) -> None:
         self._tables, self._queries, self._reader = tables, tables.queries, node
+        _name_series(query)
         self._resolved = resolve(query, self._queries.warehouse)
         self._ctes: dict[int, Operator] = {}
         self.root = self._query(self._resolved.query, node)
@@ -114,7 +115,8 @@ class Planner:
         elif found := self._tables.read(original, self._reader):
             return found
         elif isinstance(original.this, _SERIES) or original.this.name.lower() == "range":
-            return Generated(node, self._whole(table))
+            select = exp.select("*").from_(original.copy(), copy=False)
+            return Generated(node, self._queries.name(select))
         elif original.name:
             reason = "It reads its own table, whose earlier rows are no longer known."
         else:
@@ -192,6 +194,15 @@ def conformed(
             value = exp.Cast(this=value, to=parse_type(wanted.sql_type, queries.dialect))
         outputs[wanted.name] = value
     return Splitter(queries, node).project(rows, outputs)
+
+
+def _name_series(query: exp.Expr) -> None:
+    """`generate_series(1, 9) as n` names its column too, where the query reads an `n`."""
+    for table in query.find_all(exp.Table):
+        if isinstance(table.this, _SERIES) and table.alias and not table.alias_column_names:
+            columns = table.parent_select.find_all(exp.Column) if table.parent_select else ()
+            if any(column.name.lower() == table.alias.lower() for column in columns):
+                table.args["alias"].set("columns", [table.args["alias"].this.copy()])
 
 
 def _continues(part: exp.Expr, union: exp.SetOperation) -> bool:

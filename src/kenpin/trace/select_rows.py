@@ -40,7 +40,9 @@ class SelectRows:
         self._queries, self._stabilities = graph.queries, stabilities
         self._outputs = outputs_of(select, self._queries.fold)
 
-    def demands(self, condition: Condition, needed: frozenset[str]) -> Iterator[Demand]:
+    def demands(
+        self, condition: Condition, needed: frozenset[str], follows_subqueries: bool
+    ) -> Iterator[Demand]:
         chosen = self._on_joined_rows(condition)
         if chosen is None:
             return
@@ -49,7 +51,7 @@ class SelectRows:
         used += [*filters_of(self._tree), *join_clauses(self._tree), *group_keys(self._tree)]
         yield from self._inputs(self._tree, self._select.inputs, joined, used)
         for query in {id(query): query for part in used for query in _subqueries(part)}.values():
-            if not _is_negated(query):
+            if follows_subqueries and not _is_negated(query):
                 yield from self._subquery(query, joined)
 
     def _on_joined_rows(self, condition: Condition) -> Condition | None:

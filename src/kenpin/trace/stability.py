@@ -19,7 +19,7 @@ from kenpin.trace.selects import outputs_of
 
 _CHANGING = (
     *(exp.CurrentDate, exp.CurrentDatetime, exp.CurrentTime, exp.CurrentTimestamp, exp.CurrentUser),
-    *(exp.Localtime, exp.Localtimestamp, exp.Rand, exp.Randn, exp.Uuid, exp.RowNumber),
+    *(exp.Localtime, exp.Localtimestamp, exp.Rand, exp.Randn, exp.Uuid),
     *(exp.AnyValue, exp.First, exp.Last, exp.ApproxDistinct, exp.ApproxQuantile),
 )
 _CHANGING_FUNCTIONS = re.compile(r"now|today|getdate|nextval|\w+_timestamp|get_current_\w+|uuidv\d")
@@ -100,6 +100,8 @@ class Stabilities:
 def _changes(node: exp.Expr) -> bool:
     if isinstance(node, exp.Anonymous):
         return not node.expressions and bool(_CHANGING_FUNCTIONS.fullmatch(node.name.lower()))
+    if isinstance(node, exp.Window) and isinstance(node.this, exp.RowNumber):
+        return not node.args.get("order")
     if isinstance(node, _IN_ANY_ORDER):
         return not node.find(exp.Order)
     return isinstance(node, _CHANGING)

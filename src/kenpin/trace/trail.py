@@ -38,7 +38,10 @@ class Reached:
 
 
 class Trail:
-    def __init__(self, graph: Graph, start: Operator, condition: Condition = ()) -> None:
+    def __init__(
+        self, graph: Graph, start: Operator, condition: Condition, follows_subqueries: bool = True
+    ) -> None:
+        self._follows_subqueries = follows_subqueries
         self.sources: dict[Source, Reached] = {}
         self.ends: list[TrailEnd] = []
         self._graph, self._queries = graph, graph.queries
@@ -90,9 +93,8 @@ class Trail:
             case Model():
                 yield from self._model(rows, condition, needed)
             case Select():
-                yield from SelectRows(rows, self._graph, self._stabilities).demands(
-                    condition, needed
-                )
+                select = SelectRows(rows, self._graph, self._stabilities)
+                yield from select.demands(condition, needed, self._follows_subqueries)
             case Windows():
                 yield from self._windows(rows, condition, needed)
             case Distinct():

@@ -1,0 +1,2 @@
+name: tea_shop
+profile: tea_shop

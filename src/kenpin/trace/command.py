@@ -132,7 +132,7 @@ def held_candidates(
         if load.status == "held"
     }
     held |= {
-        one.model: getattr(one, "candidate", None)
+        one.model: one.candidate
         for one in build.models or ()
         if one.status == "held"
     }

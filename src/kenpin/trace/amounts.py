@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from kenpin.engines import Column
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.results.trace import Cause, CauseKind
 from kenpin.sql.kinds import FLOATS, NUMBERS
 from kenpin.sql.tree import fill
@@ -45,7 +46,7 @@ class Total:
         # A sum of floats is noise beyond this many digits.
         exact = Decimal(f"{amount:.13g}" if isinstance(amount, float) else amount or 0)
         if not exact.is_finite():
-            raise KenpinError("The column holds NaN or an infinity, so it has no total.")
+            raise KenpinError(tr("The column holds NaN or an infinity, so it has no total."))
         return cls(int(rows or 0), exact)
 
     def __add__(self, other: "Total") -> "Total":

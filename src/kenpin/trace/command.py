@@ -10,6 +10,7 @@ from sqlglot.errors import SqlglotError
 
 from kenpin.engines import QueryError, Warehouse
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.project import Node, Project
 from kenpin.project.meta import nodes_hiding_values
 from kenpin.project.nodes import BUILT, ancestors, reads_through
@@ -40,11 +41,13 @@ class Question:
 def trace(project: Project, question: Question) -> Outcome:
     if question.where is None and question.sum is None:
         raise KenpinError(
-            "There is nothing to trace.",
-            fix='Choose rows with --where "order_id = 7", or a total with --sum amount.',
+            tr("There is nothing to trace."),
+            fix=tr('Choose rows with --where "order_id = 7", or a total with --sum amount.'),
         )
     if question.sum and question.output:
-        raise KenpinError("--output lists source rows, and --sum has none.", fix="Leave one out.")
+        raise KenpinError(
+            tr("--output lists source rows, and --sum has none."), fix=tr("Leave one out.")
+        )
     node, last = _find(project.nodes, question.model), _last_run(project)
     with ExitStack() as stack:
         if project.shares_database:
@@ -56,16 +59,22 @@ def trace(project: Project, question: Question) -> Outcome:
         held = held_candidates(nodes, last, warehouse)
         if question.held and node.id not in held:
             raise KenpinError(
-                f"The last run did not hold back {node.label}, or its rows are no longer kept.",
-                fix="Leave out --held to trace what is published.",
+                tr(
+                    "The last run did not hold back {label}, or its rows are no longer kept.",
+                    label=node.label,
+                ),
+                fix=tr("Leave out --held to trace what is published."),
             )
         graph = graph_of(project, nodes, warehouse, held if question.held else {})
         with hiding_values(graph.hides(node)):
             outcome = answer(graph, nodes[node.id], question, next_runs)
     if node.id in held and not question.held:
         outcome.notes.append(
-            f"These are the published rows of {node.label}. To trace what the last build held"
-            " back, add --held."
+            tr(
+                "These are the published rows of {label}. To trace what the last build held back, "
+                "add --held.",
+                label=node.label,
+            )
         )
     return outcome
 
@@ -76,25 +85,37 @@ def answer(graph: Graph, node: Node, question: Question, next_runs: Mapping[str,
         queries.columns(rows)
     except QueryError as error:
         raise KenpinError(
-            f"{node.label} cannot be read: {engine_message(error.problem.splitlines()[0])}",
-            fix="Build it first. If the last build held it back, add --held.",
+            tr(
+                "{label} cannot be read: {problem}",
+                label=node.label,
+                problem=engine_message(error.problem.splitlines()[0]),
+            ),
+            fix=tr("Build it first. If the last build held it back, add --held."),
         ) from error
     condition = _condition(question.where, rows, queries) if question.where is not None else ()
     try:
         ((count,),) = queries.rows(f"select count(*) as n from {queries.source(rows, condition)}")
     except QueryError as error:
         problem = engine_message(error.problem.strip().splitlines()[0])
-        raise KenpinError(f"The rows could not be selected: {problem}", fix=error.fix) from error
+        raise KenpinError(
+            tr("The rows could not be selected: {problem}", problem=problem), fix=error.fix
+        ) from error
     if question.sum:
         name = _column(question.sum, rows, queries)
         if not can_total(column := queries.columns(rows)[name]):
-            raise KenpinError(f"The column `{column.name}` is {column.sql_type}, not a number.")
+            raise KenpinError(
+                tr(
+                    "The column `{name}` is {sql_type}, not a number.",
+                    name=column.name,
+                    sql_type=column.sql_type,
+                )
+            )
         return Totals(graph, next_runs).trace(node, name, condition)
     outcome = origins_of(Trail(graph, rows, condition), graph, question.output)
     if not count:
-        outcome.notes.append(f"No row of {node.label} matches --where.")
+        outcome.notes.append(tr("No row of {label} matches --where.", label=node.label))
     elif not outcome.origins and not outcome.trail_ends:
-        outcome.notes.append("The SQL makes these rows itself, from no source row.")
+        outcome.notes.append(tr("The SQL makes these rows itself, from no source row."))
     return outcome
 
 
@@ -113,7 +134,7 @@ def graph_of(
     candidates: Mapping[str, str | None],
 ) -> Graph:
     if warehouse.engine.module("hashing") is None:
-        raise KenpinError(f"kenpin cannot trace rows in {warehouse.engine.title}.")
+        raise KenpinError(tr("kenpin cannot trace rows in {title}.", title=warehouse.engine.title))
     warehouse.use_server_time_zone()
     hiding = frozenset(nodes_hiding_values(project.nodes, project.root))
     graph = Graph(nodes, warehouse, candidates, hiding)
@@ -131,11 +152,7 @@ def held_candidates(
         for load in build.loads or ()
         if load.status == "held"
     }
-    held |= {
-        one.model: one.candidate
-        for one in build.models or ()
-        if one.status == "held"
-    }
+    held |= {one.model: one.candidate for one in build.models or () if one.status == "held"}
     found: dict[str, str | None] = {}
     for node in nodes.values():
         if node.kind in (*BUILT, "source") and node.relation and node.label in held:
@@ -176,10 +193,15 @@ def _find(nodes: Mapping[str, Node], name: str) -> Node:
     found = found or [node for node in latest if node.name == name]
     if len(found) > 1:
         ids = ", ".join(node.id for node in found)
-        raise KenpinError(f"Several nodes are named `{name}`.", fix=f"Name one of these: {ids}.")
+        raise KenpinError(
+            tr("Several nodes are named `{name}`.", name=name),
+            fix=tr("Name one of these: {ids}.", ids=ids),
+        )
     if not found:
         labels = [node.label for node in known]
-        raise KenpinError(f"The project has no model `{name}`.", fix=suggest(name, labels))
+        raise KenpinError(
+            tr("The project has no model `{name}`.", name=name), fix=suggest(name, labels)
+        )
     return found[0]
 
 
@@ -189,7 +211,7 @@ def _column(name: str, rows: Operator, queries: Queries) -> str:
     if found := name if name in columns else next(alike, None):
         return found
     known = [column.name for column in columns.values()]
-    raise KenpinError(f"The model has no column `{name}`.", fix=suggest(name, known))
+    raise KenpinError(tr("The model has no column `{name}`.", name=name), fix=suggest(name, known))
 
 
 def _condition(where: str, rows: Operator, queries: Queries) -> Condition:
@@ -199,8 +221,8 @@ def _condition(where: str, rows: Operator, queries: Queries) -> Condition:
         parsed = None
     if not isinstance(parsed, exp.Condition) or parsed.find(exp.DML, exp.DDL):
         raise KenpinError(
-            f"--where is not one SQL condition: {where}",
-            fix="Write it as in a WHERE clause, such as \"sold_on = '2024-04-01'\".",
+            tr("--where is not one SQL condition: {where}", where=where),
+            fix=tr("Write it as in a WHERE clause, such as \"sold_on = '2024-04-01'\"."),
         )
     columns = queries.columns(rows)
 

@@ -10,6 +10,7 @@ from sqlglot.errors import SqlglotError
 
 from kenpin.engines import OverBudgetError, Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project.nodes import Node, ancestors
 from kenpin.sql.parse import SqlError, parse_query, to_sql
 from kenpin.sql.relations import relation_key, swap_relations, tables_read
@@ -75,7 +76,13 @@ class Graph:
     def redirected(self, node: Node) -> str:
         """Return a node's SQL as it is compiled, but for the candidates that it reads."""
         if not node.compiled_sql:
-            raise KenpinError(f"dbt could not compile {node.label}: {node.compile_error}")
+            raise KenpinError(
+                tr(
+                    "dbt could not compile {label}: {compile_error}",
+                    label=node.label,
+                    compile_error=node.compile_error,
+                )
+            )
         if not self._candidates:
             return f"\n{node.compiled_sql}\n"
         query = parse_query(node.compiled_sql, self.queries.dialect)
@@ -86,10 +93,12 @@ class Graph:
         if isinstance(error, SqlError | OverBudgetError):
             return error.problem
         if not isinstance(error, KenpinError):
-            return f"kenpin could not follow its SQL ({type(error).__name__})."
+            return tr("kenpin could not follow its SQL ({name}).", name=type(error).__name__)
         if self.hides(node):
-            return "The trace query failed. Its error is left out, since it may quote a value."
-        return f"The trace query failed: {error.problem.strip().splitlines()[0]}"
+            return tr("The trace query failed. Its error is left out, since it may quote a value.")
+        return tr(
+            "The trace query failed: {problem}", problem=error.problem.strip().splitlines()[0]
+        )
 
     def read(self, table: exp.Expr, reader: Node | None) -> Operator | None:
         """Return what an item of FROM stands for, unless it is the reader's own table or none."""
@@ -126,9 +135,11 @@ class Graph:
 
     def _whole_query(self, node: Node) -> exp.Query:
         if node.language != "sql":
-            raise SqlError("It is a Python model, so there is no SQL to follow.")
+            raise SqlError(tr("It is a Python model, so there is no SQL to follow."))
         if not node.compiled_sql:
-            raise SqlError(f"dbt could not compile it: {node.compile_error}")
+            raise SqlError(
+                tr("dbt could not compile it: {compile_error}", compile_error=node.compile_error)
+            )
         query = parse_query(node.compiled_sql, self.queries.dialect)
         # With `full_refresh: false`, dbt compiles the incremental filter even for a full refresh.
         self.drop_incremental_filter(query, node)

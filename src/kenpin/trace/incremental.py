@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kenpin.language import tr, translatable
 from kenpin.project.nodes import Node
 from kenpin.results.trace import Cause, CauseKind
 from kenpin.sql.lineage import Lineage
@@ -17,10 +18,22 @@ from kenpin.trace.stored_rows import Recomputed
 
 # By a test on a key's rows in a full refresh (f), the table (s) and the next run (x).
 _FATES: list[tuple[str, CauseKind, str]] = [
-    ("f = 0", "kept", "The table keeps rows of earlier runs that its parents no longer give."),
-    ("s > f", "repeated", "The table holds more copies of some rows than its parents give."),
-    ("x > 0", "pending", "The table lacks rows that its next run will take."),
-    ("true", "missed", "These rows are behind the incremental filter, so no run will take them."),
+    (
+        "f = 0",
+        "kept",
+        translatable("The table keeps rows of earlier runs that its parents no longer give."),
+    ),
+    (
+        "s > f",
+        "repeated",
+        translatable("The table holds more copies of some rows than its parents give."),
+    ),
+    ("x > 0", "pending", translatable("The table lacks rows that its next run will take.")),
+    (
+        "true",
+        "missed",
+        translatable("These rows are behind the incremental filter, so no run will take them."),
+    ),
 ]
 
 
@@ -46,7 +59,7 @@ def incremental_causes(
     )
     for place, count, change in found:
         _, kind, text = _FATES[place]
-        yield Total.of(count, change).because(kind, text)
+        yield Total.of(count, change).because(kind, tr(text))
 
 
 def missed_rows(next_run: Node, graph: Graph) -> tuple[Operator, Condition] | None:

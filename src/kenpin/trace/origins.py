@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kenpin.engines import ConnectionLostError, QueryError
+from kenpin.language import tr
 from kenpin.load.provenance import FILE, LINE, SHEET, is_provenance
 from kenpin.results import Outcome
 from kenpin.results.trace import FileRows, SourceRow, TracedSource, TrailEnd
@@ -65,16 +66,18 @@ class SourceRows:
     def _fix(self) -> str:
         node = self._source.node
         if node and node.kind == "seed":
-            return (
-                f"dbt keeps no line numbers for the seed {node.path}. To get them, load the file"
-                " as a source with `provenance: true`."
+            return tr(
+                "dbt keeps no line numbers for the seed {path}. To get them, load the file as a "
+                "source with `provenance: true`.",
+                path=node.path,
             )
         if node and "kenpin" in node.meta:
-            return (
-                f"To get files and lines, add `provenance: true` under this source's `meta.kenpin`"
-                f" in {node.path}, and build again."
+            return tr(
+                "To get files and lines, add `provenance: true` under this source's `meta.kenpin` "
+                "in {path}, and build again.",
+                path=node.path,
             )
-        return "To get files and lines, have kenpin load this table with `provenance: true`."
+        return tr("To get files and lines, have kenpin load this table with `provenance: true`.")
 
 
 def origins_of(trail: Trail, graph: Graph, output: Path | None = None) -> Outcome:
@@ -101,7 +104,7 @@ def origins_of(trail: Trail, graph: Graph, output: Path | None = None) -> Outcom
 def _write_all(readers: list[SourceRows], output: Path) -> None:
     with scratch_folder(beside=str(output)) as folder:
         with (
-            explain_storage_errors("write the file", str(output)),
+            explain_storage_errors(tr("write the file"), str(output)),
             (folder / "rows").open("w", encoding="utf-8", newline="") as file,
         ):
             writer = csv.writer(file)

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from kenpin.checks.resolve import Input, resolve
 from kenpin.engines import Column
+from kenpin.language import tr
 from kenpin.project.nodes import Node
 from kenpin.sql.relations import find_cte
 from kenpin.sql.tree import aliased, is_inside, sources_of, sources_read, with_ctes
@@ -42,7 +43,9 @@ class Planner:
         if isinstance(query, exp.SetOperation):
             return self._limited(self._set_operation(query, node), query, node)
         if not isinstance(query, exp.Select):
-            return self._opaque(query, node, "Its SQL has a kind of query that cannot be traced.")
+            return self._opaque(
+                query, node, tr("Its SQL has a kind of query that cannot be traced.")
+            )
         if reason := _obstacle(query):
             return self._opaque(query, node, reason)
         keep_wording(query, self._queries.dialect)
@@ -109,18 +112,20 @@ class Planner:
     def _given(self, table: exp.Table, given: Input, node: Node | None) -> Operator:
         original = given.original
         if original.find(exp.Pivot):
-            reason = "A pivot turns rows into columns, or columns into rows, and cannot be traced."
+            reason = tr(
+                "A pivot turns rows into columns, or columns into rows, and cannot be traced."
+            )
         elif original.args.get("sample"):
-            reason = "It reads a random sample of a table."
+            reason = tr("It reads a random sample of a table.")
         elif found := self._tables.read(original, self._reader):
             return found
         elif isinstance(original.this, _SERIES) or original.this.name.lower() == "range":
             select = exp.select("*").from_(original.copy(), copy=False)
             return Generated(node, self._queries.name(select))
         elif original.name:
-            reason = "It reads its own table, whose earlier rows are no longer known."
+            reason = tr("It reads its own table, whose earlier rows are no longer known.")
         else:
-            reason = "It reads a table function that is not one of the project's sources."
+            reason = tr("It reads a table function that is not one of the project's sources.")
         return Opaque(node, self._whole(table), reason)
 
     def _cte(self, table: exp.Table, node: Node | None) -> Operator:
@@ -128,7 +133,7 @@ class Planner:
         assert cte is not None
         if id(cte) not in self._ctes:
             if any(find_cte(inner) is cte for inner in cte.find_all(exp.Table)):
-                planned = self._opaque(table, node, "A recursive CTE cannot be traced.")
+                planned = self._opaque(table, node, tr("A recursive CTE cannot be traced."))
             else:
                 model = self._tables.ephemeral(cte.alias, lambda own: self._query(cte.this, own))
                 planned = model or self._query(cte.this, node)
@@ -149,7 +154,7 @@ class Planner:
             parts[:1] = [parts[0].this, parts[0].expression]
         planned = [self._query(part, node) for part in parts]
         # An untyped NULL takes its type from the other branches only while they are written out.
-        union = " union all by name " if by_name else " union all "
+        union = " UNION ALL BY NAME " if by_name else " UNION ALL "
         whole = union.join(f"({self._queries.text_of(branch)})" for branch in planned)
         columns = self._queries.describe(f"select * from ({whole}) as t")
         branches = [conformed(self._queries, one, columns, node, by_name) for one in planned]
@@ -213,15 +218,17 @@ def _continues(part: exp.Expr, union: exp.SetOperation) -> bool:
 def _obstacle(select: exp.Select) -> str | None:
     group, joins = select.args.get("group"), select.args.get("joins") or []
     if group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
-        return "ROLLUP, CUBE and GROUPING SETS put a row in several groups, and cannot be traced."
+        return tr(
+            "ROLLUP, CUBE and GROUPING SETS put a row in several groups, and cannot be traced."
+        )
     if select.args.get("sample"):
-        return "It reads a random sample of a table."
+        return tr("It reads a random sample of a table.")
     if any(join.method in ("POSITIONAL", "NATURAL") or join.args.get("using") for join in joins):
-        return "It has a join whose keys are not known."
+        return tr("It has a join whose keys are not known.")
     if any(
         isinstance(i, exp.Subquery) and isinstance(i.this, exp.Table) for i in sources_of(select)
     ):
-        return "It has joins inside parentheses, which cannot be traced."
+        return tr("It has joins inside parentheses, which cannot be traced.")
     if select.is_star:
-        return "The columns behind one of its `*` are not known."
+        return tr("The columns behind one of its `*` are not known.")
     return None

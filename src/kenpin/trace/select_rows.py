@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from kenpin.language import tr
 from kenpin.sql.parse import SqlError
 from kenpin.sql.tree import bare, is_grouped, operands_of, sources_of
 from kenpin.trace.conditions import after, filters_of, reads_only, substituted, unqualified
@@ -133,7 +134,7 @@ class SelectRows:
             or any(inner is not query for inner in query.find_all(exp.Select))
             or any(has_aggregate(one) for one in [*compared, *(query.selects if compared else [])])
         ):
-            raise SqlError("It has a correlated subquery that is too involved to be traced.")
+            raise SqlError(tr("It has a correlated subquery that is too involved to be traced."))
         inner = _with_own_aliases(query)
         tree = joined_rows(self._tree, join_clauses(self._tree), {})
         tree.append("joins", exp.Join(this=inner.args["from_"].this.copy(), kind="CROSS"))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
+from kenpin.language import tr, translatable
 from kenpin.results.trace import Cause
 from kenpin.sql.tree import bare, fill, is_grouped, sources_of
 from kenpin.trace.amounts import Total, as_number
@@ -21,7 +22,7 @@ from kenpin.trace.queries import Condition, Queries
 from kenpin.trace.selects import has_aggregate, is_present, join_clauses, joined_rows, outputs_of
 from kenpin.trace.splitting import wording_of
 
-NARROWED = "--where can be applied only from here on, and leaves these rows out."
+NARROWED = translatable("--where can be applied only from here on, and leaves these rows out.")
 
 
 class SelectTotals:
@@ -103,8 +104,8 @@ class SelectTotals:
         join, items = clauses[-1], sources_of(self._tree)[: len(clauses) + 1]
         others = items[:-1] if is_right else items[-1:]
         name = ", ".join(item.meta_get("label") or item.alias_or_name for item in others)
-        repeated = f"The join with {name} repeated rows that have several partners."
-        dropped = f"The join with {name} dropped rows that have no partner."
+        repeated = tr("The join with {name} repeated rows that have several partners.", name=name)
+        dropped = tr("The join with {name} dropped rows that have no partner.", name=name)
 
         def actual() -> Total:
             return self._totals(clauses, scope, exp.convert(0)).get(0, Total())
@@ -113,7 +114,9 @@ class SelectTotals:
         if not (isinstance(join, exp.Join) and _is_plain(join) and marked):
             change = actual() - before
             if join.args.get("kind") in ("SEMI", "ANTI"):
-                yield change.because("filtered", f"The join with {name} filtered rows out.")
+                yield change.because(
+                    "filtered", tr("The join with {name} filtered rows out.", name=name)
+                )
             else:
                 yield change.because(
                     *(("repeated", repeated) if change.rows > 0 else ("dropped", dropped))
@@ -130,7 +133,7 @@ class SelectTotals:
         yield (-lost).because("dropped", dropped)
         yield (kept - before).because("repeated", repeated)
         if join.side in (opposite, "FULL"):
-            text = f"The outer join added the rows of {name} that have no partner."
+            text = tr("The outer join added the rows of {name} that have no partner.", name=name)
             yield (actual() - kept + lost).because("added", text)
 
     def _filters(self, scope: list[exp.Expr], chosen: list[exp.Expr]) -> Iterator[Cause]:
@@ -148,22 +151,29 @@ class SelectTotals:
             removed = -totals.get(number, Total())
             if any(test is one for one in own):
                 written = wording_of(test, self._queries.dialect)
-                yield removed.because("filtered", f"The filter `{written}` removed rows.")
+                yield removed.because(
+                    "filtered", tr("The filter `{written}` removed rows.", written=written)
+                )
             else:
-                yield removed.because("narrowed", NARROWED)
+                yield removed.because("narrowed", tr(NARROWED))
 
     def _output(self, change: Total) -> Iterator[Cause]:
         value, written = bare(self._value), wording_of(self._value, self._queries.dialect)
         if is_grouped(self._tree):
             if not value.find(exp.Sum):
                 yield change.because(
-                    "grouped", f"GROUP BY merged rows, and kept `{written}` of each group."
+                    "grouped",
+                    tr(
+                        "GROUP BY merged rows, and kept `{written}` of each group.", written=written
+                    ),
                 )
                 return
-            yield Total(change.rows).because("grouped", "GROUP BY merged rows.")
+            yield Total(change.rows).because("grouped", tr("GROUP BY merged rows."))
             value = bare(value.this) if isinstance(value, exp.Sum) else value
         if not isinstance(value, exp.Column):
-            yield Total(0, change.amount).because("converted", f"`{written}` changed the values.")
+            yield Total(0, change.amount).because(
+                "converted", tr("`{written}` changed the values.", written=written)
+            )
 
 
 def _is_plain(join: exp.Join) -> bool:

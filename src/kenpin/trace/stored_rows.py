@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from kenpin.language import tr, translatable
 from kenpin.project.nodes import Node
 from kenpin.results.trace import TrailEnd
 from kenpin.trace.conditions import after
@@ -15,9 +16,9 @@ from kenpin.trace.queries import Condition, column_named
 from kenpin.trace.stability import Stabilities, Stability
 
 _TOLERANCE = 1e-9
-_AMBIGUOUS = (
-    "Its parents now give more rows like these than it holds, so which of them it took is not"
-    " known."
+_AMBIGUOUS = translatable(
+    "Its parents now give more rows like these than it holds, so which of them it took is not "
+    "known."
 )
 
 
@@ -89,7 +90,7 @@ class Recomputed:
             f" from ({both}) as t group by h"
         )
         fates = dict(queries.rows(f"select fate, sum(n) as n from {groups} group by fate"))
-        reasons = {1: _AMBIGUOUS, 2: why_it_differs(node)}
+        reasons = {1: tr(_AMBIGUOUS), 2: why_it_differs(node)}
         ends = [TrailEnd(node.label, reasons[f], int(n)) for f, n in sorted(fates.items()) if f]
         if ends:
             wanted = queries.among(self._hash, f"select h from {groups} where fate = 0")
@@ -115,15 +116,15 @@ def current_rows(node: Node, columns: Collection[str]) -> exp.Expr:
 
 def why_it_differs(node: Node) -> str:
     if node.kind == "snapshot":
-        return "The snapshot's source has changed since, and no longer holds these rows."
+        return tr("The snapshot's source has changed since, and no longer holds these rows.")
     if node.materialized == "incremental":
-        return (
-            "An earlier run made these rows, and its SQL no longer gives them from its parents as"
-            " they are now."
+        return tr(
+            "An earlier run made these rows, and its SQL no longer gives them from its parents as "
+            "they are now."
         )
     if node.materialized == "view":
-        return "The view was built from other SQL than the model has now."
-    return (
-        "Its SQL no longer gives the rows that the table holds. The table is older than its"
-        " parents or its code, or its SQL gives other rows each time."
+        return tr("The view was built from other SQL than the model has now.")
+    return tr(
+        "Its SQL no longer gives the rows that the table holds. The table is older than its "
+        "parents or its code, or its SQL gives other rows each time."
     )

@@ -8,6 +8,7 @@ from decimal import Decimal, localcontext
 from sqlglot.errors import SqlglotError
 
 from kenpin.engines import ConnectionLostError, OverBudgetError, QueryError
+from kenpin.language import tr, tr_plural
 from kenpin.project.nodes import Node
 from kenpin.results import Outcome
 from kenpin.results.trace import Cause, TotalStep, TrailEnd
@@ -82,7 +83,7 @@ class Totals:
     def _follow(self, rows: Operator, name: str, condition: Condition, account: _Account) -> None:
         """Enter in the account all that makes up the total of these rows."""
         if (rows, name, condition) in self._seen:
-            text = "Another branch of a union reads the same rows again."
+            text = tr("Another branch of a union reads the same rows again.")
             self._add(account, [self._total(rows, name, condition).because("repeated", text)])
             return
         self._seen.add((rows, name, condition))
@@ -107,7 +108,7 @@ class Totals:
             case Opaque():
                 self._untraced(self._total(rows, name, condition), rows.reason, account)
             case _:
-                text = "The values are computed here, and are totalled from here on."
+                text = tr("The values are computed here, and are totalled from here on.")
                 self._add(account, [self._total(rows, name, condition).because("computed", text)])
 
     def _step(self, rows: Source | Model, name: str, condition: Condition) -> Total:
@@ -122,13 +123,13 @@ class Totals:
             if isinstance(plan, Opaque):
                 self._untraced(total, plan.reason, account)
             elif name not in self._queries.columns(plan):
-                self._untraced(total, "Its SQL does not give this column.", account)
+                self._untraced(total, tr("Its SQL does not give this column."), account)
             elif rows.is_stored:
                 self._stored(rows, name, condition, account)
             else:
                 self._follow(plan, name, condition, account)
         explained = sum((Total.of(one.rows, one.amount) for one in account.causes), account.read)
-        self._add(account, [(total - explained).because("unexplained", "Unexplained.")])
+        self._add(account, [(total - explained).because("unexplained", tr("Unexplained."))])
         step = TotalStep(rows.node.label, spelled, total.rows, total.amount, causes=account.causes)
         self._steps.append(step)
         return total
@@ -142,7 +143,9 @@ class Totals:
         if node.kind == "snapshot":
             current = current_rows(node, self._queries.columns(model))
             earlier = self._total(model, name, own) - self._total(model, name, (*own, current))
-            self._add(account, [earlier.because("kept", "The snapshot keeps earlier versions.")])
+            self._add(
+                account, [earlier.because("kept", tr("The snapshot keeps earlier versions."))]
+            )
             change -= earlier
         next_run = self._next_runs.get(node.id)
         if next_run and next_run.compiled_sql:
@@ -159,7 +162,10 @@ class Totals:
         column = carried and input and queries.columns(input).get(queries.fold(carried.name))
         if not (carried and column and can_total(column)):
             written = wording_of(value, queries.dialect)
-            text = f"The values are computed here, as `{written}`, and are totalled from here on."
+            text = tr(
+                "The values are computed here, as `{written}`, and are totalled from here on.",
+                written=written,
+            )
             self._add(account, [self._total(select, name, condition).because("computed", text)])
             return
         totals, inner = (
@@ -189,21 +195,23 @@ class Totals:
     ) -> None:
         self._follow(input, name, condition, account)
         change = self._total(rows, name, condition) - self._total(input, name, condition)
-        self._add(account, [change.because("filtered", f"{keyword} removed rows.")])
+        self._add(
+            account, [change.because("filtered", tr("{keyword} removed rows.", keyword=keyword))]
+        )
 
     def _narrow(
         self, rows: Operator, name: str, wide: Condition, narrow: Condition, account: _Account
     ) -> None:
         if len(wide) < len(narrow):
             change = self._total(rows, name, narrow) - self._total(rows, name, wide)
-            self._add(account, [change.because("narrowed", NARROWED)])
+            self._add(account, [change.because("narrowed", tr(NARROWED))])
 
     def _reading(self, condition: Condition, columns: Iterable[str]) -> Condition:
         return tuple(part for part in condition if self._queries.names_in([part]) <= {*columns})
 
     def _untraced(self, total: Total, reason: str, account: _Account) -> None:
         self._ends.append(TrailEnd(account.node.label, reason))
-        self._add(account, [total.because("untraced", "The trail starts here.")])
+        self._add(account, [total.because("untraced", tr("The trail starts here."))])
 
     @contextmanager
     def _ending_at_errors(self, node: Node) -> Iterator[None]:
@@ -225,5 +233,5 @@ def _finished(step: TotalStep, hides: bool) -> TotalStep:
 
 
 def _figures(cause: Cause) -> str:
-    rows = f"{cause.rows:+,} row{'s' * (abs(cause.rows) != 1)}"
+    rows = tr_plural("{change:+,} row", "{change:+,} rows", abs(cause.rows), change=cause.rows)
     return rows if cause.amount is None else f"{rows}, {cause.amount:+,f}"

@@ -8,6 +8,7 @@ from sqlglot.errors import SqlglotError
 
 from kenpin.engines import ConnectionLostError
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.results.trace import TrailEnd
 from kenpin.trace.conditions import after, any_of
 from kenpin.trace.graph import Graph
@@ -80,7 +81,7 @@ class Trail:
             self._end(rows, self._graph.why(error, rows.node))
 
     def _end(self, rows: Operator, reason: str, count: int | None = None) -> None:
-        self.ends.append(TrailEnd(rows.node.label if rows.node else "the query", reason, count))
+        self.ends.append(TrailEnd(rows.node.label if rows.node else tr("the query"), reason, count))
 
     def _count(self, rows: Operator, condition: Condition) -> int:
         source = self._queries.source(rows, condition)

@@ -20,7 +20,12 @@ def test_the_example_accounts_for_every_yen(engine, example, kenpin):
     engine.write_profile(project.root, "tea_shop")
     engine.close()
     schema = project.root / "models/schema.yml"
-    schema.write_text(schema.read_text().replace("raw\n", f"raw\n    schema: {engine.schema}\n"))
+    text = schema.read_text().replace("raw\n", f"raw\n    schema: {engine.schema}\n")
+    schema.write_text(
+        text.replace(
+            "      - name: sales\n", "      - name: sales\n        identifier: raw_sales\n"
+        )
+    )
     for night in (1, 2):
         assert (run := kenpin("build", project.flag, "--vars", f"night: {night}")).code == 0, run
 

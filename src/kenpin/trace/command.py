@@ -66,6 +66,7 @@ def trace(project: Project, question: Question) -> Outcome:
                 fix=tr("Leave out --held to trace what is published."),
             )
         graph = graph_of(project, nodes, warehouse, held if question.held else {})
+        graph.held = set() if question.held else set(held)
         with hiding_values(graph.hides(node)):
             outcome = answer(graph, nodes[node.id], question, next_runs)
     if node.id in held and not question.held:

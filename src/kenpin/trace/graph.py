@@ -37,6 +37,8 @@ class Graph:
         """
         self.nodes, self.queries = nodes, Queries(warehouse)
         self.operators: list[Operator] = []
+        # The ids of the models that the last build held back.
+        self.held: set[str] = set()
         self._candidates, self._hiding = candidates or {}, hiding_values
         self._of_node: dict[str, Operator] = {}
         self._plans: dict[str, Operator] = {}

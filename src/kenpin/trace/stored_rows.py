@@ -33,7 +33,7 @@ class Recomputed:
     """A stored model's rows as a full refresh would make them, with the stored types."""
 
     def __init__(self, model: Model, graph: Graph, stabilities: Stabilities) -> None:
-        self._model, self._queries = model, graph.queries
+        self._model, self._graph, self._queries = model, graph, graph.queries
         plan, stored = graph.plan(model.node), self._queries.columns(model)
         shared = [one for name, one in stored.items() if name in self._queries.columns(plan)]
         self.rows: Operator = conformed(self._queries, plan, shared, model.node, by_name=True)
@@ -90,7 +90,7 @@ class Recomputed:
             f" from ({both}) as t group by h"
         )
         fates = dict(queries.rows(f"select fate, sum(n) as n from {groups} group by fate"))
-        reasons = {1: tr(_AMBIGUOUS), 2: why_it_differs(node)}
+        reasons = {1: tr(_AMBIGUOUS), 2: why_it_differs(node, self._graph)}
         ends = [TrailEnd(node.label, reasons[f], int(n)) for f, n in sorted(fates.items()) if f]
         if ends:
             wanted = queries.among(self._hash, f"select h from {groups} where fate = 0")
@@ -114,7 +114,9 @@ def current_rows(node: Node, columns: Collection[str]) -> exp.Expr:
     return is_open
 
 
-def why_it_differs(node: Node) -> str:
+def why_it_differs(node: Node, graph: Graph) -> str:
+    if node.id in graph.held:
+        return tr("The last build held this model back, so it still has its earlier rows.")
     if node.kind == "snapshot":
         return tr("The snapshot's source has changed since, and no longer holds these rows.")
     if node.materialized == "incremental":

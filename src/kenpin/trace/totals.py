@@ -150,8 +150,10 @@ class Totals:
         next_run = self._next_runs.get(node.id)
         if next_run and next_run.compiled_sql:
             self._add(account, incremental_causes(model, next_run, name, own, self._graph))
+        elif node.id in self._graph.held:
+            self._add(account, [change.because("pending", why_it_differs(node, self._graph))])
         elif change.rows or abs(change.amount) > self._noise:
-            self._ends.append(TrailEnd(node.label, why_it_differs(node)))
+            self._ends.append(TrailEnd(node.label, why_it_differs(node, self._graph)))
         self._narrow(model, name, own, condition, account)
 
     def _select(self, select: Select, name: str, condition: Condition, account: _Account) -> None:

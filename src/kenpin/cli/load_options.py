@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 EncodingOption = Annotated[
     str | None, typer.Option(help="The file's encoding, such as cp932. Default: detected.")
@@ -67,7 +68,10 @@ def with_renames(settings: dict[str, Any], renames: list[str] | None) -> dict[st
 def _pairs(items: list[str] | None, flag: str, form: str) -> list[tuple[str, str]]:
     for item in items or []:
         if "=" not in item:
-            raise KenpinError(f"`{flag} {item}` has no =.", fix=f"Write it as {flag} {form}.")
+            raise KenpinError(
+                tr("`{flag} {item}` has no =.", flag=flag, item=item),
+                fix=tr("Write it as {flag} {form}.", flag=flag, form=form),
+            )
     return [(item.partition("=")[0], item.partition("=")[2]) for item in items or []]
 
 
@@ -83,5 +87,6 @@ def _value(key: str, text: str) -> Any:
         return yaml.load(text, yaml.BaseLoader) if key != "header" else yaml.safe_load(text)
     except yaml.YAMLError:
         raise KenpinError(
-            f"`--set {key}={text}` is not YAML.", fix='Write a list as ["-", "N/A"].'
+            tr("`--set {key}={text}` is not YAML.", key=key, text=text),
+            fix=tr('Write a list as ["-", "N/A"].'),
         ) from None

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
-from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -57,7 +56,7 @@ def open_table(address: str, read_only: bool = False) -> tuple[Warehouse, Relati
         word = re.split(r"\W", address.strip().removeprefix("jdbc:"))[0].lower()
         meant = get_close_matches(word, schemes, n=1)
         examples = dict.fromkeys(schemes[name][1] for name in meant or schemes)
-        example = reduce(lambda one, other: tr("{one} or {other}", one=one, other=other), examples)
+        example = tr(" or ").join(examples)
         raise malformed(address, tr("Write it as {example}", example=example))
     return open_file(address, read_only)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kenpin.checks.history.records import Problem, RunRecord
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.redact import redact
 from kenpin.results import AlertResult, Outcome
 from kenpin.results.audit import Finding
@@ -45,41 +46,60 @@ def _problems(outcome: Outcome, with_values: bool) -> Iterator[tuple[str, str, s
     # An error's own words often quote a value.
     for error in outcome.errors:
         place = KenpinError(
-            "the run failed.", file=error.file, line=error.line, column=error.column
+            tr("the run failed."), file=error.file, line=error.line, column=error.column
         )
-        recovery = f"{error.file} no longer stops the run." if error.file else "It runs again."
+        recovery = (
+            tr("{file} no longer stops the run.", file=error.file)
+            if error.file
+            else tr("It runs again.")
+        )
         text = str(error if with_values else place)
         yield f"run {outcome.command}", f"{error.file} {error.column}", text, recovery
     for finding in outcome.findings or []:
         about, name = finding.about, ".".join(filter(None, (finding.model, finding.column)))
         key = f"{finding.column} {finding.kind}" + (f" {finding.reason}" if about.is_event else "")
-        recovery = "" if about.is_event else f"{name} no longer has the finding `{finding.kind}`."
+        recovery = (
+            ""
+            if about.is_event
+            else tr("{name} no longer has the finding `{kind}`.", name=name, kind=finding.kind)
+        )
         text = _describe(name, finding, with_values)
         yield f"{about.subject} {finding.model}", key, text, recovery
     for model in outcome.models or []:
         if model.status == "error":
-            text = f"dbt could not build {model.model}."
+            text = tr("dbt could not build {model}.", model=model.model)
             text = f"{text} {model.message}" if with_values else text
-            yield f"model {model.model}", "error", text, f"{model.model} builds again."
+            yield (
+                f"model {model.model}",
+                "error",
+                text,
+                tr("{model} builds again.", model=model.model),
+            )
     for test in outcome.tests or []:
         if test.failed:
-            text = f"The test {test.name} failed."
+            text = tr("The test {name} failed.", name=test.name)
             if test.failures:
-                text = f"The test {test.name} failed. Rows found: {test.failures:,}."
-            recovery = f"The test {test.name} passes again."
+                text = tr(
+                    "The test {name} failed. Rows found: {failures:,}.",
+                    name=test.name,
+                    failures=test.failures,
+                )
+            recovery = tr("The test {name} passes again.", name=test.name)
             yield f"test {test.model} {test.name}", "failed", text, recovery
 
 
 def _describe(name: str, finding: Finding, with_values: bool) -> str:
-    sentences = [f"{name} has the finding `{finding.kind}`."]
+    sentences = [tr("{name} has the finding `{kind}`.", name=name, kind=finding.kind)]
     if with_values and finding.headline:
-        sentences.append(f"{finding.headline}.")
+        sentences.append(tr("{headline}.", headline=finding.headline))
     elif headline := replace(finding, amount=None).headline:
-        sentences.append(f"{headline}.")
+        sentences.append(tr("{headline}.", headline=headline))
     if finding.since:
-        sentences.append(f"It began on {finding.since}.")
+        sentences.append(tr("It began on {since}.", since=finding.since))
     if with_values and finding.samples:
-        sentences.append(f"Values: {json.dumps(finding.samples[:3], ensure_ascii=False)}.")
+        sentences.append(
+            tr("Values: {values}.", values=json.dumps(finding.samples[:3], ensure_ascii=False))
+        )
     if finding.reason and (with_values or not finding.about.quotes_values):
         sentences.append(finding.reason)
     return " ".join(sentences)
@@ -123,7 +143,7 @@ def announce(
         key: known.get(key, problem) for key, problem in now.items()
     }
     recovered = [
-        f"No longer so: {old.text}" if old.recovery is None else old.recovery
+        tr("No longer so: {text}", text=old.text) if old.recovery is None else old.recovery
         for old in gone.values()
         if old.recovery != ""
     ]
@@ -158,14 +178,21 @@ def _send(
 
 
 def _stand_in(heading: str) -> str:
-    return f"{heading}\nThe webhook refused an alert. See the run's output or its report."
+    return tr(
+        "{heading}\nThe webhook refused an alert. See the run's output or its report.",
+        heading=heading,
+    )
 
 
 def _message(heading: str, new: Sequence[str], recovered: Sequence[str]) -> str:
     lines = [heading]
-    for title, texts in (("New:", new), ("Recovered:", recovered)):
+    for title, texts in ((tr("New:"), new), (tr("Recovered:"), recovered)):
         shown = [f"• {' '.join(text.split())[:_LONGEST_LINE]}" for text in texts[:_LINES_SHOWN]]
-        more = [f"and {len(texts) - len(shown):,} more"] if len(texts) > len(shown) else []
+        more = (
+            [tr("and {count:,} more", count=len(texts) - len(shown))]
+            if len(texts) > len(shown)
+            else []
+        )
         lines += [title, *shown, *more] if texts else []
     return "\n".join(lines)
 
@@ -180,10 +207,10 @@ def _post(webhook: str, text: str) -> _Failure | None:
         with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
             # A redirect turns the POST into a GET, which drops the message.
             is_there = response.url == webhook
-            return None if is_there else _Failure("the webhook redirects elsewhere")
+            return None if is_there else _Failure(tr("the webhook redirects elsewhere"))
     except urllib.error.HTTPError as error:
-        return _Failure(f"the webhook answered {error.code}", error.code)
+        return _Failure(tr("the webhook answered {code}", code=error.code), error.code)
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)
         words = getattr(cause, "strerror", None) or type(cause).__name__
-        return _Failure(f"the webhook could not be reached ({words})")
+        return _Failure(tr("the webhook could not be reached ({words})", words=words))

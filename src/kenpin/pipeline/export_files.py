@@ -11,6 +11,7 @@ from typing import Any
 
 from kenpin.engines.duckdb import DIALECT
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.export.writer import ExportFormat, export_encoding
 from kenpin.sql.literals import literal_sql
 
@@ -65,9 +66,14 @@ def excel_format(location: str, options: Options) -> ExportFormat | None:
     unknown = sorted(options.keys() - _EXCEL_OPTIONS[export.kind])
     if unknown or location.lower().endswith((".gz", ".zst")):
         raise KenpinError(
-            f"an export for Excel cannot have the option `{next(iter(unknown), 'compression')}`.",
+            tr(
+                "an export for Excel cannot have the option `{option}`.",
+                option=next(iter(unknown), "compression"),
+            ),
             file=location,
-            fix="It is one plain file. It takes `header`, and as CSV `encoding` and `delimiter`.",
+            fix=tr(
+                "It is one plain file. It takes `header`, and as CSV `encoding` and `delimiter`."
+            ),
         )
     return replace(
         export,

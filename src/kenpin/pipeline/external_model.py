@@ -22,6 +22,7 @@ import pyarrow.parquet as pq
 from kenpin.engines import QueryError, Relation, Warehouse
 from kenpin.engines.duckdb import DIALECT
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.load.export.writer import ExportFormat, write_export
 from kenpin.pipeline.export_files import (
     csv_reader,
@@ -179,9 +180,9 @@ class Export:
         export.finish_earlier_swap()
         if staged.is_dir() and not modes and export.files_in_place():
             raise KenpinError(
-                "this folder is not empty.",
+                tr("this folder is not empty."),
                 file=location,
-                fix="To replace its files, add `overwrite: true` to the model's `options`.",
+                fix=tr("To replace its files, add `overwrite: true` to the model's `options`."),
             )
         with self._session.warehouse() as warehouse:
             self._earlier = self._read_view(warehouse)
@@ -200,9 +201,9 @@ class Export:
         assert self.result
         if self._excel:
             raise KenpinError(
-                "kenpin cannot write an export for Excel to this place.",
+                tr("kenpin cannot write an export for Excel to this place."),
                 file=location,
-                fix="Use a local file, S3 (with the `s3` extra) or GCS (under `filesystems`).",
+                fix=tr("Use a local file, S3 (with the `s3` extra) or GCS (under `filesystems`)."),
             )
         self._write(table, location, options)
         self.result.published = True
@@ -227,9 +228,16 @@ class Export:
         for test in self._tests:
             if _reads(test.raw_sql, location):
                 raise KenpinError(
-                    f"this test reads {location} by its path, and so would check the earlier file.",
+                    tr(
+                        "this test reads {location} by its path, and so would check the earlier "
+                        "file.",
+                        location=location,
+                    ),
                     file=test.path,
-                    fix=f"Read it with ref('{self.node.name}'), which shows the file being held.",
+                    fix=tr(
+                        "Read it with ref('{name}'), which shows the file being held.",
+                        name=self.node.name,
+                    ),
                 )
 
     def _can_hold_back(self, location: str) -> bool:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from kenpin.checks import Auditor, Stage
 from kenpin.engines import ConnectionLostError, Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.pipeline.publishing.route import Route
 from kenpin.project import Node, Project
 from kenpin.project.pre_hooks import PreHooks
@@ -16,7 +17,9 @@ from kenpin.results.audit import Finding
 
 Connect = Callable[[], AbstractContextManager[Warehouse]]
 
-_NO_HOOKS_RUN = "Its audit waited for its pre-hooks, which its materialization never ran."
+_NO_HOOKS_RUN = translatable(
+    "Its audit waited for its pre-hooks, which its materialization never ran."
+)
 
 
 class Gate(Supervisor):
@@ -74,11 +77,13 @@ class Gate(Supervisor):
     def after_model(self, run: NodeRun) -> None:
         node = run.node
         is_missed = node.id in self._awaiting_hooks
-        findings = self._auditor.unchecked(node, _NO_HOOKS_RUN) if is_missed else []
+        findings = self._auditor.unchecked(node, tr(_NO_HOOKS_RUN)) if is_missed else []
         findings += self._inspect("after_build", node)
         if stopping := self._report(findings):
             self.stopped_after.add(node.id)
-            run.stop(f"Built, but kenpin's audit stops here: {_describe(stopping)}")
+            run.stop(
+                tr("Built, but kenpin's audit stops here: {findings}", findings=_describe(stopping))
+            )
 
     def cancel(self) -> None:
         self._is_cancelled = True
@@ -95,10 +100,12 @@ class Gate(Supervisor):
     def _judge(self, run: NodeRun, findings: list[Finding]) -> None:
         # The audit may have been cut short, and dbt's signal to stop has passed.
         if self._is_cancelled:
-            run.stop("Not built, because the build was stopping.")
+            run.stop(tr("Not built, because the build was stopping."))
         if stopping := self._report(findings):
             self.held.add(run.id)
-            run.stop(f"kenpin's audit held this model back: {_describe(stopping)}")
+            run.stop(
+                tr("kenpin's audit held this model back: {findings}", findings=_describe(stopping))
+            )
 
     def _report(self, findings: list[Finding]) -> list[Finding]:
         """Keep these findings, and return those that stop the model."""

@@ -1,5 +1,6 @@
 """Tests in dbt-unit-testing's syntax, which dbt cannot run where that package is not installed."""
 
+from kenpin.language import tr
 from kenpin.project import Project
 from kenpin.project.stand_in import needs_stand_in
 from kenpin.project.supervise import NodeRun, StopModel, Supervisor
@@ -18,7 +19,9 @@ class PackageTests(Supervisor):
     def before_model(self, run: NodeRun) -> None:
         for test in self._results:
             if test.status == "fail" and test.model in (run.node.label, run.node.name):
-                raise StopModel(f"Not built, because its logic test failed: {test.name}")
+                raise StopModel(
+                    tr("Not built, because its logic test failed: {name}", name=test.name)
+                )
 
     def results(self) -> list[TestResult]:
         """Call this after the build: a test that could not run may have needed a built table."""

@@ -9,12 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.storage import PART_BYTES, StorageOptions, filesystem_for
 from kenpin.stored import StoredFormat
 
 # Hive, Spark and Athena skip a folder whose name starts with an underscore.
 UPLOAD_FOLDER = "_kenpin-upload"
-_PLAN = StoredFormat("this plan", 1, "Delete it, and build again.", version_key="format")
+_PLAN = StoredFormat(
+    translatable("this plan"), 1, translatable("Delete it, and build again."), version_key="format"
+)
 _REQUESTS_AT_ONCE = 8
 
 
@@ -43,9 +46,14 @@ class RemoteFolder:
         # The cloud clients' errors share no base class.
         except Exception as error:
             raise KenpinError(
-                f"the swap stopped part of the way, so it holds files of two builds: {error}",
+                tr(
+                    "the swap stopped part of the way, so it holds files of two builds: {error}",
+                    error=error,
+                ),
                 file=self._location,
-                fix="Run the build again to finish it. The model's view reads the new rows, whole.",
+                fix=tr(
+                    "Run the build again to finish it. The model's view reads the new rows, whole."
+                ),
             ) from error
 
     def finish(self) -> None:
@@ -81,10 +89,12 @@ class RemoteFolder:
             self._remove(probe)
         except PermissionError:
             raise KenpinError(
-                "this export must delete earlier files, and the credentials may not.",
+                tr("this export must delete earlier files, and the credentials may not."),
                 file=self._location,
-                fix="Nothing was changed. Grant s3:DeleteObject (GCS: storage.objects.delete) on "
-                "the folder.",
+                fix=tr(
+                    "Nothing was changed. Grant s3:DeleteObject (GCS: storage.objects.delete) on "
+                    "the folder."
+                ),
             ) from None
 
     def _remove(self, path: str) -> None:

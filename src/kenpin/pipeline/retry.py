@@ -16,6 +16,7 @@ from typing import Any, Self
 import yaml
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.project import Project, ProjectOptions
 from kenpin.project.inputs import target_folder
 from kenpin.project.nodes import BUILT
@@ -26,7 +27,9 @@ from kenpin.stored import StoredFormat
 
 _RESULTS = "run_results.json"
 _NOTE = "kenpin/retry.json"
-_FORMAT = StoredFormat("the note of the last build", 1, "Run kenpin build.")
+_FORMAT = StoredFormat(
+    translatable("the record of the last build"), 1, translatable("Run kenpin build.")
+)
 _COMMANDS = ("build", "run", "seed", "snapshot", "test")
 _UNDONE = ("error", "fail", "skipped", "runtime error", "partial success")
 # The options that say what to build. The others say where things are, and are given again.
@@ -143,12 +146,16 @@ def _overridden(options: ProjectOptions, given: ProjectOptions) -> ProjectOption
     for name in _FIXED:
         if getattr(given, name) and getattr(given, name) != getattr(options, name):
             raise KenpinError(
-                f"A retry cannot change the last build's --{name.replace('_', '-')}.",
-                fix="Leave it out, or run kenpin build.",
+                tr(
+                    "A retry cannot change the last build's --{flag}.",
+                    flag=name.replace("_", "-"),
+                ),
+                fix=tr("Leave it out, or run kenpin build."),
             )
     if options.vars == MASK and not given.vars:
         raise KenpinError(
-            "The last build's --vars held a secret, so they were not kept.", fix="Give them again."
+            tr("The last build's --vars held a secret, so they were not kept."),
+            fix=tr("Give them again."),
         )
     return replace(
         options,
@@ -168,13 +175,13 @@ def _results(folder: Path, held: Collection[str]) -> Retry:
                 result["status"] = "skipped"
     except (ValueError, KeyError, TypeError):
         raise KenpinError(
-            "there is no earlier build to retry.", file=str(file), fix="Run kenpin build."
+            tr("there is no earlier build to retry."), file=str(file), fix=tr("Run kenpin build.")
         ) from None
     if command not in _COMMANDS:
         raise KenpinError(
-            f"the last command here was `dbt {command}`, which builds nothing.",
+            tr("the last command here was `dbt {command}`, which builds nothing.", command=command),
             file=str(file),
-            fix="Run kenpin build, or name a copy of the build's results with --state.",
+            fix=tr("Run kenpin build, or name a copy of the build's results with --state."),
         )
     return Retry(results)
 
@@ -208,7 +215,7 @@ def _held_back(project: Project, outcome: Outcome) -> set[str]:
 
 
 def _read(file: Path) -> bytes | None:
-    with explain_storage_errors("read the last build", str(file)):
+    with explain_storage_errors(tr("read the last build"), str(file)):
         return file.read_bytes() if file.is_file() else None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from kenpin.engines import Relation
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.load.job import LoadJob
 from kenpin.load.spec import parse_spec
 from kenpin.project import Node, Project
@@ -19,7 +20,9 @@ from kenpin.sql.relations import relation_key
 _BYPASSES = ("external_location", "plugin")
 # These say how a build treats the source, and nothing about its load.
 _PROJECT_SETTINGS = ("publish", "samples")
-_EXAMPLE = "Write it as:\n  config:\n    meta:\n      kenpin:\n        path: data/file.csv"
+_EXAMPLE = translatable(
+    "Write it as:\n  config:\n    meta:\n      kenpin:\n        path: data/file.csv"
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Source:
 def is_declared(node: Node) -> bool:
     """Settings that a table only inherits from its source do not make it a load."""
     if node.kind == "source" and "kenpin" in node.config:
-        raise KenpinError("`kenpin` belongs under `meta`.", file=_where(node), fix=_EXAMPLE)
+        raise KenpinError(tr("`kenpin` belongs under `meta`."), file=_where(node), fix=tr(_EXAMPLE))
     if node.kind != "source" or "kenpin" not in node.meta:
         return False
     own = node.meta["kenpin"]
@@ -74,21 +77,28 @@ def refuse_lost_loads(project: Project, sources: Iterable[Source], reader: str) 
     for source in sources:
         if source.relation.database == "memory":
             raise KenpinError(
-                f"the target `{project.profile.target_name}` keeps its database in memory, so "
-                f"{reader} would not see the rows of {source.node.label}.",
+                tr(
+                    "the target `{target_name}` keeps its database in memory, so {reader} would "
+                    "not see the rows of {label}.",
+                    target_name=project.profile.target_name,
+                    reader=reader,
+                    label=source.node.label,
+                ),
                 file=str(project.options.profiles_dir or "") + "/profiles.yml",
-                fix=f"Give the target a file:\n  path: {project.name}.duckdb",
+                fix=tr("Give the target a file:\n  path: {name}.duckdb", name=project.name),
             )
 
 
 def _source(project: Project, node: Node) -> Source:
     if not project.can_load:
         raise KenpinError(
-            f"kenpin cannot load files into this {project.adapter} target.",
+            tr("kenpin cannot load files into this {adapter} target.", adapter=project.adapter),
             file=_where(node),
-            fix="It loads into DuckDB, PostgreSQL, BigQuery, and Spark with `method: session`"
-            " and no --dbt. "
-            f"Load this table another way, and add: --exclude source:{node.label}",
+            fix=tr(
+                "It loads into DuckDB, PostgreSQL, BigQuery, and Spark with `method: session` and "
+                "no --dbt. Load this table another way, and add: --exclude source:{label}",
+                label=node.label,
+            ),
         )
     if project.duckdb:
         _refuse_bypass(node)
@@ -120,7 +130,7 @@ def _relation(project: Project, node: Node) -> Relation:
 def _declared_job(node: Node, root: Path) -> LoadJob:
     declared, name, where = node.meta.get("kenpin"), node.label, _where(node)
     if not isinstance(declared, Mapping):
-        raise KenpinError("`kenpin` must hold settings.", file=where, fix=_EXAMPLE)
+        raise KenpinError(tr("`kenpin` must hold settings."), file=where, fix=tr(_EXAMPLE))
     settings = {**_shared_settings(node), **declared}
     for key in _PROJECT_SETTINGS:
         settings.pop(key, None)
@@ -128,11 +138,13 @@ def _declared_job(node: Node, root: Path) -> LoadJob:
     if config is None:
         if "path" not in settings:
             parse_spec({**settings, "path": ""}, where)  # names a misspelt key
-            raise KenpinError("`kenpin` needs a `path` or a `config`.", file=where, fix=_EXAMPLE)
+            raise KenpinError(
+                tr("`kenpin` needs a `path` or a `config`."), file=where, fix=tr(_EXAMPLE)
+            )
         return LoadJob(name, parse_spec(settings, where), base_dir=root)
     if "path" in settings:
-        problem = "`config` and `path` both name the files."
-        raise KenpinError(problem, file=where, fix="Remove one of them.")
+        problem = tr("`config` and `path` both name the files.")
+        raise KenpinError(problem, file=where, fix=tr("Remove one of them."))
 
     from kenpin.embulk import read_job
 
@@ -143,7 +155,7 @@ def _declared_job(node: Node, root: Path) -> LoadJob:
 
 
 def _where(node: Node) -> str:
-    return f"{node.path}, source {node.label}"
+    return tr("{file}, source {name}", file=node.path, name=node.label)
 
 
 def _shared_settings(node: Node) -> Mapping[str, Any]:
@@ -163,13 +175,25 @@ def _refuse_bypass(node: Node) -> None:
         value = settings[key]
         source = node.entry["source_name"]
         raise KenpinError(
-            f"it has `{key}` as well as `kenpin`, so dbt would read past the checked load.",
+            tr(
+                "it has `{key}` as well as `kenpin`, so dbt would bypass the checked load.",
+                key=key,
+            ),
             file=_where(node),
-            fix=f"Move this line from the source `{source}` to those of its tables that need it:"
-            f"\n  {key}: {value}"
+            fix=tr(
+                "Move this line from the source `{source}` to those of its tables that need "
+                "it:\n  {key}: {value}",
+                source=source,
+                key=key,
+                value=value,
+            )
             if inherited.get(key) == value
-            else f"Remove this line from the table, or from the config that it inherits:"
-            f"\n  {key}: {value}",
+            else tr(
+                "Remove this line from the table, or from the config that it inherits:\n  "
+                "{key}: {value}",
+                key=key,
+                value=value,
+            ),
         )
 
 
@@ -182,7 +206,12 @@ def _refuse_shared_relations(project: Project, sources: list[Source]) -> None:
         for other in writers[str(source.node.relation).lower()]:
             if other.id != source.node.id:
                 raise KenpinError(
-                    f"the {other.kind} {other.label} also writes to {source.relation}.",
+                    tr(
+                        "the {kind} {label} also writes to {relation}.",
+                        kind=tr(other.kind),
+                        label=other.label,
+                        relation=source.relation,
+                    ),
                     file=_where(source.node),
-                    fix="Give the source another `schema`, or the table another `identifier`.",
+                    fix=tr("Give the source another `schema`, or the table another `identifier`."),
                 )

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from kenpin.language import tr
 from kenpin.pipeline.local_folder import duplicate, names_under, swap_folder
 from kenpin.pipeline.remote_folder import UPLOAD_FOLDER, RemoteFolder
 from kenpin.storage import (
@@ -40,7 +41,7 @@ class StagedExport:
 
     def finish_earlier_swap(self) -> None:
         if protocol_of(self.location) and self.staged.is_dir():
-            with explain_storage_errors("finish an earlier build's swap", self.location):
+            with explain_storage_errors(tr("finish an earlier build's swap"), self.location):
                 RemoteFolder(self.location, self.storage).finish()
 
     @contextmanager
@@ -51,7 +52,7 @@ class StagedExport:
         copies of the new files, which stay until the block has ended.
         """
         remote = None
-        with explain_storage_errors("publish the export", self.location):
+        with explain_storage_errors(tr("publish the export"), self.location):
             if not self.staged.is_dir():
                 self.publish_file()
             elif protocol_of(self.location):
@@ -66,7 +67,7 @@ class StagedExport:
             remote.remove_uploads()
 
     def publish_file(self) -> None:
-        with explain_storage_errors("publish the export", self.location):
+        with explain_storage_errors(tr("publish the export"), self.location):
             if protocol_of(self.location):
                 publish_file(self.staged, self.location, self.storage)
             else:
@@ -74,7 +75,7 @@ class StagedExport:
                     publish_file(duplicate(self.staged, near / "export"), self.location)
 
     def _listed(self, pattern: str | None) -> Iterator[str]:
-        with explain_storage_errors("list the folder", self.location):
+        with explain_storage_errors(tr("list the folder"), self.location):
             filesystem = filesystem_for(self.location, self.storage)
             root = filesystem._strip_protocol(self.location)
             paths = filesystem.find(self.location)

@@ -7,6 +7,7 @@ from itertools import product
 
 from kenpin.checks import Auditor, StandIns
 from kenpin.engines import QueryError, Warehouse
+from kenpin.language import tr
 from kenpin.pipeline.loads import Loads
 from kenpin.pipeline.publishing.plan import selected_views
 from kenpin.project import Node, Project
@@ -45,7 +46,7 @@ def audit_views(
         wanted = [view for view in views if view in watched or view.id in between]
         compiled = {view.id: view for view in project.compile(wanted)}
     except DbtError as error:
-        reason = f"It was not audited before the load went in: {error}"
+        reason = tr("It was not audited before the load went in: {error}", error=error)
         return ViewAudit([found for view in watched for found in auditor.unchecked(view, reason)])
     new_rows = StandIns(project, {**compiled, **staged})
     with project.warehouse(read_only=True) as warehouse:
@@ -56,7 +57,7 @@ def audit_views(
             _name_sources(findings, loads)
             if any(one.failed or warn_error for one in findings if one.kind != "unchecked"):
                 audit.findings += findings
-                reason = f"the view {view.label} would lose values of the new rows"
+                reason = tr("the view {label} would lose values of the new rows", label=view.label)
                 for id in read:
                     audit.held_loads.setdefault(id, reason)
             # What cannot be checked yet, such as a join to a new table, is checked in the build.
@@ -88,7 +89,9 @@ def _audit(
     view: Node, new_rows: StandIns, auditor: Auditor, warehouse: Warehouse, is_partial: bool
 ) -> list[Finding]:
     if view.compile_error:
-        return auditor.unchecked(view, f"dbt could not compile it: {view.compile_error}")
+        return auditor.unchecked(
+            view, tr("dbt could not compile it: {compile_error}", compile_error=view.compile_error)
+        )
     if not auditor.applies("before_build", view):
         return []
     try:

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from kenpin.engines import Column, QueryError, Relation, Warehouse, engine_for
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project.agent import AgentError
 from kenpin.sql.kinds import arrow_type_of
 from kenpin.sql.literals import literal_sql
@@ -57,17 +58,21 @@ class AdapterWarehouse(Warehouse):
         self.connection.close()
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
-        self._refuse("fetch a whole table")
+        self._refuse(tr("fetch a whole table"))
 
     def _cannot_load(self, *arguments: object, **options: object) -> NoReturn:
-        self._refuse("load files or keep tables")
+        self._refuse(tr("load files or keep tables"))
 
     stored_type = stage = publish = receipt = drop = _cannot_load
 
     def _refuse(self, action: str) -> NoReturn:
         raise KenpinError(
-            f"kenpin cannot {action} through dbt's {self._adapter_type} connection.",
-            fix="That needs DuckDB, PostgreSQL, BigQuery, or Spark with `method: session`.",
+            tr(
+                "kenpin cannot {action} through dbt's {adapter_type} connection.",
+                action=action,
+                adapter_type=self._adapter_type,
+            ),
+            fix=tr("That needs DuckDB, PostgreSQL, BigQuery, or Spark with `method: session`."),
         )
 
     def _column(self, name: str, sql_type: str) -> Column:

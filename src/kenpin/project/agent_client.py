@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from kenpin.engines import ConnectionLostError
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.project import agent
 from kenpin.project.agent.channel import GREETING, Channel
 
@@ -27,7 +28,7 @@ OLDEST = (1, 4)
 
 _LINES_QUOTED = 20
 _SECONDS_TO_EXIT = 5
-_WITHOUT_GATE = (
+_WITHOUT_GATE = translatable(
     "Without --dbt, kenpin uses its own. To keep this dbt, run `kenpin load`, then `dbt build`, "
     "then `kenpin audit`: a loss is reported, but nothing is held back."
 )
@@ -83,8 +84,12 @@ class RemoteAgent(Agent):
         def lost() -> KenpinError:
             code = process.wait()
             relay.join(1)
-            how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
-            return ConnectionLostError("\n".join([f"dbt's process {how}.", *printed]), file=dbt)
+            how = (
+                tr("dbt's process was killed by signal {signal}.", signal=-code)
+                if code < 0
+                else tr("dbt's process ended with exit code {code}.", code=code)
+            )
+            return ConnectionLostError("\n".join([how, *printed]), file=dbt)
 
         if not any(line.endswith(GREETING) for line in process.stdout):
             raise lost()
@@ -115,10 +120,13 @@ def start_agent(dbt: str | None, log: Callable[[str], None]) -> Agent:
 def require_gate(started: Agent, dbt: str | None) -> None:
     if not started.can_gate:
         raise KenpinError(
-            f"this is dbt {started.version}. kenpin can audit a model before it is built, and hold "
-            "back a table or an export, only in dbt 1.8 to 1.12. Nothing was run.",
+            tr(
+                "this is dbt {version}. kenpin can audit a model before it is built, and hold "
+                "back a table or an export, only in dbt 1.8 to 1.12. Nothing was run.",
+                version=started.version,
+            ),
             file=dbt,
-            fix=_WITHOUT_GATE,
+            fix=tr(_WITHOUT_GATE),
         )
 
 
@@ -141,12 +149,17 @@ def python_of(dbt: str | None) -> str:
 
 def _cannot_run(dbt: str, version: str | None) -> KenpinError:
     problem = (
-        f"this is dbt {version}, and kenpin works inside dbt 1.4 to 1.12 only. Nothing was run."
+        tr(
+            "this is dbt {version}, and kenpin works inside dbt 1.4 to 1.12 only. Nothing was run.",
+            version=version,
+        )
         if version
-        else "this is not dbt Core 1.x in a Python environment, and kenpin cannot work inside "
-        "dbt 2, the dbt Cloud CLI or a wrapper script. Nothing was run."
+        else tr(
+            "this is not dbt Core 1.x in a Python environment, and kenpin cannot work inside dbt "
+            "2, the dbt Cloud CLI or a wrapper script. Nothing was run."
+        )
     )
-    return KenpinError(problem, file=dbt, fix=_WITHOUT_GATE)
+    return KenpinError(problem, file=dbt, fix=tr(_WITHOUT_GATE))
 
 
 def _start(python: str) -> "subprocess.Popen[bytes]":
@@ -161,7 +174,9 @@ def _start(python: str) -> "subprocess.Popen[bytes]":
             start_new_session=True,
         )
     except OSError as error:
-        raise KenpinError(f"could not start: {error.strerror}", file=python) from None
+        raise KenpinError(
+            tr("could not start: {error}", error=error.strerror), file=python
+        ) from None
 
 
 def _listen(channel: Channel, incoming: IO[bytes]) -> None:

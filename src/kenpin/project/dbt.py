@@ -6,6 +6,7 @@ from typing import Any
 
 from kenpin.engines import engine_for
 from kenpin.errors import KenpinError, MissingExtraError
+from kenpin.language import tr
 from kenpin.project.agent_client import Agent
 from kenpin.project.duckdb_session import DuckDBSession
 from kenpin.project.nodes import DbtRun, NodeResult
@@ -18,7 +19,13 @@ class DbtError(KenpinError):
     """dbt could not start or finish a command."""
 
     def __init__(self, command: str, reason: str) -> None:
-        super().__init__(f"dbt could not {command} the project:\n{reason.strip()}")
+        super().__init__(
+            tr(
+                "dbt could not {command} the project:\n{reason}",
+                command=command,
+                reason=reason.strip(),
+            )
+        )
 
 
 class Dbt:
@@ -71,7 +78,7 @@ class Dbt:
     def list_ids(self, selection: Sequence[str]) -> list[str]:
         """Return the ids that these selection flags pick."""
         self.parse()
-        with self._running("select from"):
+        with self._running(tr("select from")):
             ids: list[str] = self.commands.list_ids([*selection, *self._options.flags_for("ls")])
         return ids
 
@@ -124,10 +131,13 @@ def require_adapter(adapter: str) -> None:
         and engine.driver
         and engine.driver.extra
     ):
-        raise MissingExtraError(f"A {adapter} target", engine.driver.extra)
+        raise MissingExtraError(tr("A {adapter} target", adapter=adapter), engine.driver.extra)
     raise KenpinError(
-        f"The bundled dbt has no `{adapter}` adapter.",
-        fix=f"Install it beside kenpin (pip install dbt-{adapter}), or name your dbt with --dbt.",
+        tr("The bundled dbt has no `{adapter}` adapter.", adapter=adapter),
+        fix=tr(
+            "Install it beside kenpin (pip install dbt-{adapter}), or name your dbt with --dbt.",
+            adapter=adapter,
+        ),
     )
 
 

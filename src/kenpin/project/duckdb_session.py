@@ -11,6 +11,7 @@ import duckdb
 
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project.agent.shared_duckdb import OWN_PLUGIN as OWN_PLUGIN
 from kenpin.project.agent_client import Agent
 from kenpin.project.remote_cursor import RemoteCursor
@@ -54,8 +55,8 @@ class DuckDBSession:
                     elif missing_ok:
                         self._open(stack.enter_context(scratch_folder()) / self._file.name)
                     else:
-                        fix = "Build the project first: kenpin build"
-                        raise KenpinError("there is no such database.", file=self.path, fix=fix)
+                        fix = tr("Build the project first: kenpin build")
+                        raise KenpinError(tr("there is no such database."), file=self.path, fix=fix)
                 self._users += 1
             stack.callback(self._release)
             yield
@@ -135,11 +136,11 @@ class DuckDBSession:
         except Exception as error:
             is_locked = "lock" in str(error).lower()
             raise KenpinError(
-                f"could not open the database: {error}",
+                tr("could not open the database: {error}", error=error),
                 file=self.path,
-                fix="Close the other program that has it open, then run this again."
+                fix=tr("Close the other program that has it open, then run this again.")
                 if is_locked
-                else "Check this target in profiles.yml.",
+                else tr("Check this target in profiles.yml."),
             ) from error
         self._is_open = True
 

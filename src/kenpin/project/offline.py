@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 from kenpin.engines import engine_for
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.project.dbt import DbtError
 from kenpin.project.nodes import BUILT, Node, nodes_in
 from kenpin.project.offline_profile import dbt_environment, offline_profile, resolve_options
@@ -116,7 +117,7 @@ class OfflineProject:
         for node in self.logic_tests:
             if node.kind == "test":
                 self.manifest.nodes[node.id].config.enabled = True
-        with _as_dbt_error("select from"):
+        with _as_dbt_error(tr("select from")):
             if name := options.selector or default:
                 wanted = self.config.get_selector(name)
             else:
@@ -147,7 +148,8 @@ class OfflineProject:
             known = [node.name for node in self.nodes.values() if node.kind in BUILT]
             label = name if version is None else f"{name}.v{version}"
             raise KenpinError(
-                f"There is no model, seed or snapshot `{label}`.", fix=suggest(name, known)
+                tr("There is no model, seed or snapshot `{label}`.", label=label),
+                fix=suggest(name, known),
             )
         return self.nodes[found.unique_id]
 
@@ -157,7 +159,8 @@ class OfflineProject:
             known = [node.label for node in self.nodes.values() if node.kind == "source"]
             label = f"{source}.{table}"
             raise KenpinError(
-                f"There is no source `{label}`.", fix=suggest(label, known) if known else None
+                tr("There is no source `{label}`.", label=label),
+                fix=suggest(label, known) if known else None,
             )
         return node
 
@@ -170,7 +173,7 @@ class OfflineProject:
         # The test's own copy of the rows may be older than the file.
         if found := self.manifest.fixtures.get(f"fixture.{test.package}.{fixture['fixture']}"):
             return found.rows
-        raise KenpinError(f"There is no fixture file `{fixture['fixture']}`.")
+        raise KenpinError(tr("There is no fixture file `{fixture}`.", fixture=fixture["fixture"]))
 
     def seed(self, node: Node) -> Seed:
         """Return the column types that `dbt seed` would declare, and the rows."""
@@ -184,7 +187,9 @@ class OfflineProject:
                     self.file_of(node), declared, node.config.get("delimiter") or ","
                 )
             except (ValueError, OSError) as error:
-                raise KenpinError(f"dbt cannot read {node.path}: {error}") from error
+                raise KenpinError(
+                    tr("dbt cannot read {path}: {error}", path=node.path, error=error)
+                ) from error
             types = {
                 name: declared.get(name) or get_adapter(self.config).convert_type(table, index)
                 for index, name in enumerate(table.column_names)
@@ -264,6 +269,6 @@ def _as_dbt_error(command: str) -> Iterator[None]:
 
 def _refuse_connection(*_: object) -> NoReturn:
     raise KenpinError(
-        "A macro asks dbt's adapter for something that only a connection could tell.",
-        fix="Give its answer in the test, under `overrides: macros:`.",
+        tr("A macro asks dbt's adapter for something that only a connection could tell."),
+        fix=tr("Give its answer in the test, under `overrides: macros:`."),
     )

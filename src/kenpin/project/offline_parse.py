@@ -19,7 +19,7 @@ from dbt_common.exceptions import DbtBaseException
 from kenpin.project.stand_in import PACKAGE
 
 # Stands for a seed's rows, which dbt would copy into its cache and not renew.
-SEED_ROWS: list[dict[str, Any]] = [{"\0": "the seed's file"}]
+SEED_ROWS: list[dict[str, Any]] = [{"\0": "the seed's file"}]  # not a message
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from unittest.mock import patch
 import yaml
 
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.project.dbt import require_adapter
 from kenpin.project.options import PROFILES_FILE, ProjectOptions, find_project
 from kenpin.project.profile import read_yaml
@@ -27,7 +28,8 @@ def without_profile(options: ProjectOptions, adapter: str) -> ProjectOptions:
     """Return options that render for this adapter, and read no profile of the user's."""
     if adapter not in _placeholders():
         raise KenpinError(
-            f"`{adapter}` is not an --adapter.", fix=suggest(adapter, _placeholders())
+            tr("`{adapter}` is not an --adapter.", adapter=adapter),
+            fix=suggest(adapter, _placeholders()),
         )
     return replace(options, profiles_dir=STAND_IN, profile=_PROFILE, target=adapter)
 
@@ -115,7 +117,9 @@ def _offering_no_profile() -> Iterator[None]:
     try:
         yield
     except KenpinError as error:
-        offer = f"To test with no profile, add --adapter {'|'.join(_placeholders())}."
+        offer = tr(
+            "To test with no profile, add --adapter {adapters}.", adapters="|".join(_placeholders())
+        )
         error.fix = f"{error.fix} {offer}" if error.fix else offer
         raise
 

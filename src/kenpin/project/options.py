@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 if TYPE_CHECKING:
     from kenpin.engines import ScanBudget
@@ -144,9 +145,9 @@ def find_project(given: Path | None) -> Path:
     if found := _first_holding(PROJECT_FILE, [given] if given else [start, *start.parents]):
         return found
     raise KenpinError(
-        f"there is no {PROJECT_FILE} here.",
+        tr("there is no {project_file} here.", project_file=PROJECT_FILE),
         file=str(given or start),
-        fix="Run this inside a dbt project, or name its folder with --project-dir.",
+        fix=tr("Run this inside a dbt project, or name its folder with --project-dir."),
     )
 
 
@@ -155,8 +156,12 @@ def _find_profiles(given: Path | None, root: Path) -> Path:
     if found := _first_holding(PROFILES_FILE, folders):
         return found
     raise KenpinError(
-        f"There is no {PROFILES_FILE} in {' or '.join(map(str, folders))}.",
-        fix="Put one in the project folder, or name its folder with --profiles-dir.",
+        tr(
+            "There is no {profiles_file} in {folders}.",
+            profiles_file=PROFILES_FILE,
+            folders=tr(" or ").join(map(str, folders)),
+        ),
+        fix=tr("Put one in the project folder, or name its folder with --profiles-dir."),
     )
 
 
@@ -165,7 +170,7 @@ def find_executable(name: str) -> str:
         # Not resolved: a virtual environment's programs may be links.
         return str(Path(found).absolute())
     raise KenpinError(
-        "this is not a program that can be run.",
+        tr("this is not a program that can be run."),
         file=name,
-        fix="Give --dbt the path of a dbt executable, such as .venv/bin/dbt.",
+        fix=tr("Give --dbt the path of a dbt executable, such as .venv/bin/dbt."),
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.project.agent import AgentError
 from kenpin.project.agent_client import Agent
 from kenpin.project.options import PROFILES_FILE, PROJECT_FILE, ProjectOptions, find_project
@@ -64,12 +65,16 @@ def resolve_profile(options: ProjectOptions, agent: Agent | None = None) -> Reso
     with _blamed_on(file):
         known = reader.profile_names(str(options.profiles_dir))
         if name not in known:
-            raise KenpinError(f"there is no profile `{name}`.", file=file, fix=suggest(name, known))
+            raise KenpinError(
+                tr("there is no profile `{name}`.", name=name), file=file, fix=suggest(name, known)
+            )
         target_name, target = reader.target(name, options.target)
     remember_secrets_in(target)
     if not target.get("type"):
         raise KenpinError(
-            f"the target `{target_name}` has no `type`.", file=file, fix="Add one: `type: duckdb`."
+            tr("the target `{target_name}` has no `type`.", target_name=target_name),
+            file=file,
+            fix=tr("Add one: `type: duckdb`."),
         )
     return ResolvedProfile(
         project_name=project_name,
@@ -89,10 +94,12 @@ def read_yaml(file: Path) -> object:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise KenpinError(
-            "this is not valid YAML.",
+            tr("this is not valid YAML."),
             file=str(file),
             line=mark.line + 1 if mark else None,
-            fix="Save it as UTF-8, check the indentation, and quote values that hold punctuation.",
+            fix=tr(
+                "Save it as UTF-8, check the indentation, and quote values that hold punctuation."
+            ),
         ) from None
 
 

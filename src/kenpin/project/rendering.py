@@ -17,6 +17,7 @@ from dbt_common.clients.jinja import render_template
 from dbt_common.exceptions import DbtBaseException
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project.nodes import BUILT, Node
 from kenpin.project.offline import OfflineProject
 from kenpin.project.offline_parse import reason_for
@@ -264,6 +265,9 @@ def _override_macro(context: dict[str, Any], name: str, value: Any) -> None:
 
 def _unknown_relation(name: str) -> KenpinError:
     return KenpinError(
-        f"A macro asks the warehouse about {name}, which is no model, seed or source.",
-        fix="Declare it as a source, or give the macro's answer under `overrides: macros:`.",
+        tr(
+            "A macro asks the warehouse about {name}, which is not a model, seed or source.",
+            name=name,
+        ),
+        fix=tr("Declare it as a source, or give the macro's answer under `overrides: macros:`."),
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from kenpin.language import tr
 from kenpin.project.inputs import PACKAGE_LISTS, code_folders, packages_folder, settings_of
 
 PACKAGE = "dbt_unit_testing"
@@ -56,7 +57,10 @@ def _other_packages(config: Any, root: Path) -> list[Path]:
     listed = [entry for entry in config.packages.packages if not _names_it(entry, root)]
     if len(listed) > len(installed):
         raise DbtProjectError(
-            f"A package in {config.packages_specified_path} is not installed. Run `dbt deps`."
+            tr(
+                "A package in {file} is not installed. Run `dbt deps`.",
+                file=config.packages_specified_path,
+            )
         )
     return installed
 

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from kenpin.engines import engine_for
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import Progress
 from kenpin.project.agent_client import GATED, OLDEST
 from kenpin.storage import explain_storage_errors
@@ -33,25 +34,36 @@ def find_dbt(wanted: str, adapter: str, progress: Progress) -> str | None:
         if shutil.which(wanted):
             return wanted
         raise KenpinError(
-            f"`{wanted}` is neither a dbt version nor a program.",
-            fix="Write a version such as 1.8 or 1.8.9, or the path of a dbt executable.",
+            tr("`{wanted}` is neither a dbt version nor a program.", wanted=wanted),
+            fix=tr("Write a version such as 1.8 or 1.8.9, or the path of a dbt executable."),
         )
     if f"{metadata.version('dbt-core')}.".startswith(f"{wanted}."):
         return None
     series = int(match[1]), int(match[2])
     if not OLDEST <= series <= GATED[1]:
-        age = "old" if series < OLDEST else "new"
-        raise KenpinError(f"dbt {wanted} is too {age}.", fix="kenpin runs dbt 1.4 to 1.12.")
+        raise KenpinError(
+            tr("dbt {wanted} is too old.", wanted=wanted)
+            if series < OLDEST
+            else tr("dbt {wanted} is too new.", wanted=wanted),
+            fix=tr("kenpin runs dbt 1.4 to 1.12."),
+        )
     python = f"3.{min(sys.version_info.minor, _NEWEST_PYTHON.get(series, 99))}"
     # The same engine on both sides leaves dbt as the only change, and its files readable.
     engine = [f"{name}=={metadata.version(name)}" for name in engine_for(adapter).shared_packages]
     name = "-".join(["dbt", wanted, adapter, f"py{python}", *engine]).replace("==", "")
     folder = _cache() / name
-    with explain_storage_errors("write here", str(folder.parent)):
+    with explain_storage_errors(tr("write here"), str(folder.parent)):
         folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not (folder / "ready").exists() or not _program(folder, "python").exists():
-            progress.log(f"Installing dbt {wanted} with dbt-{adapter} into {folder}")
+            progress.log(
+                tr(
+                    "Installing dbt {wanted} with dbt-{adapter} into {folder}",
+                    wanted=wanted,
+                    adapter=adapter,
+                    folder=folder,
+                )
+            )
             _install(folder, python, [*_requirements(wanted, series, adapter), *engine])
     return str(_program(folder, "dbt"))
 
@@ -90,8 +102,14 @@ def _install(folder: Path, python: str, requirements: list[str]) -> None:
             shutil.rmtree(folder, ignore_errors=True)
             reason = "\n".join(done.stderr.strip().splitlines()[-_LINES_QUOTED:])
             raise KenpinError(
-                f"could not install {requirements[0]}:\n{reason}",
-                fix="Check the version and the network, or give the path of a dbt that you have.",
+                tr(
+                    "could not install {package}:\n{reason}",
+                    package=requirements[0],
+                    reason=reason,
+                ),
+                fix=tr(
+                    "Check the version and the network, or give the path of a dbt that you have."
+                ),
             )
     (folder / "ready").touch()
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from sqlglot import exp
 
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.results.tests import RowDiff
 from kenpin.sql.exact_values import fit, shown
 from kenpin.sql.sized_types import SqlType
@@ -62,7 +63,7 @@ class CaseRun:
         return self._diff(actual, sql)
 
     def _diff(self, actual: Table, sql: str) -> RowDiff | None:
-        with blaming("the expected rows"):
+        with blaming(tr("the expected rows")):
             columns, found, wanted = self._beside_expected(actual)
         if transformed := self._transformed(columns, sql):
             columns, found, wanted = transformed
@@ -132,7 +133,11 @@ def _place_of(name: str, columns: Sequence[TypedColumn]) -> int:
     places = [place for place, own in enumerate(names) if own == name]
     places = places or [place for place, own in enumerate(names) if own.lower() == name.lower()]
     if not places:
-        raise KenpinError(f"The model has no column `{name}`.", fix=suggest(name, names))
+        raise KenpinError(
+            tr("The model has no column `{name}`.", name=name), fix=suggest(name, names)
+        )
     if len(places) > 1:
-        raise KenpinError(f"The model has {len(places)} columns called `{name}`.")
+        raise KenpinError(
+            tr("The model has {number} columns called `{name}`.", number=len(places), name=name)
+        )
     return places[0]

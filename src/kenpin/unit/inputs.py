@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 from kenpin.progress import Progress
 from kenpin.project import Node
 from kenpin.project.nodes import ancestors
@@ -87,14 +88,21 @@ class Inputs:
         if not self._emptied:
             return None
         nodes = self._emptied if self._case.empty_parents else self._unmocked() or self._emptied
-        calls = " or ".join(map(call_for, nodes))
+        calls = tr(" or ").join(map(call_for, nodes))
         stubs = self._stubs(nodes)
-        return f"There is no mock for {calls}, so its input is empty. To give it rows:\n{stubs}"
+        return tr(
+            "There is no mock for {calls}, so its input is empty. To give it rows:\n{stubs}",
+            calls=calls,
+            stubs=stubs,
+        )
 
     def type_advice(self) -> str:
         """Give the YAML for the types that were guessed, one of which may be an error's cause."""
         listed = "".join(declaration(node, columns) for node, columns in self.guessed.items())
-        return f"The test's values set these types. If one is wrong, declare it:\n{listed}"
+        return tr(
+            "The test's values set these types. If one is wrong, declare it:\n{listed}",
+            listed=listed,
+        )
 
     # A macro's questions to the warehouse are answered from this test's own tables.
     def columns(self, node: Node) -> list[tuple[str, str]]:
@@ -111,7 +119,7 @@ class Inputs:
 
     def _model_sql(self, node: Node, overrides: Overrides) -> str:
         if not runs_as_sql(node):
-            raise KenpinError("Only a model written in SQL can be tested.")
+            raise KenpinError(tr("Only a model written in SQL can be tested."))
         rendering = self._tools.renderer.render(node, self, overrides)
         if self._case.verbose:
             self._tools.progress.log(f"-- {self._case.name}: {node.label}\n{rendering.sql.strip()}")
@@ -134,7 +142,7 @@ class Inputs:
             read = frozenset[str]().union(*(names_read(sql, dialect) for sql in self._model_texts))
             left_out = (table.assumed & read) - given
             there = given | ({column.name.lower() for column in table.columns} - table.assumed)
-            with blaming(f"the mock of {call_for(node)}"):
+            with blaming(tr("the mock of {input}", input=call_for(node))):
                 refuse_slips(left_out, there - read)
             for name in sorted(table.assumed & (read | given)):
                 self.undeclared[f"{node.label}.{name}"] = name in given
@@ -155,7 +163,7 @@ class Inputs:
         self.touched.add(node.id)
         if name in self._mocks:
             mocked, mock = self._mocks[name]
-            with blaming(f"the mock of {call_for(mocked)}"):
+            with blaming(tr("the mock of {input}", input=call_for(mocked))):
                 self._runner.define(name, self._mock_sql(mocked, mock), self._reused)
         elif runs_as_sql(node) and not self._case.empty_parents:
             macros = {k: v for k, v in self._case.overrides.macros.items() if k != "is_incremental"}
@@ -190,7 +198,9 @@ class Inputs:
         known = {column.name.lower(): column.name for column in table.columns}
         for name in mock.names:
             if table.complete and name.lower() not in known:
-                raise KenpinError(f"It has no column `{name}`.", fix=suggest(name, known.values()))
+                raise KenpinError(
+                    tr("It has no column `{name}`.", name=name), fix=suggest(name, known.values())
+                )
         columns, guessed = typed_columns(self._runner, mock, table.columns, self._dates)
         if guessed:
             self.guessed[node] = guessed
@@ -232,9 +242,12 @@ class Inputs:
 
     def _missing(self, nodes: list[Node]) -> KenpinError:
         self._emptied.clear()
-        calls = " or ".join("`this`" if node is self._model else call_for(node) for node in nodes)
+        calls = tr(" or ").join(
+            "`this`" if node is self._model else call_for(node) for node in nodes
+        )
         return _PlacedError(
-            f"There is no mock for {calls}.", fix=f"Add to the test:\n{self._stubs(nodes)}"
+            tr("There is no mock for {calls}.", calls=calls),
+            fix=tr("Add to the test:\n{stubs}", stubs=self._stubs(nodes)),
         )
 
     def _stubs(self, nodes: list[Node]) -> str:
@@ -249,7 +262,13 @@ class Inputs:
         )
 
     def _blaming_model(self, node: Node) -> AbstractContextManager[None]:
-        return blaming(f"the model {node.label} ({self._tools.project.shown_path(node)})")
+        return blaming(
+            tr(
+                "the model {label} ({file})",
+                label=node.label,
+                file=self._tools.project.shown_path(node),
+            )
+        )
 
 
 @contextmanager
@@ -260,7 +279,9 @@ def blaming(part: str) -> Iterator[None]:
     except _PlacedError:
         raise
     except KenpinError as error:
-        raise _PlacedError(f"In {part}: {error.problem}", fix=error.fix) from error
+        raise _PlacedError(
+            tr("In {part}: {problem}", part=part, problem=error.problem), fix=error.fix
+        ) from error
 
 
 def _as_scalar(column: TypedColumn) -> TypedColumn:

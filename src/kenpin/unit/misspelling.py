@@ -9,6 +9,7 @@ from functools import lru_cache
 from sqlglot import exp
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.sql.parse import SqlError, parse_query
 
 # Shorter names, such as `lat` and `alt`, are too often a slip apart.
@@ -32,9 +33,16 @@ def refuse_slips(left_out: Collection[str], unread: Collection[str]) -> None:
         for name in sorted(unread):
             if _is_slip(read, name):
                 raise KenpinError(
-                    f"A model reads `{read}`, but the input has `{name}`, which nothing reads.",
-                    fix=f"Mend the one that is misspelt. If both exist, add `{read}` to the mock "
-                    "or to the source's columns in YAML.",
+                    tr(
+                        "A model reads `{read}`, but the input has `{name}`, which nothing reads.",
+                        read=read,
+                        name=name,
+                    ),
+                    fix=tr(
+                        "Fix the one that is misspelt. If both exist, add `{read}` to the mock or "
+                        "to the source's columns in YAML.",
+                        read=read,
+                    ),
                 )
 
 

@@ -10,6 +10,7 @@ import yaml
 from sqlglot import exp
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.sql.exact_values import as_text, fit, shown, spelled_out
 from kenpin.sql.sized_types import SqlType
@@ -158,7 +159,14 @@ def _fitted(runner: Runner, column: TypedColumn, cells: list[Any]) -> Iterable[A
         try:
             yield fit(cell, column.type, runner.zone) if column.type else cell
         except ValueError as error:
-            raise KenpinError(f"row {number}, column {column.name}: {error}.") from None
+            raise KenpinError(
+                tr(
+                    "row {number}, column {name}: {error}.",
+                    number=number,
+                    name=column.name,
+                    error=error,
+                )
+            ) from None
 
 
 def _guess(runner: Runner, values: list[Any], looks: Looks) -> SqlType | None:
@@ -206,17 +214,24 @@ def _cell(runner: Runner, value: Any, to: SqlType | None) -> str:
     if to is None or to.kind == "untranslated":
         if value is not None:
             raise KenpinError(
-                f"{shown(value)} is of a type that kenpin has no exact offline translation of"
-                + (f": {to.sql}." if to else "."),
-                fix="Leave the column out, or run this test with --on-warehouse.",
+                tr(
+                    "{value} is of a type that kenpin has no exact offline translation of{type}.",
+                    value=shown(value),
+                    type=f": {to.sql}" if to else "",
+                ),
+                fix=tr("Leave the column out, or run this test with --on-warehouse."),
             )
         return "null"
     if value is None:
         return f"cast(null as {to.sql})"
     if to.kind == "padded" and len(str(value).rstrip(" ")) != to.limit:
         raise KenpinError(
-            f"{shown(value)} is shorter than {to.declared}, and kenpin does not pad it offline.",
-            fix="Give a value of the full length, or run this test with --on-warehouse.",
+            tr(
+                "{value} is shorter than {declared}, and kenpin does not pad it offline.",
+                value=shown(value),
+                declared=to.declared,
+            ),
+            fix=tr("Give a value of the full length, or run this test with --on-warehouse."),
         )
     if to.kind == "json":
         return runner.json_literal(value, to)

@@ -6,6 +6,7 @@ from typing import Any
 from dbt_extractor import ExtractionError, py_extract_from_source  # type: ignore[import-untyped]
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.project.offline import OfflineProject
 from kenpin.project.rendering import Overrides
@@ -26,7 +27,9 @@ def native_case(project: OfflineProject, test: Node) -> Case:
                 model if given["input"].strip() == "this" else _input(project, test, given["input"])
             )
             if node in case.mocks:
-                raise KenpinError(f"{given['input']} is given twice.", fix="Keep one.")
+                raise KenpinError(
+                    tr("{given} is given twice.", given=given["input"]), fix=tr("Keep one.")
+                )
             rows = project.fixture_rows(test, given)
             case.mocks[node] = SeedRows() if rows is None else _rows(rows, given, given["input"])
         expect = test.entry["expect"]
@@ -53,24 +56,37 @@ def _input(project: OfflineProject, test: Node, call: str) -> Node:
     for ref in named.get("refs", ()):
         if node := project.find_ref(test, ref["name"], ref.get("package"), ref.get("version")):
             return node
-        raise KenpinError(f"{call} is disabled.")
+        raise KenpinError(tr("{call} is disabled.", call=call))
     for source, table in named.get("sources", ()):
         return project.find_source(test, source, table)
-    raise KenpinError(f"`{call}` is not an input.", fix="Write ref('x'), source('x', 'y') or this.")
+    raise KenpinError(
+        tr("`{call}` is not an input.", call=call),
+        fix=tr("Write ref('x'), source('x', 'y') or this."),
+    )
 
 
 def _rows(rows: Any, fixture: Mapping[str, Any], where: str) -> Query | Records:
     if fixture.get("format") == "sql" and isinstance(rows, str):
         return Query(rows, is_template=True)
     if not isinstance(rows, list) or fixture.get("format") == "sql":
-        raise KenpinError(f"The rows of {where} are not in the format `{fixture.get('format')}`.")
+        raise KenpinError(
+            tr(
+                "The rows of {where} are not in the format `{format}`.",
+                where=where,
+                format=fixture.get("format"),
+            )
+        )
     if fixture.get("format") != "csv":
         return Records([{str(name): value for name, value in row.items()} for row in rows])
     for number, row in enumerate(rows, 1):
         if any(isinstance(value, list) for value in row.values()):
             raise KenpinError(
-                f"Row {number} of {where} has more cells than the header.",
-                fix='Put "quotes" round a value that holds a comma.',
+                tr(
+                    "Row {number} of {where} has more cells than the header.",
+                    number=number,
+                    where=where,
+                ),
+                fix=tr('Put "quotes" around a value that holds a comma.'),
             )
     return Records(
         [{name.strip(" \ufeff"): value or None for name, value in row.items()} for row in rows],

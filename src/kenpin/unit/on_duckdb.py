@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from kenpin.engines.duckdb import DIALECT, ENGINE
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.sql.exact_values import read_zone
 from kenpin.sql.sized_types import SqlType, sql_type
@@ -164,7 +165,9 @@ class DuckDBRunner(Runner):
         except KeyboardInterrupt:
             if not stopped.is_set():
                 raise
-            raise TimeLimitError(f"The SQL ran for more than {_MOST_SECONDS} seconds.") from None
+            raise TimeLimitError(
+                tr("The SQL ran for more than {most_seconds} seconds.", most_seconds=_MOST_SECONDS)
+            ) from None
         finally:
             timer.cancel()
 
@@ -189,9 +192,9 @@ class DuckDBRunner(Runner):
     def _explain(self, error: duckdb.Error) -> KenpinError:
         message = _TAIL.sub("", str(error))
         if isinstance(error, duckdb.PermissionException):
-            fix = "A test reads no file. Read it in a source, or mock the model that does."
+            fix = tr("A test reads no file. Read it in a source, or mock the model that does.")
         elif message.startswith("Catalog Error: Table"):
-            fix = "A test can only reach tables through ref() and source()."
+            fix = tr("A test can only reach tables through ref() and source().")
             message = message.partition("\n")[0]
         elif isinstance(error, duckdb.BinderException | duckdb.ConversionException):
             return TypeMismatchError(message)

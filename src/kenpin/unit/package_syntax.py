@@ -8,6 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.project.offline import OfflineProject
 from kenpin.project.rendering import Answers, Overrides, Renderer
@@ -55,8 +56,11 @@ class PackageFile:
                 self._give_verdicts(sql)
             elif self._cases and (rest := _JOINERS.sub("", sql.replace(_NO_ROWS, "")).strip()):
                 raise KenpinError(
-                    f"This file has SQL outside its test() calls, which was not run: {rest[:60]}",
-                    fix="Move that to a data test of its own.",
+                    tr(
+                        "This file has SQL outside its test() calls, which was not run: {rest}",
+                        rest=rest[:60],
+                    ),
+                    fix=tr("Move that to a data test of its own."),
                 )
         except KenpinError as error:
             self._cases = [case for case in self._cases if case not in self._wrapped]
@@ -160,7 +164,7 @@ class PackageFile:
     def _apply_options(self, case: Case, model: Node, own: Options) -> Options:
         shared = self._renderer.var(self._file, "unit_tests_config") or {}
         if not isinstance(own, Mapping) or not isinstance(shared, Mapping):
-            raise KenpinError("A test's options, and `unit_tests_config`, must be mappings.")
+            raise KenpinError(tr("A test's options, and `unit_tests_config`, must be mappings."))
         options = {**shared, **own}
         case.transformations = {
             **(shared.get("column_transformations") or {}).get(model.name, {}),
@@ -182,7 +186,9 @@ class PackageFile:
     def _apply_blocks(self, case: Case, blocks: list[_Block], options: Options) -> None:
         expectations = [block for block in blocks if not block.find]
         if not expectations:
-            raise KenpinError("This test expects nothing.", fix="Add expect() or expect_no_rows().")
+            raise KenpinError(
+                tr("This test expects nothing."), fix=tr("Add expect() or expect_no_rows().")
+            )
         # As in the package, the first of several counts.
         case.expected = _rows(expectations[0], options)
         for block in blocks:
@@ -198,9 +204,11 @@ class _Queries(dict[str, str]):
         # The other queries are only ever logged.
         if name == "model_query":
             self._case.error = KenpinError(
-                "This test inspects the SQL that the dbt-unit-testing package generates, "
-                "and kenpin does not generate it.",
-                fix="Run it with that package.",
+                tr(
+                    "This test inspects the SQL that the dbt-unit-testing package generates, and "
+                    "kenpin does not generate it."
+                ),
+                fix=tr("Run it with that package."),
             )
         return ""
 
@@ -225,11 +233,17 @@ def _rows(block: _Block, test_options: Options) -> Query | Records:
     input_format = str(options.get("input_format", "sql")).lower()
     if input_format not in ("sql", "csv"):
         raise KenpinError(
-            f"{block.label}: `{input_format}` is not an input_format.", fix="Write sql or csv."
+            tr(
+                "{label}: `{input_format}` is not an input_format.",
+                label=block.label,
+                input_format=input_format,
+            ),
+            fix=tr("Write sql or csv."),
         )
     if not block.rows.sql.strip():
         raise KenpinError(
-            f"{block.label} is empty.", fix="For no rows, write: select 1 as x limit 0"
+            tr("{label} is empty.", label=block.label),
+            fix=tr("For no rows, write: select 1 as x limit 0"),
         )
     if input_format == "sql":
         return block.rows
@@ -251,9 +265,17 @@ def csv_to_sql(table: str, options: Options, label: str) -> str | None:
     for number, row in enumerate(rows, 1):
         if len(row) != len(header) or not all(row):
             raise KenpinError(
-                f"Row {number} of {label} has {sum(map(bool, row))} of {len(header)} values.",
-                fix="Write null for no value. Quotes do not protect a separator: "
-                "set `column_separator` to one that no value holds.",
+                tr(
+                    "Row {number} of {label} has {found} of {total} values.",
+                    number=number,
+                    label=label,
+                    found=sum(map(bool, row)),
+                    total=len(header),
+                ),
+                fix=tr(
+                    "Write null for no value. Quotes do not protect a separator: set "
+                    "`column_separator` to one that no value holds."
+                ),
             )
         cells = (
             f"cast({cell} as {kind}) as {name}" if kind else f"{cell} as {name}"

@@ -9,6 +9,7 @@ from typing import Any
 
 from kenpin.engines import Engine
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.sql.sized_types import SqlType
 
@@ -131,6 +132,9 @@ def enclosed(sql: str) -> str:
 
 def too_many_rows() -> KenpinError:
     return KenpinError(
-        f"The query gives more than {MOST_ROWS:,} rows, the most that a test compares.",
-        fix="Mock the input that makes them.",
+        tr(
+            "The query gives more than {most_rows:,} rows, the most that a test compares.",
+            most_rows=MOST_ROWS,
+        ),
+        fix=tr("Mock the input that makes them."),
     )

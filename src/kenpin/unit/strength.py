@@ -7,6 +7,7 @@ from difflib import SequenceMatcher, get_close_matches
 from functools import partial
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.results.tests import ModelStrength, Mutation
 from kenpin.sql.parse import parse_query, to_sql
@@ -32,7 +33,7 @@ def measure(tools: Tools, passing: Sequence[Case]) -> Measure:
     def try_each(run: CaseRun, _: str) -> None:
         sql = run.inputs.compiled_sql
         if run.diff_of(tools.runner.translate(to_sql(parse_query(sql, dialect), dialect))):
-            raise KenpinError("Its SQL gives other rows once kenpin has written it out again.")
+            raise KenpinError(tr("Its SQL gives other rows once kenpin has written it out again."))
         for key, mutant in mutants_of(sql, dialect).items():
             if key in found.noticed:
                 continue

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from kenpin.errors import KenpinError, some_of, suggest
+from kenpin.language import tr
 from kenpin.progress import Progress
 from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.lineage import lineage_of
@@ -49,13 +50,15 @@ def open_suite(
 ) -> Iterator["Suite"]:
     if project.dbt:
         raise KenpinError(
-            "Logic tests are rendered inside kenpin's own dbt, so --dbt cannot be used.",
-            fix="Leave it out, or run them with that dbt: dbt test",
+            tr("Logic tests are rendered inside kenpin's own dbt, so --dbt cannot be used."),
+            fix=tr("Leave it out, or run them with that dbt: dbt test"),
         )
     if options.adapter and options.on_warehouse:
-        raise KenpinError("--on-warehouse needs your profile.", fix="Leave out --adapter.")
+        raise KenpinError(tr("--on-warehouse needs your profile."), fix=tr("Leave out --adapter."))
     if options.on_warehouse and (options.new or options.strength):
-        raise KenpinError("--new and --strength run offline.", fix="Leave out --on-warehouse.")
+        raise KenpinError(
+            tr("--new and --strength run offline."), fix=tr("Leave out --on-warehouse.")
+        )
     if options.on_warehouse:
         from kenpin.unit.on_warehouse import WarehouseRunner
 
@@ -120,7 +123,7 @@ class Suite:
             TestResult(test.model, test.name, "error", test.reason, test.path)
             for test in self.project.unparsed
         ]
-        with self.progress.task("Testing", len(tests), "tests") as advance:
+        with self.progress.task(tr("Testing"), len(tests), "tests") as advance:
             for test in tests:
                 self.touched[test.id] = set(test.depends_on)
                 self.unpassed.discard(test.id)
@@ -139,14 +142,18 @@ class Suite:
 
     def _measure(self, tools: Tools, passing: list[Case], outcome: Outcome) -> None:
         models, outcome.strength = dict.fromkeys(c.model for c in passing if c.model), []
-        with self.progress.task("Changing the SQL", len(models), "models") as advance:
+        with self.progress.task(tr("Changing the SQL"), len(models), "models") as advance:
             for model in models:
                 try:
                     own = [case for case in passing if case.model is model]
                     outcome.strength.append(strength_of(tools, model, own))
                 except KenpinError as error:
                     outcome.notes.append(
-                        f"The strength of the tests of {model.label} is unchecked. {error.problem}"
+                        tr(
+                            "The strength of the tests of {label} is unchecked. {problem}",
+                            label=model.label,
+                            problem=error.problem,
+                        )
                     )
                 advance(1)
 
@@ -187,14 +194,17 @@ class Suite:
             if not (verdict := run.case.verdict_sql):
                 result.diff = self._compare(tools, run)
             elif self.runner.query(self.runner.translate(verdict)).rows:
-                result.message = "The macro around this test reports a failure."
+                result.message = tr("The macro around this test reports a failure.")
             result.status = "fail" if result.diff or result.message else "pass"
         except KenpinError as error:
             result.status, result.message = "error", str(error)
             if isinstance(error.__cause__, TypeMismatchError) and run.inputs.guessed:
                 result.message += f"\n{run.inputs.type_advice().rstrip()}"
         except RecursionError:
-            result.status, result.message = "error", "The SQL or the models are nested too deeply."
+            result.status, result.message = (
+                "error",
+                tr("The SQL or the models are nested too deeply."),
+            )
         except Exception as error:
             # Whatever the fault, the other tests still run.
             result.status = "error"
@@ -235,15 +245,19 @@ class Suite:
     def _nothing_selected(self) -> KenpinError:
         if not self.project.logic_tests:
             return KenpinError(
-                "This project has no logic tests.",
-                fix="Add `unit_tests:` to a model's YAML, or a file under tests/ that calls "
-                "dbt_unit_testing.test().",
+                tr("This project has no logic tests."),
+                fix=tr(
+                    "Add `unit_tests:` to a model's YAML, or a file under tests/ that calls "
+                    "dbt_unit_testing.test()."
+                ),
             )
         if self._names and self.options.keywords:
             keyword = self.options.keywords[0]
             fix = suggest(keyword, self._names[:20])
-            return KenpinError(f"No test's name holds `{keyword}`.", fix=fix)
-        return KenpinError("No logic test is selected.", fix="Check --select and --exclude.")
+            return KenpinError(tr("No test's name contains `{keyword}`.", keyword=keyword), fix=fix)
+        return KenpinError(
+            tr("No logic test is selected."), fix=tr("Check --select and --exclude.")
+        )
 
 
 class _UnknownColumns:
@@ -263,12 +277,18 @@ class _UnknownColumns:
         if self._guessed:
             names = some_of(list(self._guessed), _MOST_NAMED)
             yield (
-                f"The type of {names} could not be worked out, so the tests' "
-                "values set it. Give a column a `data_type` in YAML to test with the real one."
+                tr(
+                    "The type of {names} could not be worked out, so the tests' values set it. "
+                    "Give a column a `data_type` in YAML to test with the real one.",
+                    names=names,
+                )
             )
         if unseen := [name for name, is_mocked in self._mocked.items() if not is_mocked]:
             names = some_of(unseen, _MOST_NAMED)
             yield (
-                f"The spelling of {names} is unchecked: a model reads it, as NULL, but no "
-                "mock and no YAML names it."
+                tr(
+                    "The spelling of {names} is unchecked: a model reads it, as NULL, but no "
+                    "mock and no YAML names it.",
+                    names=names,
+                )
             )

@@ -12,6 +12,7 @@ from sqlglot.errors import SqlglotError
 
 from kenpin.engines import Engine, all_engines
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.sql.exact_values import read_zone
 from kenpin.sql.sized_types import SqlType, sql_type
 from kenpin.sql.translate.arithmetic import SURE_DIGITS, is_long
@@ -50,8 +51,8 @@ class TranslatingRunner(DuckDBRunner):
         if not (writer := _writer_for(engine)):
             names = ", ".join(other.title for other in all_engines() if _writer_for(other))
             raise KenpinError(
-                f"kenpin cannot run {engine.title} SQL offline with exact values.",
-                fix=f"It translates {names}. Run these tests with: dbt test",
+                tr("kenpin cannot run {title} SQL offline with exact values.", title=engine.title),
+                fix=tr("It translates {names}. Run these tests with: dbt test", names=names),
             )
         super().__init__({}, None)
         self.project_engine = engine
@@ -73,8 +74,11 @@ class TranslatingRunner(DuckDBRunner):
         # DuckDB's order for other locales, such as ja_JP, is far from the C library's.
         if collation not in _COLLATIONS:
             raise KenpinError(
-                f"kenpin cannot order text as `{collation}` does.",
-                fix=f"Set kenpin_collation to one of {', '.join(_COLLATIONS)}, or leave it out.",
+                tr("kenpin cannot order text as `{collation}` does.", collation=collation),
+                fix=tr(
+                    "Set kenpin_collation to one of {collations}, or leave it out.",
+                    collations=", ".join(_COLLATIONS),
+                ),
             )
         try:
             db.execute(f"set TimeZone = {literal(zone)}")
@@ -82,16 +86,16 @@ class TranslatingRunner(DuckDBRunner):
             self.zone = self._library.zone = read_zone(zone)
         except (duckdb.Error, KeyError, ValueError):
             raise KenpinError(
-                f"`{zone}` is not a time zone.", fix="Write it as in Asia/Tokyo."
+                tr("`{zone}` is not a time zone.", zone=zone), fix=tr("Write it as in Asia/Tokyo.")
             ) from None
 
     def other_sessions(self) -> Generator[KenpinError, None, None]:
         session, others = self._session, []
         if session.time_zone is None and self._met_instants:
-            doubt = self._doubt("time zone", "kenpin_time_zone: Asia/Tokyo")
+            doubt = self._doubt(tr("time zone"), "kenpin_time_zone: Asia/Tokyo")
             others += [(replace(session, time_zone=zone), doubt) for zone in _OTHER_ZONES]
         if session.collation is None:
-            doubt = self._doubt("order of text", "kenpin_collation: en_US")
+            doubt = self._doubt(tr("order of text"), "kenpin_collation: en_US")
             others.append((replace(session, collation="en_US"), doubt))
         try:
             for other, doubt in others:
@@ -104,8 +108,14 @@ class TranslatingRunner(DuckDBRunner):
 
     def _doubt(self, setting: str, example: str) -> KenpinError:
         return KenpinError(
-            f"The result depends on {self._library.engine}'s {setting}, which is unknown offline.",
-            fix=f"Name yours under `vars:` in dbt_project.yml, as in `{example}`.",
+            tr(
+                "The result depends on {engine}'s {setting}, which is unknown offline.",
+                engine=self._library.engine,
+                setting=setting,
+            ),
+            fix=tr(
+                "Name yours under `vars:` in dbt_project.yml, as in `{example}`.", example=example
+            ),
         )
 
     def _write(self, sql: str, lenient: bool) -> str:
@@ -151,16 +161,26 @@ class TranslatingRunner(DuckDBRunner):
         engine = self._library.engine
         if coercion.fields:
             one, other = (f"({', '.join(names)})" for names in coercion.fields)
-            error = Untranslatable(f"mix of structs with the fields {one} and {other}", engine)
-            error.fix = f"Give the fields the same names, in the same order. {error.fix}"
+            error = Untranslatable(
+                tr("mix of structs with the fields {one} and {other}", one=one, other=other), engine
+            )
+            error.fix = tr(
+                "Give the fields the same names, in the same order. {fix}", fix=error.fix
+            )
             return error
         if "JSON" in (coercion.source, coercion.target):
-            return Untranslatable("mix of JSON with another type", engine)
+            return Untranslatable(tr("mix of JSON with another type"), engine)
         one, other = map(self._spelled, (coercion.source, coercion.target))
+        problem = (
+            translatable(
+                "{engine} would reject this SQL: it mixes {one} with {other}, at `{near}`."
+            )
+            if coercion.near
+            else translatable("{engine} would reject this SQL: it mixes {one} with {other}.")
+        )
         return KenpinError(
-            f"{engine} would reject this SQL: it mixes {one} with {other}"
-            + (f", at `{coercion.near}`." if coercion.near else "."),
-            fix="Cast one side, in the model or in the mock, so that the types match.",
+            tr(problem, engine=engine, one=one, other=other, near=coercion.near),
+            fix=tr("Cast one side, in the model or in the mock, so that the types match."),
         )
 
     def _spelled(self, name: str) -> str:
@@ -194,7 +214,11 @@ class TranslatingRunner(DuckDBRunner):
         for row in rows if inexact else ():
             for column, value in zip(columns, row, strict=True):
                 if type(value) in inexact and is_long(Decimal(str(value))):
-                    what = f"arithmetic past {SURE_DIGITS} digits; round `{column.name}`"
+                    what = tr(
+                        "arithmetic past {digits} digits; round `{column}`",
+                        digits=SURE_DIGITS,
+                        column=column.name,
+                    )
                     raise Untranslatable(what, self._library.engine)
 
     def twin(self) -> Runner:

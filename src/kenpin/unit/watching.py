@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import SILENT, Progress
 from kenpin.project import Node, ProjectOptions
 from kenpin.project.inputs import input_paths
@@ -67,11 +68,14 @@ def _after_edits(suite: Suite, edited: list[Node]) -> Outcome | None:
     tests = [test for test in suite.tests if test.id in suite.unpassed or is_affected(test)]
     outcome = suite.run(tests)
     if not outcome.tests:
-        suite.progress.log(f"No selected test depends on {names}.")
+        suite.progress.log(tr("No selected test depends on {names}.", names=names))
         return None
     if len(tests) < len(suite.tests):
         outcome.notes.append(
-            f"Tests that had passed and do not depend on {names} were not run again."
+            tr(
+                "Tests that had passed and do not depend on {names} were not run again.",
+                names=names,
+            )
         )
     return outcome
 

@@ -49,11 +49,15 @@ def _command_for(name: str, description: str) -> Callable[..., None]:
 
         finish("build", job, output_format, report_in=project)
 
+    # not a message
     command.__doc__ = f"{description}\n\nAny other flag of `dbt {name}` is passed to dbt."
     return command
 
 
 command = _command_for(
-    "build", "Load the declared sources, build and test with dbt, audit, and publish."
+    # not a message
+    "build",
+    "Load the declared sources, build and test with dbt, audit, and publish.",
 )
+# not a message
 retry = _command_for("retry", "Build what the last build left undone, as `dbt retry` does.")

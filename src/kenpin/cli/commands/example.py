@@ -7,6 +7,7 @@ import typer
 
 from kenpin.cli.finish import attempt, exit_with, print_outcome
 from kenpin.cli.options import FormatOption, OutputFormat
+from kenpin.language import tr
 from kenpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -34,7 +35,17 @@ def command(
             "run config.yml",
         )
         commands = "".join(f"\n  kenpin {step}" for step in steps)
-        return Outcome("example", notes=[f"Wrote {sample} and {seed}. Try:{commands}"])
+        return Outcome(
+            "example",
+            notes=[
+                tr(
+                    "Wrote {sample} and {seed}. Try:{commands}",
+                    sample=sample,
+                    seed=seed,
+                    commands=commands,
+                )
+            ],
+        )
 
     outcome = attempt("example", job)
     if outcome.errors or output_format == OutputFormat.JSON:

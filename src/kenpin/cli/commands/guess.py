@@ -14,6 +14,7 @@ from kenpin.cli.load_options import (
     load_settings,
 )
 from kenpin.cli.options import FormatOption, OutputFormat
+from kenpin.language import tr
 from kenpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -58,9 +59,11 @@ def command(
         notes = []
         if output:
             found.write(output)
-            notes.append(f"Wrote {output}. Next: kenpin preview {output}")
+            notes.append(tr("Wrote {file}. Next: kenpin preview {file}", file=output))
         if found.masked_config != found.config:
-            notes.append("Secrets are masked here. The file of -o has them, for its owner only.")
+            notes.append(
+                tr("Secrets are masked here. The file of -o has them, for its owner only.")
+            )
         guess = found
         return Outcome("guess", loads=[found.load], notes=notes)
 

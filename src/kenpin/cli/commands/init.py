@@ -15,6 +15,7 @@ from kenpin.cli.load_options import (
     load_settings,
 )
 from kenpin.cli.options import FormatOption, OutputFormat
+from kenpin.language import tr
 from kenpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ def command(
 
         settings = load_settings(None, setting, encoding=encoding, timezone=timezone, sheet=sheet)
         outcome = init(folder, paths, settings, progress)
-        outcome.notes.append(f"Next, run: kenpin build --project-dir {shlex.quote(str(folder))}")
+        build = f"kenpin build --project-dir {shlex.quote(str(folder))}"
+        outcome.notes.append(tr("Next, run: {command}", command=build))
         return outcome
 
     finish("init", job, output_format)

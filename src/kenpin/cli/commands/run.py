@@ -18,6 +18,7 @@ from kenpin.cli.load_options import (
 )
 from kenpin.cli.options import AcceptSchemaChangeOption, FormatOption, LoadMode, OutputFormat
 from kenpin.embulk import is_config
+from kenpin.language import tr
 from kenpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -131,7 +132,9 @@ def _say_how_to_set(outcome: "Outcome") -> None:
 
     for error in outcome.errors:
         if any(f"`{name}" in (error.fix or "") for name in LoadSpec.model_fields):
-            error.fix = f"{error.fix}\n(With `kenpin run`, a setting is given as --set KEY=VALUE.)"
+            error.fix = tr(
+                "{fix}\n(With `kenpin run`, a setting is given as --set KEY=VALUE.)", fix=error.fix
+            )
 
 
 def _keep_arrow_from_importing_pandas() -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import reduce
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -53,8 +52,7 @@ def in_words(sources: Iterable[str]) -> str:
     >>> in_words({CLOCK, RANDOM})
     'random numbers and the clock'
     """
-    names = map(tr, sorted(sources))
-    return reduce(lambda one, other: tr("{one} and {other}", one=one, other=other), names)
+    return tr(" and ").join(map(tr, sorted(sources)))
 
 
 @dataclass

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
-from functools import reduce
 from typing import Any, TypeVar
 
 import duckdb
@@ -153,8 +152,7 @@ class Library:
             wanted = signature.split("; ")
             if len(wanted) == len(types) and all(map(_takes, wanted, types)):
                 return result
-        listed = reduce(lambda one, other: tr("{one} and {other}", one=one, other=other), types)
-        what = tr("{function} on {types}", function=_title(name), types=listed)
+        what = tr("{function} on {types}", function=_title(name), types=tr(" and ").join(types))
         self.last_error = _UntranslatableTypes(what, self.engine)
         raise Unsure
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.project.meta import nodes_hiding_values
 from kenpin.project.rendering import Renderer
@@ -73,4 +74,6 @@ class Built:
 
 
 def not_read(error: KenpinError) -> str:
-    return f"The rows are made up, as the warehouse was not read: {error.problem}"
+    return tr(
+        "The rows are made up, as the warehouse was not read: {problem}", problem=error.problem
+    )

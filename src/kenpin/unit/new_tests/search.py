@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count, islice
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import Advance
 from kenpin.unit.new_tests.made_up import RowMaker, Rows
 from kenpin.unit.new_tests.trials import Filled, Goal, Trial, Trials, fails_with
@@ -35,7 +36,7 @@ def settle_kinds(trials: Trials, maker: RowMaker) -> None:
     for values in maker.values:
         values.use(None)
     if fails_with(trials, maker.plain_rows()):
-        fix = "Give each input column a `data_type` in YAML, or build the inputs first."
+        fix = tr("Give each input column a `data_type` in YAML, or build the inputs first.")
         is_unknown = any(not values.field.type for values in maker.values)
         raise KenpinError(error.problem, fix=error.fix or (fix if is_unknown else None))
     for values in maker.values:

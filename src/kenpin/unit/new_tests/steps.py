@@ -8,6 +8,7 @@ from typing import Any
 
 from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError, some_of, suggest
+from kenpin.language import tr
 from kenpin.progress import Progress
 from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.nodes import BUILT
@@ -49,7 +50,11 @@ def write_tests(project: ProjectOptions, options: TestOptions, progress: Progres
                 author = _Author(tools, model, built, made.notes)
                 _write(author, suite.passing_cases(tools, model), made)
             except KenpinError as error:
-                problem = f"No test was written for {model.label}. {error.problem}"
+                problem = tr(
+                    "No test was written for {label}. {problem}",
+                    label=model.label,
+                    problem=error.problem,
+                )
                 made.errors.append(KenpinError(problem, fix=error.fix))
     if len(made.errors) == len(models):
         return Outcome("test", errors=made.errors)
@@ -68,13 +73,20 @@ def _write(author: "_Author", existing: Sequence[Case], made: Outcome) -> None:
         assert made.written is not None
         made.written.append(os.path.relpath(write_file(tools, model, tests), tools.project.root))
     elif existing:
-        made.notes.append(f"No new test of {model.label} would notice more than its tests do.")
+        made.notes.append(
+            tr("No new test of {label} would notice more than its tests do.", label=model.label)
+        )
     else:
         raise KenpinError(
-            f"kenpin found no inputs on which it gives 1 to {MOST_OUTPUT_ROWS} rows that are the "
-            "same at each run.",
-            fix="Give each input column a `data_type` in YAML, or write a test by hand and see "
-            "what it misses with --strength.",
+            tr(
+                "kenpin found no inputs on which it gives 1 to {most_output_rows} rows that are "
+                "the same at each run.",
+                most_output_rows=MOST_OUTPUT_ROWS,
+            ),
+            fix=tr(
+                "Give each input column a `data_type` in YAML, or write a test by hand and see "
+                "what it misses with --strength."
+            ),
         )
 
 
@@ -99,9 +111,11 @@ def _model_named(project: OfflineProject, name: str) -> Node:
         if node.entry.get("version") == node.entry.get("latest_version")
     }
     if name not in models:
-        raise KenpinError(f"This project has no model `{name}`.", fix=suggest(name, models))
+        raise KenpinError(
+            tr("This project has no model `{name}`.", name=name), fix=suggest(name, models)
+        )
     if not runs_as_sql(models[name]):
-        raise KenpinError(f"{name} is not written in SQL, so it cannot be tested.")
+        raise KenpinError(tr("{name} is not written in SQL, so it cannot be tested.", name=name))
     return models[name]
 
 
@@ -116,7 +130,7 @@ class _AnswersWithoutThis:
     def query(self, sql: str, reads: Sequence[Node]) -> tuple[list[str], list[Any]]:
         if self.tools.renderer.relation_name(self.model) in sql:
             raise KenpinError(
-                "A macro queries `this`, which `dbt test` does not answer from a mock."
+                tr("A macro queries `this`, which `dbt test` does not answer from a mock.")
             )
         return self.tools.columns.query(sql, reads)
 
@@ -142,7 +156,11 @@ class _Author:
             return tests + (list(self._tests(True)) if asks else [])
         except KenpinError as error:
             self.notes.append(
-                f"No test was written for an incremental run of {self.model.label}. {error.problem}"
+                tr(
+                    "No test was written for an incremental run of {label}. {problem}",
+                    label=self.model.label,
+                    problem=error.problem,
+                )
             )
             return tests
 
@@ -154,8 +172,11 @@ class _Author:
         rendering = tools.renderer.render(model, answers, trials.overrides)
         if rendering.asked:
             self.notes.append(
-                f"A macro in {model.label} asks the warehouse. kenpin answers from the mocks, "
-                "but `dbt test` needs its answer under `overrides: macros:`."
+                tr(
+                    "A macro in {label} asks the warehouse. kenpin answers from the mocks, but "
+                    "`dbt test` needs its answer under `overrides: macros:`.",
+                    label=model.label,
+                )
             )
         parents = [tools.project.nodes[id] for id in model.depends_on]
         parents = [node for node in parents if node.kind in (*BUILT, "source")]
@@ -175,7 +196,9 @@ class _Author:
         ]
         goals = [goal for goal in wanted if goal not in self._met]
         sample = self.built.sample(model, inputs, maker.values) if goals else {}
-        with tools.progress.task(f"Writing tests of {model.label}", len(goals), "checks") as step:
+        with tools.progress.task(
+            tr("Writing tests of {label}", label=model.label), len(goals), "checks"
+        ) as step:
             found = Search(trials, maker, goals).run(sample and maker.fresh(4) | sample, step)
         masker = Masker(trials, maker, sample, query)
         confirmed = (self.built.confirmed(trials, masker.masked(trial)) for trial in found)
@@ -188,17 +211,24 @@ class _Author:
                     yield NewTest(trial.rows, expected, is_incremental)
         if masker.kept:
             self.notes.append(
-                f"The tests of {model.label} hold real text from "
-                f"{some_of(list(masker.kept), _MOST_NAMED)}, since the SQL depends on it. "
-                "Look at it before you commit."
+                tr(
+                    "The tests of {label} contain real text from {kept}, since the SQL depends on "
+                    "it. Look at it before you commit.",
+                    label=model.label,
+                    kept=some_of(list(masker.kept), _MOST_NAMED),
+                )
             )
 
     def _note_left_out(self, trial: Trial, outputs: Sequence[str]) -> None:
         steady = {column.name for column in trial.output.columns}
         if names := [name for name in outputs if name not in steady]:
             self.notes.append(
-                f"A test of {self.model.label} leaves out {some_of(names, _MOST_NAMED)}, whose "
-                "values may differ between runs or engines, or cannot be written in YAML."
+                tr(
+                    "A test of {label} leaves out {names}, whose values may differ between runs "
+                    "or engines, or cannot be written in YAML.",
+                    label=self.model.label,
+                    names=some_of(names, _MOST_NAMED),
+                )
             )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from sqlglot import exp
 
+from kenpin.language import tr, translatable
 from kenpin.project import Node
 from kenpin.sql.literals import literal
 from kenpin.sql.parse import to_sql
@@ -17,7 +18,7 @@ from kenpin.unit.inputs import Tools
 from kenpin.unit.mock_sql import call_for
 from kenpin.unit.new_tests.made_up import Row, Rows
 
-_HEADER = (
+_HEADER = translatable(
     "# Written by `kenpin test --new`. Each `expect` is what the model gave at the time:\n"
     "# check that it is what you want.\n"
 )
@@ -62,8 +63,8 @@ def write_file(tools: Tools, model: Node, tests: Sequence[NewTest]) -> Path:
     folder = tools.project.file_of(model).parent
     names = (f"{stem}_unit_tests{f'_{n}' * (n > 1)}.yml" for n in count(1))
     file = next(folder / name for name in names if not (folder / name).exists())
-    with explain_storage_errors("write the file", str(file)), file.open("xb") as opened:
-        opened.write((_HEADER + text).encode())
+    with explain_storage_errors(tr("write the file"), str(file)), file.open("xb") as opened:
+        opened.write((tr(_HEADER) + text).encode())
     return file
 
 

@@ -11,8 +11,8 @@ from tests import messages
 PACKAGES = sorted(messages.files_by_catalogue())
 # Each is checked as soon as it has a catalogue whose header does not say "incomplete".
 NOT_YET_TRANSLATED = {
-    *("checks", "cli", "diff", "embulk", "engines", "kenpin", "load", "pipeline", "project"),
-    *("report", "results", "scaffold", "sql", "unit"),
+    *("checks", "cli", "engines", "kenpin", "pipeline", "project", "report", "results"),
+    *("sql", "trace"),
 }
 
 

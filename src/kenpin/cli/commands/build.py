@@ -55,9 +55,8 @@ def _command_for(name: str, description: str) -> Callable[..., None]:
 
 
 command = _command_for(
-    # not a message
     "build",
-    "Load the declared sources, build and test with dbt, audit, and publish.",
+    "Load the declared sources, build and test with dbt, audit, and publish.",  # not a message
 )
 # not a message
 retry = _command_for("retry", "Build what the last build left undone, as `dbt retry` does.")

@@ -68,7 +68,7 @@ def _guarding_requests(
             elif key in ("destinationTable", "datasetReference"):
                 admit_schema(value["datasetId"])
             elif key == "extract":
-                admit_schema("an export")
+                admit_schema("an export")  # not a message
             elif isinstance(value, dict):
                 check_body(value)
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.progress import SILENT, Progress
 from kenpin.project import ProjectOptions
 from kenpin.results import Outcome
@@ -260,7 +261,9 @@ def _on(command: str, project: AnyProject, job: Callable[[ProjectOptions], Outco
         budget = _options(project).budget()
         outcome = job(replace(_options(project), scan_budget=budget))
         if budget.scanned:
-            outcome.notes.append(f"kenpin's own queries scanned {size_text(budget.scanned)}.")
+            outcome.notes.append(
+                tr("kenpin's own queries scanned {scanned}.", scanned=size_text(budget.scanned))
+            )
         return outcome
 
     try:

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from kenpin.language import tr
 from kenpin.redact import redact, redact_addresses, redact_url
 from kenpin.samples import shown
 
@@ -31,24 +32,34 @@ class KenpinError(Exception):
         self.line = line
         self.column = column
         self.value = value and shown(value)
+        # The declared source whose load it stopped.
+        self.source: str | None = None
 
     @staticmethod
     def unexpected(error: Exception) -> "KenpinError":
         """Stand in for an error that kenpin did not foresee."""
         trace = "".join(traceback.format_exception(error)) if os.environ.get("KENPIN_DEBUG") else ""
         return KenpinError(
-            f"{trace}kenpin failed unexpectedly: {type(error).__name__}: {error}",
-            fix="This is a fault in kenpin. Run it with KENPIN_DEBUG=1 and report the output.",
+            trace
+            + tr(
+                "kenpin failed unexpectedly: {type}: {error}",
+                type=type(error).__name__,
+                error=error,
+            ),
+            fix=tr("This is a fault in kenpin. Run it with KENPIN_DEBUG=1 and report the output."),
         )
 
-    def __str__(self) -> str:
+    @property
+    def place(self) -> str:
         places = [
             self.file,
-            None if self.line is None else f"line {self.line}",
-            None if self.column is None else f"column {self.column}",
+            None if self.line is None else tr("line {line}", line=self.line),
+            None if self.column is None else tr("column {column}", column=self.column),
         ]
-        where = ", ".join(place for place in places if place)
-        message = f"{where}: {self.problem}" if where else self.problem
+        return ", ".join(place for place in places if place)
+
+    def __str__(self) -> str:
+        message = f"{self.place}: {self.problem}" if self.place else self.problem
         return redact(f"{message}\n{self.fix}" if self.fix else message)
 
 
@@ -61,9 +72,12 @@ class MissingExtraError(KenpinError):
 
     def __init__(self, purpose: str, extra: str) -> None:
         super().__init__(
-            f"{purpose} needs kenpin's `{extra}` extra.",
-            fix=f"Install it from your kenpin checkout: uv tool install '.[{extra}]' "
-            f"(or: pip install '.[{extra}]', or: uv sync --extra {extra})",
+            tr("{purpose} needs kenpin's `{extra}` extra.", purpose=purpose, extra=extra),
+            fix=tr(
+                "Install it from your kenpin checkout: uv tool install '.[{extra}]' (or: pip "
+                "install '.[{extra}]', or: uv sync --extra {extra})",
+                extra=extra,
+            ),
         )
 
 
@@ -77,7 +91,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """
     choices = list(known)
     nearest = get_close_matches(name, choices, n=1)
-    return f"Did you mean `{nearest[0]}`?" if nearest else f"Choose from: {', '.join(choices)}."
+    if nearest:
+        return tr("Did you mean `{name}`?", name=nearest[0])
+    return tr("Choose from: {names}.", names=", ".join(choices))
 
 
 def some_of(names: Sequence[str], most: int = 3) -> str:
@@ -85,5 +101,5 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
     >>> some_of(list("abcde"))
     'a, b, c and 2 more'
     """
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    first, more = ", ".join(names[:most]), len(names) - most
+    return tr("{names} and {count:,} more", names=first, count=more) if more > 0 else first

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from kenpin.language import tr, translatable
 from kenpin.redact import MASK
 
 _LONGEST_QUOTATION = 200
-WITHHELD = "The message is not shown, since it may quote data and `samples` is false."
+WITHHELD = translatable("The message is not shown, since it may quote data and `samples` is false.")
 
 # One entry for each block that hides. Not a context variable: a load's own threads must see it.
 _hiding: list[None] = []
@@ -47,4 +48,4 @@ def quotation(value: str) -> str:
 
 def engine_message(text: str) -> str:
     """Return an engine's or a library's own words, which may quote a value anywhere."""
-    return WITHHELD if _hiding else text
+    return tr(WITHHELD) if _hiding else text

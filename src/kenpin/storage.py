@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kenpin.errors import KenpinError, MissingExtraError
+from kenpin.language import tr
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -46,16 +47,16 @@ def filesystem_for(location: str, options: StorageOptions | None = None) -> "Abs
         return fsspec.filesystem("file")
     if protocol not in _PROTOCOLS:
         raise KenpinError(
-            f"kenpin cannot reach {protocol}:// files.",
+            tr("kenpin cannot reach {protocol}:// files.", protocol=protocol),
             file=location,
-            fix="Use a local path, or an s3://, gs:// or https:// URL.",
+            fix=tr("Use a local path, or an s3://, gs:// or https:// URL."),
         )
     # A cached listing would hide a file that arrived or changed during this process.
     settings = {**(options or {}).get(protocol, {}), "use_listings_cache": False}
     try:
         return fsspec.filesystem(protocol, **settings)
     except ImportError as error:
-        raise MissingExtraError(f"A {protocol}:// URL", protocol) from error
+        raise MissingExtraError(tr("A {protocol}:// URL", protocol=protocol), protocol) from error
 
 
 @contextmanager
@@ -69,11 +70,13 @@ def explain_storage_errors(action: str, location: str) -> Iterator[None]:
     except Exception as error:
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         fix = (
-            "Check the URL, the endpoint and the credentials, then run it again."
+            tr("Check the URL, the endpoint and the credentials, then run it again.")
             if protocol_of(location)
-            else "Check the path, its permissions and the free space, then run it again."
+            else tr("Check the path, its permissions and the free space, then run it again.")
         )
-        raise KenpinError(f"could not {action}: {reason}", file=location, fix=fix) from error
+        raise KenpinError(
+            tr("could not {action}: {reason}", action=action, reason=reason), file=location, fix=fix
+        ) from error
 
 
 @contextmanager
@@ -86,7 +89,7 @@ def scratch_folder(beside: str | None = None) -> Iterator[Path]:
 
     is_local = beside is not None and protocol_of(beside) is None
     parent = Path(beside).resolve().parent if beside and is_local else Path(tempfile.gettempdir())
-    with explain_storage_errors("write here", str(parent)):
+    with explain_storage_errors(tr("write here"), str(parent)):
         parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned_scratch(parent)
         folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=parent))
@@ -123,7 +126,7 @@ def publish_file(staged: Path, location: str, options: StorageOptions | None = N
 
     For a local location, `staged` must be in a `scratch_folder` beside it.
     """
-    with explain_storage_errors("write the file", location):
+    with explain_storage_errors(tr("write the file"), location):
         if protocol_of(location):
             # An object store shows an upload only once it is complete.
             filesystem_for(location, options).put_file(str(staged), location, chunksize=PART_BYTES)
@@ -140,6 +143,6 @@ def write_text(location: str, text: str, options: StorageOptions | None = None) 
     """Replace a small text file in one step."""
     with scratch_folder(beside=location) as folder:
         staged = folder / "text"
-        with explain_storage_errors("write the file", location):
+        with explain_storage_errors(tr("write the file"), location):
             staged.write_text(text, encoding="utf-8", newline="")
         publish_file(staged, location, options)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 
 
 @dataclass(frozen=True)
 class StoredFormat:
-    # As a message calls it.
+    # As a message calls it. Both texts are `translatable`.
     name: str
     # What this release writes.
     version: int
@@ -25,10 +26,14 @@ class StoredFormat:
             document = json.loads(text)
             if document.pop(self.version_key) > self.version:
                 raise KenpinError(
-                    f"a newer kenpin wrote {self.name}.", file=where, fix="Upgrade kenpin."
+                    tr("a newer kenpin wrote {what}.", what=tr(self.name)),
+                    file=where,
+                    fix=tr("Upgrade kenpin."),
                 )
             yield document
         except (ValueError, KeyError, TypeError, AttributeError):
             raise KenpinError(
-                f"{self.name} is damaged.", file=where, fix=self.fix_if_damaged
+                tr("{what} is damaged.", what=tr(self.name)),
+                file=where,
+                fix=tr(self.fix_if_damaged),
             ) from None

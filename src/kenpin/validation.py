@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from kenpin.errors import KenpinError, suggest
+from kenpin.language import tr
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -37,25 +38,28 @@ def _explain(error: ErrorDetails, path: str, kind: type[BaseModel]) -> tuple[str
     tag = _joined(path, str(facts.get("discriminator")).strip("'"))
     match error["type"]:
         case "extra_forbidden":
-            known = _keys_beside(kind, error["loc"][:-1])
-            return f"`{path}` is not a setting.", suggest(str(error["loc"][-1]), known)
+            fix = suggest(str(error["loc"][-1]), _keys_beside(kind, error["loc"][:-1]))
+            return tr("`{path}` is not a setting.", path=path), fix
         case "missing":
-            return f"`{path}` is missing.", None
+            return tr("`{path}` is missing.", path=path), None
         case "union_tag_not_found":
-            return f"`{tag}` is missing.", None
+            return tr("`{path}` is missing.", path=tag), None
         case "union_tag_invalid":
-            known = _choices(facts["expected_tags"])
-            return f"`{tag}` cannot be `{facts['tag']}`.", suggest(facts["tag"], known)
+            return _not_a_choice(tag, facts["tag"], facts["expected_tags"])
         case "literal_error":
-            given = str(error["input"])
-            return f"`{path}` cannot be `{given}`.", suggest(given, _choices(facts["expected"]))
+            return _not_a_choice(path, str(error["input"]), facts["expected"])
         case "model_type" | "model_attributes_type" | "dict_type":
             known = _keys_beside(kind, error["loc"]) if error["type"] == "model_type" else []
-            fix = f"Its keys are: {', '.join(known)}." if known else None
-            return f"`{path}` must be a mapping of keys to values.", fix
+            keys = tr("Its keys are: {known}.", known=", ".join(known)) if known else None
+            return tr("`{path}` must be a mapping of keys to values.", path=path), keys
     # pydantic puts words of its own before a validator's.
     reason = str(facts["error"]) if error["type"] == "value_error" else error["msg"]
     return (f"`{path}`: {reason}" if path else reason), None
+
+
+def _not_a_choice(path: str, given: str, choices: str) -> tuple[str, str]:
+    problem = tr("`{path}` cannot be `{given}`.", path=path, given=given)
+    return problem, suggest(given, _choices(choices))
 
 
 def _path(error: ErrorDetails, node: object, path: str) -> str:

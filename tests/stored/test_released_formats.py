@@ -41,7 +41,7 @@ def test_the_last_run_gives_its_report(kenpin, command, shown):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format_version": 2}', "Upgrade kenpin"),
+        ('{"format_version": 99}', "Upgrade kenpin"),
         ('{"format_version": 1}', "damaged"),
         ('{"format_version": "1"}', "damaged"),
         ("[]", "damaged"),

@@ -25,6 +25,7 @@ from kenpin.errors import some_of
 from kenpin.project.nodes import BUILT, Node
 from kenpin.project.project import Project
 from kenpin.results.audit import Finding
+from kenpin.results.history import Trend
 
 # Within a stage, they run in this order.
 CHECKS: tuple[type[Check], ...] = (Casts, RowRules, Seeds, NullOnsets, History)
@@ -159,6 +160,10 @@ class Auditor:
             for verdict in verdicts.values()
             if verdict.observation
         }
+
+    def trends(self) -> list[Trend]:
+        verdicts = (one for by_check in self._verdicts.values() for one in by_check.values())
+        return [trend for verdict in verdicts for trend in verdict.trends]
 
     def measures(self, published: Iterable[Node]) -> dict[str, dict[str, Measures]]:
         """Return `RunRecord.measures`. What was held back leaves none, so it is never the norm."""

@@ -15,6 +15,7 @@ from kenpin.checks.table_counts import CountedTable
 from kenpin.engines import Warehouse
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
+from kenpin.results.history import Trend
 
 # before_build: the model's SQL against its inputs, with its table still as last published.
 # after_build: the rows that were built. after_run: each source and each published table.
@@ -85,6 +86,8 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
     # The table's counts, for the history.
     observation: Observation | None = None
+    # The same over the earlier runs, for the report.
+    trends: list[Trend] = field(default_factory=list)
 
 
 class Check(ABC):

@@ -9,7 +9,7 @@ from kenpin.errors import KenpinError
 from kenpin.pipeline.publishing.route import Route
 from kenpin.project import Node, NodeResult, Project
 from kenpin.project.supervise import NodeRun, Supervisor
-from kenpin.results.tests import FailingRows
+from kenpin.results.tests import FailingRows, RowDiff
 from kenpin.storage import write_text
 
 _ROWS_SHOWN = 5
@@ -22,18 +22,24 @@ class FailingTests(Supervisor):
     def __init__(self, project: Project, route_of: Callable[[str], Route]) -> None:
         # By the test's id.
         self.found: dict[str, FailingRows] = {}
+        self.diffs: dict[str, RowDiff | None] = {}
         self._project, self._route_of = project, route_of
         self._folder = project.profile.target_path / "kenpin" / "failing"
         self._running: dict[str, NodeRun] = {}
         self._stored_as_views: list[Node] = []
 
     def before_node(self, run: NodeRun) -> None:
-        if run.id in self._project.nodes and self._project.nodes[run.id].kind == "test":
+        node = self._project.nodes.get(run.id)
+        if node and node.kind in ("test", "unit_test"):
             self._running[run.id] = run
 
     def finished(self, result: NodeResult) -> None:
         run = self._running.pop(result.id, None)
         if run is None or result.status == "error":
+            return
+        if self._project.nodes[run.id].kind == "unit_test":
+            if result.status == "fail" and (compared := run.inside.compared):
+                self.diffs[run.id] = _row_diff(*compared)
             return
         route, test = self._route_of(run.id), self._project.nodes[run.id]
         if route.targets and test.config.get("store_failures_as") == "view":
@@ -66,3 +72,12 @@ class FailingTests(Supervisor):
         into.columns = table.column_names
         for row in zip(*(column.to_pylist() for column in table.columns), strict=True):
             into.rows.append([None if each is None else str(each)[:_LONGEST_VALUE] for each in row])
+
+
+def _row_diff(
+    columns: list[str], actual: list[list[str]], expected: list[list[str]]
+) -> RowDiff | None:
+    from kenpin.unit.compare import Display, compare
+    from kenpin.unit.runner import TypedColumn
+
+    return compare([TypedColumn(name, None) for name in columns], actual, expected, Display())

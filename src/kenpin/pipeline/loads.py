@@ -55,6 +55,7 @@ class Loads:
                     self._pending[id], self._results[id] = load, load.result
                 except KenpinError as error:
                     self._results[id] = LoadResult(job.name, "failed", str(source.relation))
+                    error.source = job.name
                     self._errors.append(error)
         return not self._errors
 
@@ -77,8 +78,8 @@ class Loads:
         with self._project.warehouse() as warehouse, self._discreetly(id):
             try:
                 self._pending.pop(id).commit(self._table(warehouse, id))
-            except KenpinError:
-                self._results[id].status = "failed"
+            except KenpinError as error:
+                self._results[id].status, error.source = "failed", self._results[id].name
                 raise
 
     def commit_all_but(self, waiting: Collection[str]) -> None:
@@ -118,6 +119,7 @@ class Loads:
         return hiding_values(id in self._project.hiding_values)
 
     def _fail(self, warehouse: Warehouse, id: str, error: KenpinError) -> None:
+        error.source = self._results[id].name
         self._errors.append(error)
         with suppress(KenpinError):
             self._pending.pop(id).discard(self._table(warehouse, id))

@@ -1,12 +1,13 @@
 """A run's place in the history: what came before it, what it leaves, and the news."""
 
+import hashlib
 import re
 import time
 import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from kenpin.checks import Auditor
 from kenpin.checks.history.observe import watched_nodes
@@ -21,6 +22,8 @@ from kenpin.results import Outcome
 from kenpin.results.audit import Finding
 
 OFF = "off"
+# Hourly jobs on a part of the project must not make the nightly job's notes new again.
+_NOTES_REMEMBERED = timedelta(hours=26)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class History:
         _check(command, settings)
         self.earlier: list[RunRecord] = []
         self.record = RunRecord(id="", at=(settings.as_of or datetime.now()).astimezone(UTC))
+        self.as_of = settings.as_of.date().isoformat() if settings.as_of else None
         self._command = command
         self._settings = settings
         self._is_kept = settings.history != OFF and not only_reads
@@ -80,7 +84,7 @@ class History:
         except KenpinError as error:
             return self._unchecked(f"The tables could not be counted. {error}")
         self.record.tables = auditor.observations()
-        return Outcome(self._command, findings=findings or None)
+        return Outcome(self._command, findings=findings or None, trends=auditor.trends())
 
     def add(self, project: Project | None, outcome: Outcome) -> Outcome:
         """Send the news and store the run. One that could not open its project is news too."""
@@ -89,6 +93,7 @@ class History:
             settings.webhook or record.tables or record.measures or record.published
         ):
             return added
+        added.repeated_notes = self._remember_notes(outcome)
         with ExitStack() as stack:
             store: Store | None = None
             earlier: list[RunRecord] = []
@@ -108,6 +113,17 @@ class History:
             except KenpinError as error:
                 added += self._unchecked(f"This run could not be added to the history. {error}")
         return added
+
+    def _remember_notes(self, outcome: Outcome) -> list[str]:
+        """Return those that the last runs had too. In another language, a note is a new one."""
+        notes = [*outcome.notes, *(note for load in outcome.loads or [] for note in load.notes)]
+        hashes = {
+            note: hashlib.sha256(note.encode(errors="replace")).hexdigest()[:16] for note in notes
+        }
+        self.record.notes = sorted(hashes.values())
+        recent = (run for run in self.earlier if run.at >= self.earlier[-1].at - _NOTES_REMEMBERED)
+        said = {each for run in recent for each in run.notes}
+        return [note for note in hashes if hashes[note] in said]
 
     def _send_news(
         self, webhook: str, project: Project | None, outcome: Outcome, earlier: Sequence[RunRecord]

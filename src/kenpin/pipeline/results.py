@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Literal
 
 from kenpin.checks.history.records import RunRecord
 from kenpin.errors import DataError, KenpinError
+from kenpin.pipeline.failing_rows import FailingTests
 from kenpin.pipeline.gate import Gate
 from kenpin.pipeline.publishing.publisher import Publication
 from kenpin.pipeline.sources import declared_sources
@@ -16,7 +17,7 @@ from kenpin.project.nodes import ancestors, reads_through
 from kenpin.redact import redact_addresses
 from kenpin.results import Outcome
 from kenpin.results.build import ModelResult
-from kenpin.results.tests import FailingRows, TestResult
+from kenpin.results.tests import TestResult
 
 _TEST_STATUSES: dict[str, Literal["pass", "warn", "fail", "skipped"]] = {
     "pass": "pass",
@@ -38,7 +39,7 @@ def outcome_of(
     run: DbtRun,
     gate: Gate,
     publication: Publication,
-    failing: Mapping[str, FailingRows],
+    failing: FailingTests,
     earlier: Sequence[RunRecord],
 ) -> Outcome:
     models, tests = [], []
@@ -49,7 +50,7 @@ def outcome_of(
         if node is None:
             continue
         if node.kind in ("test", "unit_test"):
-            tests.append(_test_result(project, node, result, failing.get(node.id)))
+            tests.append(_test_result(project, node, result, failing))
         elif node.kind != "operation" or result.status == "error":
             models.append(model := _model_result(project, node, result, gate, publication))
             if node.id in publication.existing and not model.built_in_part:
@@ -111,17 +112,21 @@ def _readers_see(
 
 
 def _test_result(
-    project: Project, node: Node, result: NodeResult, rows: FailingRows | None
+    project: Project, node: Node, result: NodeResult, failing: FailingTests
 ) -> TestResult:
     tested = node.entry.get("attached_node") or next(reversed(node.depends_on), "")
+    others = (project.nodes.get(id) for id in node.depends_on if id != tested)
+    diff = failing.diffs.get(node.id)
     return TestResult(
         model=project.nodes[tested].label if tested in project.nodes else None,
         name=node.name,
         status=_TEST_STATUSES.get(result.status, "error"),
-        message=result.message and redact_addresses(result.message),
+        message=None if diff else result.message and redact_addresses(result.message),
         file=node.path,
         failures=result.failures,
-        failing_rows=rows,
+        diff=diff,
+        failing_rows=failing.found.get(node.id),
+        also_reads=[other.label for other in others if other],
     )
 
 

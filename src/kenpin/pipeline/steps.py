@@ -106,6 +106,7 @@ def load(
                     loads.commit()
         except KenpinError as error:
             outcome.errors.append(error)
+        outcome.lineage = lineage_of(project.nodes, project.exposures)
     return outcome + loads.outcome()
 
 
@@ -117,7 +118,7 @@ def _run(
     steps: Callable[[Project, Callable[[], Outcome]], Steps],
 ) -> Outcome:
     """Open the project, gather what the steps give, and record the run however it ended."""
-    project = None
+    project, outcome.as_of = None, history.as_of
 
     def so_far() -> Outcome:
         return outcome
@@ -127,7 +128,7 @@ def _run(
             project = stack.enter_context(Project(options, progress, through_dbt=True))
             for part in steps(project, so_far):
                 outcome += part
-            outcome.lineage = lineage_of(project.nodes)
+            outcome.lineage = lineage_of(project.nodes, project.exposures)
         except KenpinError as error:
             outcome.errors.append(error)
         except Exception as error:
@@ -201,7 +202,7 @@ def _run_dbt(
             return gate.outcome() + publication_outcome(project, publisher.publication) + stopped
     checked = gate.outcome() + Outcome("build", tests=package_tests.results())
     last = auditor.run.earlier
-    return checked + outcome_of(project, run, gate, publisher.publication, failing.found, last)
+    return checked + outcome_of(project, run, gate, publisher.publication, failing, last)
 
 
 def _database_open(project: Project) -> AbstractContextManager[None]:

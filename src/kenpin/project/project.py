@@ -68,13 +68,17 @@ class Project:
 
     @cached_property
     def manifest(self) -> Mapping[str, Any]:
-        """manifest.json's metadata, nodes, sources, unit_tests and macros, as parsed."""
+        """manifest.json's metadata, nodes, sources, unit_tests, macros and exposures."""
         self.dbt.parse()
         return self.dbt.manifest()
 
     @cached_property
     def nodes(self) -> Mapping[str, Node]:
         return nodes_in(self.manifest)
+
+    @property
+    def exposures(self) -> list[Mapping[str, Any]]:
+        return list((self.manifest.get("exposures") or {}).values())
 
     @cached_property
     def selected(self) -> list[Node]:

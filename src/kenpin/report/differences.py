@@ -2,15 +2,14 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from os.path import commonprefix
 from typing import NamedTuple
 from unicodedata import is_normalized, normalize
 
 from kenpin.language import tr, tr_plural
-from kenpin.report.terminal.text import count
-from kenpin.results.diff import ColumnChange, RowSample, TableDiff
+from kenpin.report import words
+from kenpin.results.diff import ColumnChange, TableDiff
 
 _LONGEST_VALUE = 60
 _SQL_LINES = 60
@@ -26,11 +25,20 @@ def in_reading_order(tables: Sequence[TableDiff]) -> list[TableDiff]:
 
 
 def tally(tables: Sequence[TableDiff]) -> str:
-    statuses = Counter(table.status for table in in_reading_order(tables))
-    parts = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
-    roots = sum(table.root_cause for table in tables)
-    causes = f"; {count(roots, 'root cause')}" if roots else ""
-    return f"{count(len(tables), 'table')} compared: {parts}{causes}."
+    states = words.tally(table.status for table in tables)
+    if roots := sum(table.root_cause for table in tables):
+        states = tr_plural(
+            "{states}; {count:,} root cause",
+            "{states}; {count:,} root causes",
+            roots,
+            states=states,
+        )
+    return tr_plural(
+        "{count:,} table compared: {states}.",
+        "{count:,} tables compared: {states}.",
+        len(tables),
+        states=states,
+    )
 
 
 def base(name: str) -> str:
@@ -38,40 +46,56 @@ def base(name: str) -> str:
 
 
 def cause(table: TableDiff) -> str:
-    inherited = ", ".join(table.inherits_from)
+    if not (models := ", ".join(table.inherits_from)):
+        return tr("root cause") if table.root_cause else ""
     if table.root_cause:
-        return f"root cause; also downstream of {inherited}" if inherited else "root cause"
-    return f"inherited from {inherited}" if inherited else ""
+        return tr("root cause; also downstream of {models}", models=models)
+    return tr("inherited from {models}", models=models)
 
 
 def sql_change(table: TableDiff) -> list[str]:
     lines = (table.sql_change or "").splitlines()
-    more = len(lines) - _SQL_LINES
-    return lines[:_SQL_LINES] + [f"and {count(more, 'more line')}: see --format json"] * (more > 0)
+    if (more := len(lines) - _SQL_LINES) <= 0:
+        return lines
+    rest = tr_plural(
+        "and {count:,} more line: see --format json",
+        "and {count:,} more lines: see --format json",
+        more,
+    )
+    return [*lines[:_SQL_LINES], rest]
 
 
 def size(table: TableDiff) -> str:
-    return (
-        ""
-        if table.rows_after is None
-        else tr_plural("{count:,} row", "{count:,} rows", table.rows_after)
-    )
+    return "" if table.rows_after is None else words.rows(table.rows_after)
 
 
 def rows(table: TableDiff) -> str:
     if table.rows_before is None or table.rows_after is None:
         known = table.rows_after if table.rows_before is None else table.rows_before
         return "" if known is None else f"{known:,}"
-    sizes = f"{table.rows_before:,} before, {table.rows_after:,} after"
-    moved = f"{table.rows_added:,} added, {table.rows_removed:,} removed"
+    sizes = tr(
+        "{before:,} before, {after:,} after", before=table.rows_before, after=table.rows_after
+    )
+    return "; ".join([sizes, *_row_changes(table)])
+
+
+def _row_changes(table: TableDiff) -> Iterator[str]:
+    moved = tr(
+        "{added:,} added, {removed:,} removed", added=table.rows_added, removed=table.rows_removed
+    )
     if table.key_origin:
-        key = f", by {', '.join(table.key)} ({table.key_origin})" if table.key else ""
-        return f"{sizes}; {moved}, {table.rows_changed:,} changed{key}"
-    if table.error:
-        return sizes
-    if table.rows_added or table.rows_removed:
-        return f"{sizes}; {moved}; no key pairs them (name one with --key)"
-    return f"{sizes}; equal in the columns compared"
+        parts = [moved, tr("{count:,} changed", count=table.rows_changed)]
+        if table.key:
+            parts.append(
+                tr("by {key} ({origin})", key=", ".join(table.key), origin=tr(table.key_origin))
+            )
+        yield words.listed(parts)
+    elif table.error:
+        return
+    elif table.rows_added or table.rows_removed:
+        yield from (moved, tr("no key pairs them (name one with --key)"))
+    else:
+        yield tr("equal in the columns compared")
 
 
 def column(change: ColumnChange) -> str:
@@ -80,14 +104,15 @@ def column(change: ColumnChange) -> str:
     'type INTEGER -> DOUBLE; changed in 2 rows'
     """
     if change.type_before is None:
-        return f"added ({change.type_after})"
+        return f"{words.word('added')} ({change.type_after})"
     if change.type_after is None:
-        return f"removed ({change.type_before})"
-    values = "values differ" if change.values_changed else "values equal"
+        return f"{words.word('removed')} ({change.type_before})"
+    values = tr("values differ") if change.values_changed else tr("values equal")
     if change.rows is not None:
-        values = f"changed in {count(change.rows, 'row')}"
+        values = tr("changed in {rows}", rows=words.rows(change.rows))
     if change.type_changed:
-        return f"type {change.type_before} -> {change.type_after}; {values}"
+        types = tr("type {before} -> {after}", before=change.type_before, after=change.type_after)
+        return f"{types}; {values}"
     return values
 
 
@@ -118,13 +143,18 @@ class ShownRow(NamedTuple):
 
 
 def more_columns(number: int) -> str:
-    return f"and {count(number, 'more column')}: see --format json"
+    return tr_plural(
+        "and {count:,} more column: see --format json",
+        "and {count:,} more columns: see --format json",
+        number,
+    )
 
 
 def samples(
     table: TableDiff, longest: int = _LONGEST_VALUE, most: int = _COLUMNS_SHOWN
 ) -> Iterator[ShownRow]:
     """
+    >>> from kenpin.results.diff import RowSample
     >>> row = RowSample("changed", {"id": "7"}, {"note": None}, {"note": ""})
     >>> (shown,) = samples(TableDiff("t", "different", samples=[row]))
     >>> shown.key, shown.values
@@ -144,11 +174,6 @@ def samples(
         keys = [other.key for other in table.samples]
         key = ", ".join(f"{name}={_shown(row.key, name, keys, longest)}" for name in row.key)
         yield ShownRow(row.kind, key, cells, len(names[most:]))
-
-
-def sample(row: RowSample) -> tuple[str, str]:
-    (shown,) = samples(TableDiff("", "different", samples=[row]))
-    return shown.key, shown.values
 
 
 def _shown(row: _Values, name: str, rivals: Sequence[_Values], longest: int) -> str | None:
@@ -174,14 +199,22 @@ def _shown(row: _Values, name: str, rivals: Sequence[_Values], longest: int) -> 
 def remarks(table: TableDiff) -> Iterator[str]:
     """What was not compared, or not exactly, and what differs apart from the rows."""
     for skipped in table.not_compared:
-        yield f"not compared: {skipped.column} ({skipped.reason})"
+        yield tr("not compared: {column} ({reason})", column=skipped.column, reason=skipped.reason)
     for close in table.tolerated:
         yield (
-            f"equal within a relative tolerance of {close.tolerance:g}: {close.column}, in "
-            f"{count(close.rows, 'row')}, by at most {close.largest_difference:.1e} "
-            "(--exact counts these)"
+            tr(
+                "equal within a relative tolerance of {tolerance:g}: {column}, in {rows}, by at "
+                "most {largest:.1e} (--exact counts these)",
+                tolerance=close.tolerance,
+                column=close.column,
+                rows=words.rows(close.rows),
+                largest=close.largest_difference,
+            )
         )
-    yield from (f"Its file is written differently: {change}" for change in table.file_changes)
+    yield from (
+        tr("Its file is written differently: {change}", change=change)
+        for change in table.file_changes
+    )
     if table.status == "unchecked" and table.error:
         yield table.error
     yield from table.notes

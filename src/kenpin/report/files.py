@@ -11,16 +11,31 @@ from kenpin.results import Outcome
 from kenpin.storage import write_text
 
 _PAGE = "report.html"
+# A trace is a question about the last run, so it leaves that run's page and record alone.
+_TRACE_PAGE = "trace.html"
 
 
-def write_report(outcome: Outcome, options: ProjectOptions) -> Path:
+def write_report(outcome: Outcome, options: ProjectOptions, is_interrupted: bool = False) -> Path:
     """Keep the run and write its page. Raises `KenpinError` outside a project."""
     name, folder = _place(options)
     flagged = {finding.model for finding in outcome.findings or []}
     lineage = [n if n.name in flagged else replace(n, sql="") for n in outcome.lineage or []]
-    run = SavedRun(replace(outcome, lineage=lineage), name, datetime.now().astimezone())
+    now = datetime.now().astimezone()
+    run = SavedRun(replace(outcome, lineage=lineage), name, now, is_interrupted)
+    if outcome.command == "trace":
+        return _write_page(run, folder / _TRACE_PAGE)
     save_run(run, folder)
     return _write_page(run, folder / _PAGE)
+
+
+def mark_unfinished(command: str, options: ProjectOptions) -> None:
+    """Replace an earlier run's page with one that says that this run has begun."""
+    name, folder = _place(options)
+    if command != "trace" and (folder / _PAGE).is_file():
+        from kenpin.report.html import unfinished_page
+
+        run = SavedRun(Outcome(command), name, datetime.now().astimezone())
+        write_text(str(folder / _PAGE), unfinished_page(run))
 
 
 def read_last_run(options: ProjectOptions) -> SavedRun:

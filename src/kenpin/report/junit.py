@@ -3,6 +3,7 @@
 import re
 from xml.etree import ElementTree
 
+from kenpin.language import tr
 from kenpin.report.terminal.tests import failure
 from kenpin.report.terminal.text import Line, printable
 from kenpin.results import Outcome
@@ -39,7 +40,9 @@ def to_junit(outcome: Outcome) -> str:
         known = {name: _plain(str(value)) for name, value in facts.items() if value is not None}
         case = ElementTree.SubElement(suite, "testcase", known, time=f"{test.seconds or 0:.3f}")
         if tag := _ELEMENTS.get(test.status):
-            summary = "The rows differ." if test.diff else (test.message or "").partition("\n")[0]
+            summary = (
+                tr("The rows differ.") if test.diff else (test.message or "").partition("\n")[0]
+            )
             detail = ElementTree.SubElement(case, tag, message=_plain(summary))
             detail.text = "\n".join(map(_plain, failure(test)))
     ElementTree.indent(root)

@@ -15,7 +15,7 @@ from kenpin.redact import redact
 from kenpin.report.json import to_json
 from kenpin.report.terminal import print_lines, show
 from kenpin.report.terminal.loads import describe_reading
-from kenpin.report.terminal.text import printable, width
+from kenpin.report.terminal.text import flush_right, printable, width
 from kenpin.results import Outcome
 
 _STARS = "*" * 27
@@ -58,7 +58,7 @@ def as_table(preview: Preview) -> Iterator[str]:
     rows = [list(map(_cell, row)) for row in (header, *preview.rows)]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     border = f"+-{'-+-'.join('-' * size for size in widths)}-+"
-    lines = [f"| {' | '.join(map(_to_the_right, row, widths))} |" for row in rows]
+    lines = [f"| {' | '.join(map(flush_right, row, widths))} |" for row in rows]
     yield from (border, lines[0], border, *lines[1:], border)
 
 
@@ -77,8 +77,4 @@ def _cell(value: str | None) -> str:
 def _aligned(texts: Sequence[str]) -> list[str]:
     cells = list(map(_cell, texts))
     size = max(map(width, cells), default=0)
-    return [_to_the_right(cell, size) for cell in cells]
-
-
-def _to_the_right(text: str, size: int) -> str:
-    return " " * (size - width(text)) + text
+    return [flush_right(cell, size) for cell in cells]

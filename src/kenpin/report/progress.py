@@ -5,8 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from kenpin.language import tr
 from kenpin.progress import Advance, Progress
 from kenpin.report.terminal.text import printable
+from kenpin.report.words import word
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -30,8 +32,8 @@ class TerminalProgress(Progress):
             done += amount
             if time.monotonic() - last_shown >= _SECONDS_BETWEEN_LINES:
                 last_shown = time.monotonic()
-                out_of = f" of {total:,}" if total else ""
-                self.log(f"{description}: {done:,}{out_of} {unit}".rstrip())
+                out_of = tr(" of {total:,}", total=total) if total else ""
+                self.log(f"{description}: {done:,}{out_of} {word(unit)}".rstrip())
 
         yield advance
 
@@ -43,7 +45,9 @@ class TerminalProgress(Progress):
         with progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
-            progress.DownloadColumn() if unit == "bytes" else progress.MofNCompleteColumn(" of "),
+            progress.DownloadColumn()
+            if unit == "bytes"
+            else progress.MofNCompleteColumn(tr(" of ")),
             progress.TimeElapsedColumn(),
             console=Console(stderr=True),
             transient=True,

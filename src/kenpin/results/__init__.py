@@ -4,9 +4,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.results.audit import Finding
 from kenpin.results.build import FileResult, ModelResult
 from kenpin.results.diff import TableDiff
+from kenpin.results.history import Trend
 from kenpin.results.lineage import LineageNode
 from kenpin.results.load import LoadResult
 from kenpin.results.tests import ModelStrength, TestResult
@@ -48,8 +50,13 @@ class Outcome:
     # The files that `kenpin init` wrote.
     written: list[str] | None = None
     alerts: list[AlertResult] | None = None
+    # The day that --as-of gave.
+    as_of: str | None = None
     # For the HTML report only.
     lineage: list[LineageNode] | None = None
+    trends: list[Trend] | None = None
+    # Those of its notes and its loads' that the last runs had too, which the terminal leaves out.
+    repeated_notes: list[str] | None = None
     errors: list[KenpinError] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # Set by --warn-error: a finding that is only a warning fails the run too.
@@ -80,4 +87,6 @@ class Outcome:
         """Return the outcome if it passed; else raise its first error, or a `DataError`."""
         if self.status == "pass":
             return self
-        raise next(iter(self.errors), DataError(f"kenpin {self.command} failed."))
+        raise next(
+            iter(self.errors), DataError(tr("kenpin {command} failed.", command=self.command))
+        )

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from kenpin.language import tr, tr_plural
 from kenpin.results.kinds import KINDS, FindingKind, KindOfFinding, Severity
+from kenpin.results.trace import SourceRow
 
 DAYS_KEPT = 400
 
@@ -47,13 +49,26 @@ class Finding:
     amount_column: str | None = None
     # The columns downstream, as model.column, that have the same fault and no finding of their own.
     reaches: list[str] = field(default_factory=list)
+    # The first few affected rows in the files, where they can be traced.
+    origins: list[SourceRow] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.fix = self.fix or self.about.fix
+        self.fix = self.fix or (self.about.fix and tr(self.about.fix))
 
     @property
     def about(self) -> KindOfFinding:
         return KINDS[self.kind]
+
+    @property
+    def name(self) -> str:
+        return ".".join(filter(None, (self.model, self.column)))
+
+    @property
+    def culprit(self) -> str:
+        """What to look at, as a phrase."""
+        if self.column:
+            return tr("the column {column} of {model}", column=self.column, model=self.model)
+        return tr(self.about.culprit, model=self.model)
 
     @property
     def headline(self) -> str | None:
@@ -63,9 +78,16 @@ class Finding:
         """
         if self.rows is None or self.total_rows is None or self.about.headline is None:
             return None
-        total = f"{self.total_rows:,} row{'s' * (self.total_rows != 1)}"
-        text = self.about.headline.format(rows=f"{self.rows:,}", total=total)
-        return text if self.amount is None else f"{text}, {self.amount:,f} of {self.amount_column}"
+        total = tr_plural("{count:,} row", "{count:,} rows", self.total_rows)
+        text = tr(self.about.headline, rows=f"{self.rows:,}", total=total)
+        if self.amount is None:
+            return text
+        return tr(
+            "{headline}, {amount:,f} of {column}",
+            headline=text,
+            amount=self.amount,
+            column=self.amount_column,
+        )
 
     @property
     def failed(self) -> bool:

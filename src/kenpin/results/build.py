@@ -31,6 +31,12 @@ class ModelResult:
     published_at: str | None = None
 
     @property
+    def shows_current_rows(self) -> bool:
+        """A run stored in format 1 says so only by `keeps_earlier_rows`."""
+        is_live = self.status == "held" and self.keeps_earlier_rows is False
+        return is_live or self.readers_see == "current_rows"
+
+    @property
     def failed(self) -> bool:
         return self.status in ("error", "held")
 

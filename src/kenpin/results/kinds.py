@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from kenpin.language import tr, translatable
+
 Severity = Literal["error", "warn"]
 FindingKind = Literal[
     "nulled",
@@ -40,8 +42,8 @@ class KindOfFinding:
     headline: str | None = None
     # Unless the finding has a more exact one.
     fix: str | None = None
-    # The caption of its chart by day, in English and in Japanese.
-    chart: tuple[str, str] = ("Share of rows affected, by date", "影響を受けた行の割合（日別）")
+    # The caption of its chart by day.
+    chart: str = translatable("Share of rows affected, by date")
     # What to look at, where the finding names no column.
     culprit: str = "{model}"
     # Whether its `reason` may quote a value of the data.
@@ -51,107 +53,127 @@ class KindOfFinding:
 
 
 def _of_load(headline: str | None = None, is_event: bool = False) -> KindOfFinding:
-    return KindOfFinding("load", "warn", headline, culprit="the load of {model}", is_event=is_event)
+    return KindOfFinding(
+        "load", "warn", headline, culprit=tr("the load of {model}"), is_event=is_event
+    )
 
 
 KINDS: Mapping[FindingKind, KindOfFinding] = {
     "nulled": KindOfFinding(
         "audit",
         "error",
-        "{rows} of {total} lost a value",
-        "Correct the source, or clean the text before the cast. "
-        "If a value means that there is none, say so with NULLIF.",
-        ("Share of rows lost to NULL, by date", "NULL になった行の割合（日別）"),
-        culprit="a cast in {model}",
+        translatable("{rows} of {total} lost a value"),
+        translatable(
+            "Correct the source, or clean the text before the cast. If a value means that there "
+            "is none, say so with NULLIF."
+        ),
+        translatable("Share of rows lost to NULL, by date"),
+        culprit=translatable("a cast in {model}"),
     ),
     "altered": KindOfFinding(
         "audit",
         "error",
-        "{rows} of {total} had a value changed",
-        chart=("Share of rows changed, by date", "値が変わった行の割合（日別）"),
-        culprit="a cast in {model}",
+        translatable("{rows} of {total} had a value changed"),
+        chart=translatable("Share of rows changed, by date"),
+        culprit=translatable("a cast in {model}"),
     ),
     "null_onset": KindOfFinding(
         "audit",
         "warn",
-        "{rows} of {total} are empty",
-        "Look for what changed on that day: the source's columns, a join's keys, or the SQL.",
-        ("Share of rows that are empty, by date", "空の行の割合（日別）"),
+        translatable("{rows} of {total} are empty"),
+        translatable(
+            "Look for what changed on that day: the source's columns, a join's keys, or the SQL."
+        ),
+        translatable("Share of rows that are empty, by date"),
     ),
     "unchecked": KindOfFinding("audit", "warn"),
     "dropped": KindOfFinding(
         "audit",
         "error",
-        "{rows} of {total} found no partner and were dropped",
-        "Add the missing keys to the other table, or use a LEFT JOIN to keep the rows.",
-        culprit="a join in {model}",
+        translatable("{rows} of {total} found no partner and were dropped"),
+        translatable(
+            "Add the missing keys to the other table, or use a LEFT JOIN to keep the rows."
+        ),
+        culprit=translatable("a join in {model}"),
     ),
     "repeated": KindOfFinding(
         "audit",
         "error",
-        "{rows} of {total} found several partners and were repeated",
-        "Remove the duplicate keys from the other table, or join on the rest of its key.",
-        culprit="a join in {model}",
+        translatable("{rows} of {total} found several partners and were repeated"),
+        translatable(
+            "Remove the duplicate keys from the other table, or join on the rest of its key."
+        ),
+        culprit=translatable("a join in {model}"),
     ),
     "missed": KindOfFinding(
         "audit",
         "error",
-        "{rows} of {total} arrived behind the incremental filter",
-        "Give the filter a lookback and the model a unique_key, or run it with --full-refresh.",
-        culprit="the incremental filter of {model}",
+        translatable("{rows} of {total} arrived behind the incremental filter"),
+        translatable(
+            "Give the filter a lookback and the model a unique_key, or run it with --full-refresh."
+        ),
+        culprit=translatable("the incremental filter of {model}"),
     ),
     "bad_key": KindOfFinding(
         "audit",
         "error",
-        "{rows} of {total} have a NULL or repeated unique_key",
-        "Correct the key in the source, or choose a unique_key that identifies each row.",
-        culprit="the unique_key of {model}",
+        translatable("{rows} of {total} have a NULL or repeated unique_key"),
+        translatable(
+            "Correct the key in the source, or choose a unique_key that identifies each row."
+        ),
+        culprit=translatable("the unique_key of {model}"),
     ),
     "misaligned": KindOfFinding(
         "audit",
         "error",
-        fix="List the columns in each branch of the union, in the same order.",
-        culprit="a union in {model}",
+        fix=translatable("List the columns in each branch of the union, in the same order."),
+        culprit=translatable("a union in {model}"),
     ),
     "unmatched": KindOfFinding(
         "audit",
         "warn",
-        "{rows} of {total} found no partner",
-        "Add the missing keys to the other table, or correct them in the source.",
-        culprit="a join in {model}",
+        translatable("{rows} of {total} found no partner"),
+        translatable("Add the missing keys to the other table, or correct them in the source."),
+        culprit=translatable("a join in {model}"),
     ),
     "unmapped": KindOfFinding(
         "audit",
         "warn",
-        "{rows} of {total} have a value that is not mapped",
-        "Add the new values to the mapping, or add an ELSE that says what they mean.",
+        translatable("{rows} of {total} have a value that is not mapped"),
+        translatable("Add the new values to the mapping, or add an ELSE that says what they mean."),
     ),
     "tied": KindOfFinding(
         "audit",
         "warn",
-        "{rows} of {total} tie for the one row that is kept",
-        "Add a column to the ORDER BY that breaks the tie.",
-        culprit="an ORDER BY in {model}",
+        translatable("{rows} of {total} tie for the one row that is kept"),
+        translatable("Add a column to the ORDER BY that breaks the tie."),
+        culprit=translatable("an ORDER BY in {model}"),
     ),
     "volume": KindOfFinding(
         "history",
         "warn",
-        fix="Check the latest delivery for missing or repeated rows.",
+        fix=translatable("Check the latest delivery for missing or repeated rows."),
         quotes_values=False,
     ),
     "null_shift": KindOfFinding(
         "history",
         "warn",
-        fix="Check whether the source stopped filling it, or a join stopped matching.",
+        fix=translatable(
+            "Check whether the source stopped filling it, or a join stopped matching."
+        ),
         quotes_values=False,
     ),
     "stale": KindOfFinding(
-        "history", "warn", fix="Check the job that delivers it.", quotes_values=False
+        "history", "warn", fix=translatable("Check the job that delivers it."), quotes_values=False
     ),
     "columns_changed": KindOfFinding(
-        "history", "warn", fix="Check the models that read it.", quotes_values=False, is_event=True
+        "history",
+        "warn",
+        fix=translatable("Check the models that read it."),
+        quotes_values=False,
+        is_event=True,
     ),
-    "rejected": _of_load("{rows} of {total} were rejected"),
+    "rejected": _of_load(translatable("{rows} of {total} were rejected")),
     "empty": _of_load(),
     "incomplete": _of_load(is_event=True),
     "doubled": _of_load(is_event=True),

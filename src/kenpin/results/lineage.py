@@ -12,3 +12,6 @@ class LineageNode:
     parents: list[int]
     file: str
     sql: str = ""
+    materialized: str | None = None
+    # Of an exposure.
+    owner: str | None = None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from kenpin.results.trace import SourceRow
+
 
 @dataclass
 class DifferingRow:
@@ -53,6 +55,10 @@ class TestResult:
     seconds: float | None = None
     diff: RowDiff | None = None
     failing_rows: FailingRows | None = None
+    # The other models and sources that a data test reads, as `relationships` does.
+    also_reads: list[str] = field(default_factory=list)
+    # The first few failing rows in the files, where they can be traced.
+    origins: list[SourceRow] = field(default_factory=list)
 
     @property
     def failed(self) -> bool:

@@ -1,7 +1,7 @@
 """Tells a fault from a table's usual ups and downs, by its history alone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from typing import NamedTuple
 from kenpin.checks.history.forecast import Forecast
 from kenpin.checks.history.records import Observation
 from kenpin.checks.history.series import WEEK, Daily, Seen, by_day, by_delivery
+from kenpin.language import tr, tr_plural
+from kenpin.results.history import Point, Trend
 from kenpin.results.kinds import FindingKind
 
 _DEVIATIONS = 3.5
@@ -17,28 +19,81 @@ _LEAST_RATIO = 1.25
 _LEAST_SHARE = 0.05
 # Added before taking logarithms, so that a handful of rows more or fewer is no change.
 _FEW_ROWS = 5
+_RUNS_DRAWN = 30
+# Of one table, besides those with a finding.
+_SHARES_DRAWN = 3
 
 
 class Change(NamedTuple):
     kind: FindingKind
     text: str
     column: str | None = None
+    # The change with no words, by which alerts know it in any language.
+    expression: str | None = None
+
+
+class _Figures(NamedTuple):
+    """The rows, or one column's NULL share, by age; and what is usual for this run."""
+
+    column: str | None
+    values: Mapping[int, float]
+    of_new_rows: bool = False
+    expected: tuple[float, float] | None = None
+    change: Change | None = None
 
 
 def find_changes(seen: Sequence[Seen], is_source: bool) -> list[Change]:
-    """Judge the last observation by those before it."""
+    return examine("", seen, is_source)[0]
+
+
+def examine(model: str, seen: Sequence[Seen], is_source: bool) -> tuple[list[Change], list[Trend]]:
+    """Judge the last observation by those before it, and return the figures that were judged."""
     changes = list(_columns_changed(seen)) if is_source else []
     if not seen[-1].table.is_counted:
-        return changes
+        return changes, []
     seen = [each for each in seen if each.table.is_counted]
     daily = by_day(seen)
-    if is_source and (stale := _staleness(daily)):
-        return [*changes, stale]
-    if is_source and len(daily) <= WEEK:
+    stale = _staleness(daily) if is_source else None
+    if is_source and not stale and len(daily) <= WEEK:
         daily = by_delivery(seen)
-    if len(daily) > WEEK:
-        changes += [*_volume(daily), *_null_shifts(daily)]
-    return changes
+    if stale or len(daily) <= WEEK:
+        daily = daily if stale else dict(enumerate(each.table for each in seen[::-1][:_RUNS_DRAWN]))
+        figures = list(_unjudged(daily, stale))
+    else:
+        figures = [_volume(daily), *_null_shifts(daily)]
+    changes += [each.change for each in figures if each.change]
+    days = {id(table): at.astimezone().date().isoformat() for at, table in seen}
+    trends = [
+        Trend(
+            model,
+            column,
+            [Point(age, days[id(daily[age])], values[age]) for age in sorted(values, reverse=True)],
+            of_new_rows,
+            expected,
+        )
+        for column, values, of_new_rows, expected, _ in _worth_drawing(figures)
+    ]
+    return changes, trends
+
+
+def _unjudged(daily: Daily, change: Change | None) -> Iterator[_Figures]:
+    yield _Figures(None, {age: table.rows for age, table in daily.items()}, change=change)
+    for column in daily[0].nulls:
+        if 0 in (counts := _null_counts(daily, column, accumulates=False)):
+            yield _Figures(column, {age: nulls / rows for age, (nulls, rows) in counts.items()})
+
+
+def _worth_drawing(figures: Sequence[_Figures]) -> list[_Figures]:
+    """Return the rows, each share with a finding, and the other shares that moved most."""
+
+    def movement(share: _Figures) -> float:
+        return max(share.values.values()) - min(share.values.values())
+
+    rows, *shares = figures
+    if len(rows.values) < 2:
+        return []
+    quiet = sorted((s for s in shares if not s.change and movement(s)), key=movement, reverse=True)
+    return [rows, *(share for share in shares if share.change), *quiet[:_SHARES_DRAWN]]
 
 
 def _columns_changed(seen: Sequence[Seen]) -> Iterator[Change]:
@@ -46,16 +101,19 @@ def _columns_changed(seen: Sequence[Seen]) -> Iterator[Change]:
         return
     old, new = seen[-2].table.types, seen[-1].table.types
     differences = [
-        *(f"{name} is gone" for name in old if name not in new),
-        *(f"{name} is new" for name in new if name not in old),
+        *(tr("{column} is gone", column=name) for name in old if name not in new),
+        *(tr("{column} is new", column=name) for name in new if name not in old),
         *(
-            f"{name} was {old[name]} and is {new[name]}"
+            tr("{column} was {old} and is {new}", column=name, old=old[name], new=new[name])
             for name in new
             if old.get(name, new[name]) != new[name]
         ),
     ]
     if differences:
-        yield Change("columns_changed", f"Its columns changed: {'; '.join(differences)}.")
+        text = tr("Its columns changed: {changes}.", changes="; ".join(differences))
+        signed = [f"-{name} {old[name]}" for name in old if new.get(name) != old[name]]
+        signed += [f"+{name} {new[name]}" for name in new if old.get(name) != new[name]]
+        yield Change("columns_changed", text, expression=", ".join(signed))
 
 
 def _staleness(daily: Daily) -> Change | None:
@@ -76,12 +134,22 @@ def _staleness(daily: Daily) -> Change | None:
     is_rhythmic = len(changed) * 2 > len(ages) - waited or len({age % WEEK for age in changed}) == 1
     if not ((missed and is_rhythmic) or waited >= 2 * usual):
         return None
-    newest = daily[0].newest
-    since = f"Its newest row is of {newest}, and nothing" if newest else "Nothing"
-    return Change(
-        "stale",
-        f"{since} new has come for {waited} day{'s' * (waited > 1)}, where something was due.",
-    )
+    if newest := daily[0].newest:
+        text = tr_plural(
+            "Its newest row is of {day}, and nothing new has come for {count} day, "
+            "where something was due.",
+            "Its newest row is of {day}, and nothing new has come for {count} days, "
+            "where something was due.",
+            waited,
+            day=newest,
+        )
+    else:
+        text = tr_plural(
+            "Nothing new has come for {count} day, where something was due.",
+            "Nothing new has come for {count} days, where something was due.",
+            waited,
+        )
+    return Change("stale", text)
 
 
 def _additions(daily: Daily) -> dict[int, int] | None:
@@ -97,70 +165,131 @@ def _scaled(rows: float) -> float:
     return math.log(max(rows, 0) + _FEW_ROWS)
 
 
-def _is_usual(rows: float, expected: Sequence[float], forecast: Forecast) -> bool:
+def _usual_rows(expected: Sequence[float], forecast: Forecast) -> tuple[float, float]:
     """Allow for the table's own noise, and for the chance in any small count."""
-    low, high = min(expected), max(expected)
-    nearest = min(max(rows, low), high)
-    chance = _DEVIATIONS / math.sqrt(nearest + _FEW_ROWS)
-    margin = max(forecast.margin(_DEVIATIONS), math.log(_LEAST_RATIO), chance)
-    return abs(_scaled(rows) - _scaled(nearest)) <= margin
+
+    def limit(rows: float, direction: int) -> float:
+        chance = _DEVIATIONS / math.sqrt(rows + _FEW_ROWS)
+        margin = max(forecast.margin(_DEVIATIONS), math.log(_LEAST_RATIO), chance)
+        return max(0, math.exp(_scaled(rows) + direction * margin) - _FEW_ROWS)
+
+    return limit(min(expected), -1), limit(max(expected), 1)
 
 
-def _volume(daily: Daily) -> Iterator[Change]:
-    rows, added = daily[0].rows, _additions(daily)
-    past = added or {age: table.rows for age, table in daily.items() if age}
-    forecast = Forecast.fit({age: _scaled(figure) for age, figure in past.items()})
+def _fit(past: Mapping[int, int]) -> Forecast:
+    return Forecast.fit({age: _scaled(rows) for age, rows in past.items()})
 
-    def expected(age: int) -> list[float]:
-        return [max(0, math.exp(figure) - _FEW_ROWS) for figure in forecast.expected(age)]
 
-    if added is None:
-        usual = expected(0)
-        if not _is_usual(rows, usual, forecast) or (not rows and min(past.values())):
-            verb = "fell" if rows < usual[0] else "jumped"
-            yield Change(
-                "volume", f"It {verb} to {rows:,} rows, where about {usual[0]:,.0f} were expected."
-            )
-        return
+def _expected_rows(forecast: Forecast, age: int) -> list[float]:
+    return [max(0, math.exp(figure) - _FEW_ROWS) for figure in forecast.expected(age)]
+
+
+def _volume(daily: Daily) -> _Figures:
+    if added := _additions(daily):
+        return _growth(daily, added)
+    rows, past = daily[0].rows, {age: table.rows for age, table in daily.items() if age}
+    forecast = _fit(past)
+    usual = _expected_rows(forecast, 0)
+    low, high = _usual_rows(usual, forecast)
+    # A table that has never been empty is not expected to be, however small it is.
+    low = max(low, min(1, *past.values()))
+    figures = _Figures(None, {0: rows, **past}, expected=(low, high))
+    if low <= rows <= high:
+        return figures
+    text = (
+        tr(
+            "It fell to {rows:,} rows, where about {usual:,.0f} were expected.",
+            rows=rows,
+            usual=usual[0],
+        )
+        if rows < low
+        else tr(
+            "It jumped to {rows:,} rows, where about {usual:,.0f} were expected.",
+            rows=rows,
+            usual=usual[0],
+        )
+    )
+    return figures._replace(change=Change("volume", text))
+
+
+def _growth(daily: Daily, added: Mapping[int, int]) -> _Figures:
+    rows, forecast = daily[0].rows, _fit(added)
 
     def due_since(age: int) -> list[float]:
-        days = [expected(day) for day in range(age)]
+        days = [_expected_rows(forecast, day) for day in range(age)]
         return [sum(each[0] for each in days), sum(map(min, days)), sum(map(max, days))]
 
     last, *earlier = sorted(age for age in daily if age)
     gained, due = rows - daily[last].rows, due_since(last)
-    if gained >= -0.01 * rows and _is_usual(gained, due, forecast):
-        return
+    low, high = _usual_rows(due, forecast)
+    figures = _Figures(None, {0: gained, **added}, of_new_rows=True, expected=(low, high))
+    if gained >= -0.01 * rows and low <= max(gained, 0) <= high:
+        return figures
     # After a fault, a correction brings the total back to where it should be.
     for age in (age for age in earlier if age <= WEEK + last):
         off_before = daily[last].rows - daily[age].rows - (due_since(age)[0] - due[0])
         if abs(gained - due[0] + off_before) < 0.3 * abs(gained - due[0]):
-            return
-    change = f"gained {gained:,}" if gained >= 0 else f"lost {-gained:,}"
-    yield Change("volume", f"It {change} rows, where about {due[0]:,.0f} more were expected.")
+            return figures
+    text = (
+        tr(
+            "It gained {rows:,} rows, where about {due:,.0f} more were expected.",
+            rows=gained,
+            due=due[0],
+        )
+        if gained >= 0
+        else tr(
+            "It lost {rows:,} rows, where about {due:,.0f} more were expected.",
+            rows=-gained,
+            due=due[0],
+        )
+    )
+    return figures._replace(change=Change("volume", text))
 
 
-def _null_shifts(daily: Daily) -> Iterator[Change]:
+def _null_shifts(daily: Daily) -> Iterator[_Figures]:
     accumulates = _additions(daily) is not None
     for column in daily[0].nulls:
         counts = _null_counts(daily, column, accumulates)
         if 0 not in counts or len(counts) <= WEEK:
             continue
-        nulls, rows = counts.pop(0)
-        forecast = Forecast.fit({age: n / total for age, (n, total) in counts.items()})
-        share, usual = nulls / rows, [*forecast.expected(), median(forecast.past.values())]
-        nearest = min(max(share, min(usual)), max(usual))
-        # One more NULL and one more value keep a small table's margin from being zero.
-        odds = (min(max(nearest, 0), 1) * rows + 1) / (rows + 2)
-        chance = (_DEVIATIONS + 1) * math.sqrt(odds * (1 - odds) / rows)
+        shares = {age: nulls / rows for age, (nulls, rows) in counts.items()}
+        forecast = Forecast.fit({age: share for age, share in shares.items() if age})
+        typical = median(forecast.past.values())
+        low, high = _usual_shares([*forecast.expected(), typical], forecast, counts[0][1])
+        change = None
         # A negative share means that earlier NULLs were filled in.
-        if share >= 0 and abs(share - nearest) > max(
-            forecast.margin(_DEVIATIONS + 1), _LEAST_SHARE, chance
-        ):
-            which = "new rows" if accumulates else "rows"
-            found, typical = min(share, 1), max(usual[-1], 0)
-            text = f"{found:.0%} of the {which} are NULL, where {typical:.0%} is usual."
-            yield Change("null_shift", text, column)
+        if shares[0] >= 0 and not low <= shares[0] <= high:
+            text = _null_shift_text(_share(shares[0]), _share(typical), accumulates)
+            change = Change("null_shift", text, column)
+        drawn = {age: round(_share(share), 4) for age, share in shares.items()}
+        yield _Figures(column, drawn, accumulates, (_share(low), _share(high)), change)
+
+
+def _usual_shares(expected: Sequence[float], forecast: Forecast, rows: int) -> tuple[float, float]:
+    def margin(share: float) -> float:
+        # One more NULL and one more value keep a small table's margin from being zero.
+        odds = (_share(share) * rows + 1) / (rows + 2)
+        chance = (_DEVIATIONS + 1) * math.sqrt(odds * (1 - odds) / rows)
+        return max(forecast.margin(_DEVIATIONS + 1), _LEAST_SHARE, chance)
+
+    low, high = min(expected), max(expected)
+    return low - margin(low), high + margin(high)
+
+
+def _share(figure: float) -> float:
+    return min(max(figure, 0), 1)
+
+
+def _null_shift_text(found: float, usual: float, of_new_rows: bool) -> str:
+    if of_new_rows:
+        return tr(
+            "{found:.0%} of the new rows are NULL, where {usual:.0%} is usual.",
+            found=found,
+            usual=usual,
+        )
+    return tr(
+        "{found:.0%} of the rows are NULL, where {usual:.0%} is usual.", found=found, usual=usual
+    )
 
 
 def _null_counts(daily: Daily, column: str, accumulates: bool) -> dict[int, tuple[int, int]]:

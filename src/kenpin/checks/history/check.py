@@ -1,6 +1,6 @@
 """Compares each source and published table with its own past."""
 
-from kenpin.checks.history.changes import find_changes
+from kenpin.checks.history.changes import examine
 from kenpin.checks.history.series import Seen
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.protocol import Check, Verdict, Visit
@@ -24,10 +24,10 @@ class History(Check):
         runs = [run for run in self.run.earlier if run.at <= now and model.name in run.tables]
         seen = [Seen(run.at, run.tables[model.name]) for run in sorted(runs, key=lambda x: x.at)]
         explained = {finding.column for finding in visit.findings if finding.column}
-        changes = find_changes([*seen, Seen(now, table)], is_source=model.kind == "source")
+        changes, trends = examine(model.name, [*seen, Seen(now, table)], model.kind == "source")
         findings = [
-            Finding(model.name, column, kind, "warn", file=model.file, reason=text)
-            for kind, text, column in changes
+            Finding(model.name, column, kind, "warn", file=model.file, reason=text, expression=sign)
+            for kind, text, column, sign in changes
             if column not in explained
         ]
-        return Verdict(findings, observation=table)
+        return Verdict(findings, observation=table, trends=trends)

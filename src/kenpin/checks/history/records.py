@@ -45,6 +45,8 @@ class RunRecord(BaseModel):
     measures: dict[str, dict[str, Measures]] = {}
     # Since version 2. The labels of what the run published.
     published: list[str] = []
+    # Since version 2. A hash of each note, so that the next run need not repeat it.
+    notes: list[str] = []
     # By key; None if the run had no webhook.
     problems: dict[str, Problem] | None = None
     # Messages that could not be sent, by id, and the ids of those that have been since.

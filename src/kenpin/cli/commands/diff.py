@@ -138,7 +138,7 @@ def command(
         )
         return api.diff(project, existing if reads else revisions, options, progress=progress)
 
-    outcome = attempt("diff", job)
+    outcome = attempt("diff", job, report_in=project)
     if output_format is DiffFormat.MARKDOWN:
         from kenpin.report.markdown import to_markdown
         from kenpin.report.progress import TerminalProgress

@@ -38,4 +38,4 @@ def command(
             progress=progress,
         )
 
-    finish("load", job, output_format)
+    finish("load", job, output_format, report_in=project)

@@ -75,7 +75,7 @@ def command(
                 progress.log("Watching for changes. Ctrl-C stops.")
         return unit.run_tests(project, options, progress)
 
-    exit_with(report(attempt("test", job)))
+    exit_with(report(attempt("test", job, report_in=None if watch else project)))
 
 
 def _write_junit(outcome: "Outcome", file: Path) -> "Outcome":

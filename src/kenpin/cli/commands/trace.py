@@ -46,4 +46,4 @@ def command(
             project, model, where=where, sum=column, held=held, output=output, progress=progress
         )
 
-    finish("trace", job, output_format)
+    finish("trace", job, output_format, report_in=project)

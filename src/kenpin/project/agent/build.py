@@ -124,6 +124,8 @@ class NodeRun:
         self._run_hooks: Any = None
         # Set with an error of kenpin's own, which quotes no data.
         self.shows_error = False
+        # Of a unit test: its columns, and its actual and expected rows as text.
+        self.compared: list[Any] | None = None
 
     def entry(self) -> Any:
         return self._runner.node.to_dict(omit_none=False)
@@ -228,6 +230,13 @@ class NodeRun:
         real = [context["this"]]
         self._build.follow_ups[self.id].append(lambda: make(manifest, model, context, real))
         return []
+
+    def around_comparison(self, compare: Any, expected: Any, actual: Any, *rest: Any) -> Any:
+        self.compared = [list(actual.column_names)] + [
+            [[None if cell is None else str(cell) for cell in row] for row in table.rows]
+            for table in (actual, expected)
+        ]
+        return compare(expected, actual, *rest)
 
     def around_execute(self, execute: Callable[[Any, Any], Any], node: Any, manifest: Any) -> Any:
         with self.withholding_errors():

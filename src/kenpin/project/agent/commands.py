@@ -118,7 +118,7 @@ class Commands:
                 id: node.to_dict(omit_none=False)
                 for id, node in getattr(self._manifest, name, {}).items()
             }
-            for name in ("nodes", "sources", "unit_tests", "macros")
+            for name in ("nodes", "sources", "unit_tests", "macros", "exposures")
         }
         return {"metadata": self._manifest.metadata.to_dict(), **sections}
 

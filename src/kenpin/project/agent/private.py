@@ -149,6 +149,8 @@ def watching(build: Any) -> Iterator[None]:
             stack.enter_context(wrapped(runner, "run", run.around_execute))
             if hasattr(runner, pointer := "_materialize_latest_version_pointer"):
                 stack.enter_context(wrapped(runner, pointer, run.around_pointer))
+            if hasattr(runner, comparison := "_get_daff_diff"):
+                stack.enter_context(wrapped(runner, comparison, run.around_comparison))
             return original(task, runner, *rest)
 
     def macro_generator(original: Any, macro: Any, context: Any, **named: Any) -> Any:

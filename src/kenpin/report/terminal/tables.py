@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from kenpin.report import differences
+from kenpin.language import tr
+from kenpin.report import differences, words
 from kenpin.report.terminal.text import Line, Styled, align
 from kenpin.results import Outcome
 from kenpin.results.diff import TableDiff
@@ -37,7 +38,7 @@ def _remarks(table: TableDiff) -> Iterator[Line]:
 
 
 def _status(table: TableDiff) -> Styled:
-    return Styled(table.status, _COLOURS.get(table.status, "red"))
+    return Styled(words.status(table.status), _COLOURS.get(table.status, "red"))
 
 
 def _describe(table: TableDiff, alone: bool) -> Iterator[Line]:
@@ -49,13 +50,15 @@ def _describe(table: TableDiff, alone: bool) -> Iterator[Line]:
         yield ["    ", Styled(line, colour) if (colour := _LINE_COLOURS.get(line[:1])) else line]
     yield from (f"  {line}" for line in (table.error or "").splitlines())
     if rows := differences.rows(table):
-        yield f"  rows: {rows}"
+        yield "  " + tr("rows: {rows}", rows=rows)
     if table.column_changes:
-        yield "  columns:"
+        yield "  " + tr("columns:")
         changes = ([change.name, differences.column(change)] for change in table.column_changes)
         yield from align(changes, indent="    ")
     if table.samples:
-        yield "  samples:"
-        samples = ([row.kind, row.key, row.values] for row in differences.samples(table))
+        yield "  " + tr("samples:")
+        samples = (
+            [words.word(row.kind), row.key, row.values] for row in differences.samples(table)
+        )
         yield from align(([cell for cell in row if cell] for row in samples), indent="    ")
     yield from _remarks(table)

@@ -1,23 +1,23 @@
 """The logic tests' results. A build shows its own tests."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from kenpin.report.terminal.text import Line, Styled, align, count
+from kenpin.language import tr, tr_plural
+from kenpin.report import words
+from kenpin.report.terminal.text import Line, Styled, align
 from kenpin.results import Outcome
 from kenpin.results.tests import ModelStrength, RowDiff, TestResult
 
 _MOST_ROWS_SHOWN = 60
 _MOST_MODELS_NAMED = 30
-_COLOURS = {"pass": "green", "fail": "red", "error": "red", "+": "green", "-": "red"}
-_WORDS = {"pass": "passed", "fail": "failed", "error": "could not run"}
+_COLOURS = {"pass": "green", "fail": "red", "error": "red", "+": "red", "-": "green"}
 
 
 def section(outcome: Outcome) -> Iterator[Line]:
     if outcome.command != "test" or not outcome.tests:
         return
     yield from align(
-        [Styled(test.status, _COLOURS[test.status]), test.model or "", test.name]
+        [Styled(words.status(test.status), _COLOURS[test.status]), test.model or "", test.name]
         for test in outcome.tests
     )
     for test in outcome.tests:
@@ -29,21 +29,27 @@ def section(outcome: Outcome) -> Iterator[Line]:
         yield from _strength(strength)
     yield ""
     if untested := outcome.untested_models:
-        more = len(untested) - _MOST_MODELS_NAMED
-        rest = f" and {more:,} more (--format json lists them all)" if more > 0 else ""
         names = ", ".join(untested[:_MOST_MODELS_NAMED])
-        yield f"{count(len(untested), 'model')} with no logic test: {names}{rest}"
-    totals = Counter(str(test.status) for test in outcome.tests)
-    parts = ", ".join(
-        f"{totals[status]:,} {word}" for status, word in _WORDS.items() if totals[status]
+        if (more := len(untested) - _MOST_MODELS_NAMED) > 0:
+            names = tr(
+                "{names} and {count:,} more (--format json lists them all)", names=names, count=more
+            )
+        yield tr_plural(
+            "{count:,} model with no logic test: {names}",
+            "{count:,} models with no logic test: {names}",
+            len(untested),
+            names=names,
+        )
+    states = words.tally(test.status for test in outcome.tests)
+    yield tr_plural(
+        "{count:,} test: {states}.", "{count:,} tests: {states}.", len(outcome.tests), states=states
     )
-    yield f"{count(len(outcome.tests), 'test')}: {parts}."
 
 
 def failure(test: TestResult) -> Iterator[Line]:
     """Yield why a logic test did not pass."""
     title = f"{test.model}: {test.name}" if test.model else test.name
-    yield [Styled(test.status.upper(), "red"), " ", Styled(title, "bold")]
+    yield [Styled(words.status(test.status).upper(), "red"), " ", Styled(title, "bold")]
     if test.file:
         yield f"  {test.file}" + (f":{test.line}" if test.line else "")
     if test.diff:
@@ -54,26 +60,41 @@ def failure(test: TestResult) -> Iterator[Line]:
 
 def _strength(found: ModelStrength) -> Iterator[Line]:
     if not found.changes:
-        yield f"{found.model} has no join, condition or arithmetic for kenpin to change."
+        yield tr(
+            "{model} has no join, condition or arithmetic for kenpin to change.", model=found.model
+        )
         return
     yield (
-        f"The tests of {found.model} notice {found.noticed:,} of {found.changes:,} small changes "
-        f"to its SQL ({100 * found.noticed // found.changes}%)."
+        tr(
+            "The tests of {model} notice {noticed:,} of {changes:,} small changes to its SQL "
+            "({percent}%).",
+            model=found.model,
+            noticed=found.noticed,
+            changes=found.changes,
+            percent=100 * found.noticed // found.changes,
+        )
     )
     if found.unnoticed:
-        yield "  No test fails after these changes:"
+        yield "  " + tr("No test fails after these changes:")
     for change in found.unnoticed[:_MOST_ROWS_SHOWN]:
         place = found.file + (f":{change.line}" if change.line else "")
         yield f"    {place}  {change.before}  ->  {change.after}"
     if (more := len(found.unnoticed) - _MOST_ROWS_SHOWN) > 0:
-        yield f"    and {count(more, 'more change')} (--format json lists them all)"
+        yield "    " + tr_plural(
+            "and {count:,} more change (--format json lists them all)",
+            "and {count:,} more changes (--format json lists them all)",
+            more,
+        )
 
 
 def _table(diff: RowDiff) -> Iterator[Line]:
-    marks = ", * differs" if any(row.differing for row in diff.rows) else ""
-    yield (
-        f"  Expected {count(diff.rows_expected, 'row')}; the model gave {diff.rows_actual:,} "
-        f"(- expected, + actual{marks})."
+    marks = [tr("- expected, + actual")]
+    marks += [tr("* differs")] if any(row.differing for row in diff.rows) else []
+    yield "  " + tr(
+        "Expected {expected}; the model gave {actual:,} ({marks}).",
+        expected=words.rows(diff.rows_expected),
+        actual=diff.rows_actual,
+        marks=words.listed(marks),
     )
     table: list[list[str | Styled]] = [
         [Styled(name, "bold") for name in (*diff.headers, *diff.columns)]
@@ -88,4 +109,8 @@ def _table(diff: RowDiff) -> Iterator[Line]:
         table.append([Styled(row.side, colour), str(row.count), *cells])
     yield from align(table, indent="    ")
     if (more := len(diff.rows) - _MOST_ROWS_SHOWN) > 0:
-        yield f"    and {count(more, 'more row')} (--format json lists them all)"
+        yield "    " + tr_plural(
+            "and {count:,} more row (--format json lists them all)",
+            "and {count:,} more rows (--format json lists them all)",
+            more,
+        )

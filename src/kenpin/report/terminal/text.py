@@ -37,14 +37,6 @@ def plain(line: Line) -> str:
     return printable("".join(each if isinstance(each, str) else each.text for each in pieces))
 
 
-def count(number: int, noun: str) -> str:
-    """
-    >>> count(1, "row"), count(1200, "row")
-    ('1 row', '1,200 rows')
-    """
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def width(text: str) -> int:
     """Return how many terminal cells the text fills.
 
@@ -52,6 +44,10 @@ def width(text: str) -> int:
     7
     """
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def flush_right(text: str, cells: int) -> str:
+    return " " * (cells - width(text)) + text
 
 
 def align(rows: Iterable[Sequence[str | Styled]], indent: str = "  ") -> list[Line]:

@@ -170,8 +170,11 @@ class Auditor:
         measures = self._about_to_be_forgotten()
         for node in published:
             verdicts = self._verdicts[node.id].items()
-            if new := {name: one.measures for name, one in verdicts if one.measures is not None}:
-                measures[node.label] = self._before[node.label] | new
+            before = self._before[node.label]
+            new = {name: one.measures for name, one in verdicts if one.measures is not None}
+            # Most nights change none, and every later run reads this record.
+            if before | new != before:
+                measures[node.label] = before | new
         return measures
 
     def _about_to_be_forgotten(self) -> dict[str, dict[str, Measures]]:

@@ -117,7 +117,8 @@ def _literals(node):
         children = [part.value for part in node.values if isinstance(part, ast.FormattedValue)]
     elif isinstance(node, ast.Constant) and isinstance(node.value, str):
         yield node
-    elif isinstance(node, ast.Assert):
+    # A parameter's annotation holds its `--help`, which stays in English.
+    elif isinstance(node, ast.Assert | ast.arg):
         return
     for child in children:
         yield from _literals(child)
@@ -129,6 +130,8 @@ def text_of(node):
 
 
 def is_english(text):
+    if re.fullmatch(r"[A-Z][a-z]+ (it\b.*|.*\.)", text.strip(), re.DOTALL):
+        return True
     if not re.search(r"[A-Za-z]{2}[,:]? (\S+ )?[a-z]{2}", text) or _SQL.match(text):
         return False
     is_sentence = re.fullmatch(r"[^()=]* [^()=]*[a-z}`][.?]", text.strip())

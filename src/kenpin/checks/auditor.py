@@ -22,6 +22,7 @@ from kenpin.checks.stand_ins import Swaps, plain_sql
 from kenpin.checks.table_counts import CountedTable
 from kenpin.engines import ConnectionLostError, Relation, Warehouse
 from kenpin.errors import some_of
+from kenpin.language import tr_plural
 from kenpin.project.nodes import BUILT, Node
 from kenpin.project.project import Project
 from kenpin.results.audit import Finding
@@ -147,7 +148,8 @@ class Auditor:
                     models[verdict.notes.pop(0)][self._labels[id]] = None
         return [
             note.format(
-                count=f"{len(names):,} model{'s' * (len(names) > 1)}", names=some_of(sorted(names))
+                count=tr_plural("{count:,} model", "{count:,} models", len(names)),
+                names=some_of(sorted(names)),
             )
             for note, names in models.items()
         ]

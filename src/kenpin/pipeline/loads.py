@@ -7,6 +7,7 @@ from typing import Self
 
 from kenpin.engines import Relation, Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr, translatable
 from kenpin.load.destinations import TableDestination
 from kenpin.load.run import PendingLoad, prepare_load
 from kenpin.pipeline.sources import Source
@@ -15,7 +16,7 @@ from kenpin.results import Outcome
 from kenpin.results.load import LoadResult
 from kenpin.samples import hiding_values
 
-_STOPPED = "The table is unchanged, because the run stopped before the swap."
+_STOPPED = translatable("The table is unchanged, because the run stopped before the swap.")
 
 
 class Loads:
@@ -71,7 +72,7 @@ class Loads:
     def keep(self, id: str, reason: str) -> None:
         """Leave a source's new rows staged, for inspection."""
         if load := self._pending.pop(id, None):
-            load.result.notes.append(f"The table is unchanged, because {reason}.")
+            load.result.notes.append(tr("The table is unchanged, because {reason}.", reason=reason))
             load.hold()
 
     def commit_one(self, id: str) -> None:
@@ -136,6 +137,6 @@ class Loads:
         with suppress(KenpinError):
             for id in self.staged:
                 load = self._pending.pop(id)
-                load.result.notes.append(_STOPPED)
+                load.result.notes.append(tr(_STOPPED))
                 with self._project.warehouse() as warehouse:
                     load.discard(self._table(warehouse, id))

@@ -14,6 +14,7 @@ from kenpin.checks.history.observe import watched_nodes
 from kenpin.checks.history.records import RunRecord
 from kenpin.checks.history.stores import IN_WAREHOUSE, Store, open_store, read_history
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.pipeline import alerts
 from kenpin.project import Project
 from kenpin.project.nodes import BUILT
@@ -56,7 +57,7 @@ class History:
                 self.earlier = read_history(self._settings.history, project)
         except KenpinError as error:
             self._is_readable = False
-            return self._unchecked(f"The history could not be read. {error}")
+            return self._unchecked(tr("The history could not be read. {error}", error=error))
         return Outcome(self._command)
 
     def observe(self, project: Project, auditor: Auditor, outcome: Outcome) -> Outcome:
@@ -76,13 +77,15 @@ class History:
         try:
             with (
                 project.warehouse(read_only=True) as warehouse,
-                project.progress.task("Counting for the history", len(nodes), "tables") as advance,
+                project.progress.task(
+                    tr("Counting for the history"), len(nodes), "tables"
+                ) as advance,
             ):
                 for node in nodes:
                     findings += auditor.inspect("after_run", node, warehouse)
                     advance(1)
         except KenpinError as error:
-            return self._unchecked(f"The tables could not be counted. {error}")
+            return self._unchecked(tr("The tables could not be counted. {error}", error=error))
         self.record.tables = auditor.observations()
         return Outcome(self._command, findings=findings or None, trends=auditor.trends())
 
@@ -103,7 +106,9 @@ class History:
                     # Another run may have sent the same news meanwhile.
                     earlier, store = opened.recent() if settings.webhook else [], opened
             except KenpinError as error:
-                added += self._unchecked(f"The history could not be opened. {error}")
+                added += self._unchecked(
+                    tr("The history could not be opened. {error}", error=error)
+                )
             record.id = f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}"
             if settings.webhook:
                 added += self._send_news(settings.webhook, project, outcome + added, earlier)
@@ -111,7 +116,9 @@ class History:
                 if store:
                     store.add(record)
             except KenpinError as error:
-                added += self._unchecked(f"This run could not be added to the history. {error}")
+                added += self._unchecked(
+                    tr("This run could not be added to the history. {error}", error=error)
+                )
         return added
 
     def _remember_notes(self, outcome: Outcome) -> list[str]:
@@ -128,14 +135,19 @@ class History:
     def _send_news(
         self, webhook: str, project: Project | None, outcome: Outcome, earlier: Sequence[RunRecord]
     ) -> Outcome:
-        name = f"{project.name} ({project.profile.target_name})" if project else "a project"
-        heading = f"kenpin {self._command} of {name}, {self.record.at:%Y-%m-%d %H:%M} UTC"
+        name = f"{project.name} ({project.profile.target_name})" if project else tr("a project")
+        heading = tr(
+            "kenpin {command} of {name}, {at:%Y-%m-%d %H:%M} UTC",
+            command=self._command,
+            name=name,
+            at=self.record.at,
+        )
         now = alerts.problems_in(outcome, self._settings.alert_values)
         checked = alerts.checked_subjects(outcome, self.record.tables)
         sent = alerts.announce(webhook, heading, now, checked, earlier, self.record)
-        notes = ["An alert was sent."] if sent else []
+        notes = [tr("An alert was sent.")] if sent else []
         if reason := next((alert.reason for alert in sent if not alert.delivered), None):
-            notes = [f"An alert was not sent: {reason}."]
+            notes = [tr("An alert was not sent: {reason}.", reason=reason)]
         return Outcome(self._command, alerts=sent, notes=notes)
 
     def _unchecked(self, reason: str) -> Outcome:
@@ -146,18 +158,18 @@ class History:
 def _check(command: str, settings: MonitorSettings) -> None:
     if command == "audit" and settings.history == IN_WAREHOUSE:
         raise KenpinError(
-            "An audit writes nothing to the warehouse, so its history cannot live there.",
-            fix="Give --history a folder or an s3:// or gs:// URL, or `off`.",
+            tr("An audit writes nothing to the warehouse, so its history cannot live there."),
+            fix=tr("Give --history a folder or an s3:// or gs:// URL, or `off`."),
         )
     if settings.webhook is None:
         return
     remember_secret(settings.webhook)
     if not re.fullmatch(r"https?://[^/\s@]+(/[!-~]*)?", settings.webhook):
         raise KenpinError(
-            "The webhook is not an http or https URL.", fix="Check KENPIN_WEBHOOK_URL."
+            tr("The webhook is not an http or https URL."), fix=tr("Check KENPIN_WEBHOOK_URL.")
         )
     if settings.history == OFF:
         raise KenpinError(
-            "Alerts need the history, to know what they have said already.",
-            fix="Leave out --history off.",
+            tr("Alerts need the history, to know what they have said already."),
+            fix=tr("Leave out --history off."),
         )

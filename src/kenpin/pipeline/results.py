@@ -8,6 +8,7 @@ from typing import Literal
 
 from kenpin.checks.history.records import RunRecord
 from kenpin.errors import DataError, KenpinError
+from kenpin.language import tr
 from kenpin.pipeline.failing_rows import FailingTests
 from kenpin.pipeline.gate import Gate
 from kenpin.pipeline.publishing.publisher import Publication
@@ -61,9 +62,11 @@ def outcome_of(
     outcome = Outcome("build", models=models, tests=tests)
     outcome += publication_outcome(project, publication)
     if not run.success and outcome.status == "pass" and not publication.unloaded:
-        outcome.errors.append(DataError("dbt reported a failure.", fix="See its log, above."))
+        outcome.errors.append(
+            DataError(tr("dbt reported a failure."), fix=tr("See its log, above."))
+        )
     if not run.results:
-        outcome.notes.append("The selection matches nothing that dbt can build.")
+        outcome.notes.append(tr("The selection matches nothing that dbt can build."))
     return outcome
 
 
@@ -72,7 +75,11 @@ def publication_outcome(project: Project, publication: Publication) -> Outcome:
     for id, reason in publication.unguarded.items():
         by_reason[reason].append(project.nodes[id].label)
     notes = [
-        f"Not held back until the tests had passed, because {reason}: {', '.join(names)}."
+        tr(
+            "Not held back until the tests had passed, because {reason}: {names}.",
+            reason=reason,
+            names=", ".join(names),
+        )
         for reason, names in by_reason.items()
     ]
     files, errors = publication.files or None, list(publication.errors)
@@ -91,7 +98,7 @@ def _model_result(
         model.status, model.reason = "held", publication.held[node.id]
     elif node.id in gate.held or (node.id in gate.stopped_after and node.id in publication.held):
         model.status, model.message = "held", result.message
-        model.reason = "the audit found a fault"
+        model.reason = tr("the audit found a fault")
     elif result.status not in ("success", "no-op"):
         model.status, model.message = "error", redact_addresses(result.message or "") or None
         model.fix = _suggest_text_types(project, node, result.message or "", publication)
@@ -153,8 +160,12 @@ def _suggest_text_types(
     if not suspects:
         return None
     _, name, sql_type, origin = max(suspects, key=lambda suspect: suspect[0])
-    return (
-        f"kenpin inferred {sql_type} for the column {name} of {origin.label}. If this model cleans "
-        f"the raw text itself, add `types: text` to that source's `kenpin` settings in "
-        f"{origin.path}, or declare the one column: `columns: {{{name}: string}}`."
+    return tr(
+        "kenpin inferred {sql_type} for the column {name} of {label}. If this model cleans the "
+        "raw text itself, add `types: text` to that source's `kenpin` settings in {path}, or "
+        "declare the one column: `columns: {{{name}: string}}`.",
+        sql_type=sql_type,
+        name=name,
+        label=origin.label,
+        path=origin.path,
     )

@@ -10,6 +10,7 @@ from functools import partial
 
 from kenpin.checks import Auditor, audit_project
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.pipeline.failing_rows import FailingTests
 from kenpin.pipeline.gate import Gate
 from kenpin.pipeline.loads import Loads
@@ -71,7 +72,7 @@ def retry(
         accept_schema_change=settings.accept_schema_change or last.accept_schema_change,
     )
     if rest and not rest.ids:
-        return Outcome("build", notes=["The last build left nothing to retry."])
+        return Outcome("build", notes=[tr("The last build left nothing to retry.")])
     return build(last.options, settings, monitor, progress, rest)
 
 
@@ -96,9 +97,9 @@ def load(
     outcome = Outcome("load", warn_error=settings.warn_error)
     with Project(options, progress, through_dbt=True) as project:
         sources = _removing(remove, needed_sources(project))
-        refuse_lost_loads(project, sources, "a later command")
+        refuse_lost_loads(project, sources, tr("a later command"))
         if not sources:
-            outcome.notes.append("The selection needs no source that has `meta.kenpin`.")
+            outcome.notes.append(tr("The selection needs no source that has `meta.kenpin`."))
         loads = Loads(project, sources)
         try:
             with _database_open(project), loads:
@@ -213,7 +214,7 @@ def _database_open(project: Project) -> AbstractContextManager[None]:
 def _removing(files: Sequence[str], sources: list[Source]) -> list[Source]:
     if files and len(sources) != 1:
         raise KenpinError(
-            f"--remove takes one source, and the selection has {len(sources)}.",
-            fix="Name it: --select source:NAME.TABLE",
+            tr("--remove takes one source, and the selection has {number}.", number=len(sources)),
+            fix=tr("Name it: --select source:NAME.TABLE"),
         )
     return [replace(source, job=replace(source.job, remove=files)) for source in sources]

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from kenpin.engines import Warehouse, engine_for, open_profile
 from kenpin.errors import MissingExtraError
+from kenpin.language import tr
 from kenpin.progress import SILENT, Progress
 from kenpin.project.adapter_warehouse import AdapterWarehouse
 from kenpin.project.agent_client import Agent, start_agent
@@ -105,7 +106,7 @@ class Project:
             else replace(
                 node,
                 compiled_sql=None,
-                compile_error=errors.get(node.id) or "dbt did not compile it.",
+                compile_error=errors.get(node.id) or tr("dbt did not compile it."),
             )
             for node in compiled
         ]

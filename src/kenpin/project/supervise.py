@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from kenpin.engines import Warehouse
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project.adapter_warehouse import AdapterWarehouse
 from kenpin.project.nodes import DbtRun, Node, NodeResult
 from kenpin.project.project import Project
@@ -164,7 +165,7 @@ def run_supervised(
 
     project.dbt.parse()
     build = project.agent.module("build").Build(_failing_plainly(tell))
-    hidden = f"{WITHHELD} The engine's own words are in dbt's log file."
+    hidden = tr("{withheld} The engine's own words are in dbt's log file.", withheld=tr(WITHHELD))
     build.withheld_errors = dict.fromkeys(project.hiding_values, hidden)
     with ExitStack() as stack:
         for supervisor in supervisors:

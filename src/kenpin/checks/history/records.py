@@ -4,9 +4,10 @@ from datetime import date, datetime
 
 from pydantic import BaseModel, JsonValue
 
+from kenpin.language import translatable
 from kenpin.stored import StoredFormat
 
-_FORMAT = StoredFormat("this history record", 2, "Delete it.")
+_FORMAT = StoredFormat(translatable("this history record"), 2, translatable("Delete it."))
 
 # What one check keeps of one model, under keys of its own.
 Measures = dict[str, JsonValue]

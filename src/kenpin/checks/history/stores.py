@@ -12,6 +12,7 @@ from kenpin.checks.history.records import RunRecord, parse_record
 from kenpin.engines import QueryError, Relation, Warehouse
 from kenpin.engines.staging import OWN_PREFIX
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project import Project
 from kenpin.storage import explain_storage_errors, filesystem_for, protocol_of, write_text
 
@@ -49,7 +50,7 @@ def open_store(location: str | None, project: Project) -> Iterator[Store]:
         yield FolderStore(_folder(location, project), project)
     else:
         folder = Path(_folder(location, project))
-        with explain_storage_errors("keep the history", str(folder)):
+        with explain_storage_errors(tr("keep the history"), str(folder)):
             folder.mkdir(parents=True, exist_ok=True)
             if location is None:
                 (project.root / _DEFAULT_FOLDER / ".gitignore").write_text("*\n")
@@ -80,7 +81,7 @@ class FolderStore(Store):
 
     def recent(self) -> list[RunRecord]:
         filesystem = filesystem_for(self._folder, self._storage)
-        with explain_storage_errors("read the history", self._folder):
+        with explain_storage_errors(tr("read the history"), self._folder):
             listed = filesystem.find(self._folder, maxdepth=1)
             names = sorted(name for name in listed if name.endswith(".json"))[-RECORDS_READ:]
             # An object store answers these at the same time.
@@ -141,5 +142,5 @@ class TableStore(Store):
             # Two first runs can race to create it.
             if self._warehouse.columns(self._relation) is None:
                 raise KenpinError(
-                    f"could not create it: {error}", file=str(self._relation)
+                    tr("could not create it: {error}", error=error), file=str(self._relation)
                 ) from None

@@ -12,6 +12,7 @@ from kenpin.cli.finish import attempt, exit_with, print_outcome, write_report
 from kenpin.cli.project_options import with_project_options
 from kenpin.diff.rules import DiffOptions
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import Progress
 from kenpin.samples import hiding_values
 
@@ -111,10 +112,12 @@ def command(
     def job(progress: Progress) -> "Outcome":
         if builds + reads + bool(tables) != 1 or len(tables or "AB") != 2:
             raise KenpinError(
-                "Say what to compare, in one of three ways.",
-                fix="Two tables or files:  kenpin diff A B\n"
-                "Two versions to build:  kenpin diff --base main, or --base-dbt 1.8\n"
-                "Two builds that exist:  kenpin diff --base-target prod",
+                tr("Say what to compare, in one of three ways."),
+                fix=tr(
+                    "Two tables or files:  kenpin diff A B\nTwo versions to build:  kenpin diff "
+                    "--base main, or --base-dbt 1.8\nTwo builds that exist:  kenpin diff "
+                    "--base-target prod"
+                ),
             )
         if tables:
             from kenpin.diff.tables import diff_tables

@@ -9,6 +9,7 @@ from kenpin.cli.finish import attempt, exit_with, print_outcome, write_report
 from kenpin.cli.options import FormatOption, OutputFormat
 from kenpin.cli.project_options import with_project_options
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -65,14 +66,14 @@ def command(
         from kenpin import unit
 
         if watch and new:
-            raise KenpinError("--new writes its tests once.", fix="Leave out --watch.")
+            raise KenpinError(tr("--new writes its tests once."), fix=tr("Leave out --watch."))
         options = unit.TestOptions(
             tuple(keywords or ()), on_warehouse, adapter, tuple(new or ()), strength
         )
         if watch:
             for outcome in unit.watch(project, options, progress):
                 report(outcome)
-                progress.log("Watching for changes. Ctrl-C stops.")
+                progress.log(tr("Watching for changes. Ctrl-C stops."))
         return unit.run_tests(project, options, progress)
 
     exit_with(report(attempt("test", job, report_in=None if watch else project)))

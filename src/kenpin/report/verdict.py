@@ -119,10 +119,10 @@ def what_readers_see(model: ModelResult) -> str:
     if model.shows_current_rows:
         return tr("It is a view, so readers already see the current rows of its parents.")
     if model.published_at is None:
-        return tr("It was not replaced. Readers see its earlier rows.")
+        return tr("Readers see its earlier rows.")
     at = datetime.fromisoformat(model.published_at).astimezone()
     return tr(
-        "It was not replaced. Readers see the rows published at {time}.",
+        "Readers see the rows published at {time}.",
         time=f"{at:%Y-%m-%d %H:%M %Z}",
     )
 

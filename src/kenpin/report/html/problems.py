@@ -102,7 +102,11 @@ def _readers(problem: Problem, outcome: Outcome) -> str | None:
     for model in outcome.models or []:
         is_known = model.readers_see or model.keeps_earlier_rows is not None
         if model.model == problem.node and (is_known or model.status == "success"):
-            return what_readers_see(model)
+            seen = what_readers_see(model)
+            is_kept = model.keeps_earlier_rows and model.readers_see != "nothing"
+            if is_kept and not model.built_in_part:
+                return tr("It was not replaced. {seen}", seen=seen)
+            return seen
     if outcome.command == "audit" and problem.is_fault:
         return tr("An audit holds nothing back. What was built from these rows is in use.")
     return None

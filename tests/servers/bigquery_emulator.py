@@ -82,6 +82,24 @@ def understand_copy_and_clone():
     jobs.execute_query_job = copying
 
 
+def delete_views_too():
+    """It answers a request to delete a view with DROP TABLE."""
+    import duckdb
+    from bqemulator.storage.engine import DuckDBEngine
+
+    execute = DuckDBEngine.execute
+
+    def dropping(engine, sql, *rest, **options):
+        try:
+            return execute(engine, sql, *rest, **options)
+        except duckdb.CatalogException:
+            if not sql.startswith("DROP TABLE IF EXISTS"):
+                raise
+            return execute(engine, sql.replace("TABLE", "VIEW", 1))
+
+    DuckDBEngine.execute = dropping
+
+
 def run_no_transaction_in_a_dry_run():
     from bqemulator.api.routes import jobs
 
@@ -155,6 +173,7 @@ if __name__ == "__main__":
     serve_one_request_at_a_time()
     let_a_copy_job_replace_columns()
     understand_copy_and_clone()
+    delete_views_too()
     run_no_transaction_in_a_dry_run()
     keep_metadata_current()
     main()

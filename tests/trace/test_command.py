@@ -34,9 +34,9 @@ def test_the_example_accounts_for_every_yen(engine, example, kenpin):
 
     steps = trace("--sum", "revenue")["steps"]
     assert [(step["model"], step["rows"], int(step["total"])) for step in steps] == [
-        ("raw.sales", 13, 1_145_500),
-        ("stg_sales", 12, 1_142_100),
-        ("sales", 10, 1_064_450),
+        ("raw.sales", 40, 1_145_500),
+        ("stg_sales", 39, 1_142_100),
+        ("sales", 37, 1_064_450),
         ("daily_revenue", 6, 1_234_750),
     ]
     assert [(c["kind"], c["rows"], int(c["amount"])) for s in steps for c in s["causes"]] == [
@@ -44,7 +44,7 @@ def test_the_example_accounts_for_every_yen(engine, example, kenpin):
         ("missed", -2, -77_650),
         ("dropped", -1, -12_000),
         ("repeated", 3, 182_300),
-        ("grouped", -6, 0),
+        ("grouped", -33, 0),
     ]
     # The late file has such a sale too, which the mart never took.
     found = trace("--where", "sold_on = '2024-04-01' and category = 'teaware'")

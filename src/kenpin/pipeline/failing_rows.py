@@ -22,6 +22,7 @@ class FailingTests(Supervisor):
     def __init__(self, project: Project, route_of: Callable[[str], Route]) -> None:
         # By the test's id.
         self.found: dict[str, FailingRows] = {}
+        self.compiled: dict[str, str] = {}
         self.diffs: dict[str, RowDiff | None] = {}
         self._project, self._route_of = project, route_of
         self._folder = project.profile.target_path / "kenpin" / "failing"
@@ -48,7 +49,7 @@ class FailingTests(Supervisor):
         if result.status == "pass":
             file.unlink(missing_ok=True)
             return
-        sql = run.node.compiled_sql or ""
+        sql = self.compiled[run.id] = run.node.compiled_sql or ""
         rows = self.found[run.id] = FailingRows(os.path.relpath(file, self._project.root))
         with suppress(KenpinError):
             # What only warned is about to be published.

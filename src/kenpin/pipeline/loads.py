@@ -10,6 +10,7 @@ from kenpin.errors import KenpinError
 from kenpin.language import tr, translatable
 from kenpin.load.destinations import TableDestination
 from kenpin.load.run import PendingLoad, prepare_load
+from kenpin.pipeline.publishing.candidate import candidate_name
 from kenpin.pipeline.sources import Source
 from kenpin.project import Project
 from kenpin.results import Outcome
@@ -73,6 +74,7 @@ class Loads:
         """Leave a source's new rows staged, for inspection."""
         if load := self._pending.pop(id, None):
             load.result.notes.append(tr("The table is unchanged, because {reason}.", reason=reason))
+            load.result.candidate = candidate_name("new", self.sources[id].relation)
             load.hold()
 
     def commit_one(self, id: str) -> None:

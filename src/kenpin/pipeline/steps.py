@@ -29,6 +29,7 @@ from kenpin.project.lineage import lineage_of
 from kenpin.project.supervise import run_supervised
 from kenpin.results import Outcome
 from kenpin.storage import scratch_folder
+from kenpin.trace.first_rows import add_origins
 
 Steps = Iterator[Outcome]
 
@@ -86,6 +87,7 @@ def audit(
         yield history.read(project)
         auditor = Auditor.of(project, history.earlier, history.record.at)
         yield audit_project(project, warn_error, auditor)
+        add_origins(so_far(), project, auditor.run)
         yield history.observe(project, auditor, so_far())
 
     return _run(Outcome("audit", warn_error=warn_error), options, progress, history, steps)
@@ -174,6 +176,8 @@ def _load_and_build(
                 loads.commit_all_but({*waiting, *views.held_loads})
                 plan = make_plan(project, loads, views.held_loads, auditor, settings.warn_error)
                 built = _run_dbt(project, plan, auditor, settings, retry)
+                found = loads.outcome() + Outcome("build", findings=views.findings) + built
+                add_origins(found, project, auditor.run)
     except KenpinError as error:
         built.errors.append(error)
     early = [finding for finding in views.findings if finding not in (built.findings or ())]
@@ -201,6 +205,7 @@ def _run_dbt(
         except KenpinError as error:
             stopped = Outcome("build", errors=[error])
             return gate.outcome() + publication_outcome(project, publisher.publication) + stopped
+    auditor.run.compiled.update(failing.compiled)
     checked = gate.outcome() + Outcome("build", tests=package_tests.results())
     last = auditor.run.earlier
     return checked + outcome_of(project, run, gate, publisher.publication, failing, last)

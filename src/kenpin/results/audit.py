@@ -53,6 +53,8 @@ class Finding:
     origins: list[SourceRow] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        # A query of the affected rows, from which `origins` are traced. No field, so not in JSON.
+        self.rows_sql: str | None = None
         self.fix = self.fix or (self.about.fix and tr(self.about.fix))
 
     @property

@@ -96,3 +96,5 @@ class LoadResult:
     # Warnings: `rejected`, `empty`, `incomplete` and `doubled`. `model` is the load's name.
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # For a held load: the view, beside its table, of what that table would hold.
+    candidate: str | None = None

@@ -148,11 +148,7 @@ def held_candidates(
     nodes: Mapping[str, Node], build: Outcome, warehouse: Warehouse
 ) -> dict[str, str | None]:
     """Return what stands for each node that a build held back, as `Graph` takes it."""
-    held = {
-        load.name: getattr(load, "candidate", None)
-        for load in build.loads or ()
-        if load.status == "held"
-    }
+    held = {load.name: load.candidate for load in build.loads or () if load.status == "held"}
     held |= {one.model: one.candidate for one in build.models or () if one.status == "held"}
     found: dict[str, str | None] = {}
     for node in nodes.values():

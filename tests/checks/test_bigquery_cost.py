@@ -100,3 +100,17 @@ def test_the_budget_stops_a_larger_scan_and_the_newest_rows_are_still_read(engin
     assert "would scan 100.0 GiB" in events.findings[0].reason
     assert "--scan-budget" in events.findings[0].fix
     assert [] not in events.sent
+
+
+def test_a_table_that_requires_a_filter_gets_one_in_every_query(engine, monkeypatch):
+    sql = (
+        "select p, safe_cast(x as int64) as y, case n when 1 then 1 when 2 then 4 end as z from {t}"
+    )
+    # The emulator does not keep the option.
+    monkeypatch.setattr("kenpin.engines.bigquery.partitions.needs_filter", lambda table: True)
+    events = Events(engine, monkeypatch, sql)
+    assert (events.build(), events.sent) == ([], [[*range(8)], [*range(8)], [7]])
+
+    events.add([8], n=3)
+    assert events.build()[0] == ("unmapped", 20)
+    assert events.sent[:3] == [[8]] * 3

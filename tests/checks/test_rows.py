@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import sqlglot
 import yaml
@@ -13,7 +14,9 @@ from sqlglot import exp
 
 from kenpin.checks import Auditor
 from kenpin.checks.protocol import AuditedRun
+from kenpin.engines import Column, Relation, Warehouse
 from kenpin.engines.duckdb import DuckDBWarehouse
+from kenpin.sql.literals import literal_sql
 from tests.checks.nodes import Nights, node
 
 OWN = yaml.safe_load((Path(__file__).parent / "row_cases.yml").read_text())
@@ -234,3 +237,39 @@ def test_a_join_is_not_judged_by_a_part_of_its_partner():
     auditor = Auditor(AuditedRun("duckdb"))
     assert auditor.inspect("before_build", model, shop.local, swaps)[0].kind == "dropped"
     assert auditor.inspect("before_build", model, shop.local, swaps, new_rows_only=True) == []
+
+
+class Reference(Warehouse):
+    """zetasql, the reference for BigQuery's SQL, over tables that each query spells out."""
+
+    dialect, schema = "bigquery", "main"
+
+    def __init__(self, run):
+        self.run, self.tables, self.warehouse = run, {}, self
+
+    def load(self, name, rows):
+        self.tables[name] = rows
+
+    def columns(self, relation):
+        schema = self.tables[relation.name].schema if relation.name in self.tables else []
+        types = {pa.string(): "STRING", pa.date32(): "DATE"}
+        return [Column(f.name, types.get(f.type, "INT64"), f.type) for f in schema] or None
+
+    def quote(self, name):
+        return f"`{name}`"
+
+    def query(self, sql):
+        sql, tables = re.sub(r"`?main`?\.", "", sql), []
+        for name in (name for name in self.tables if re.search(rf"\b{name}\b", sql)):
+            struct = ", ".join(f"{c.name} {c.sql_type}" for c in self.columns(Relation(name)))
+            values = (row.values() for row in self.tables[name].to_pylist())
+            rows = "), (".join(", ".join(literal_sql(v, "bigquery") for v in row) for row in values)
+            tables.append(f"{name} as (select * from unnest(array<struct<{struct}>>[({rows})]))")
+        rows = self.run(f"with {', '.join(tables)} ({sql})")
+        return pa.table({str(n): column for n, column in enumerate(zip(*rows, strict=True))})
+
+
+def test_cases_on_bigquerys_reference(zetasql, monkeypatch):
+    monkeypatch.setattr(Reference, "__abstractmethods__", frozenset())
+    for case in (case for case in OWN["cases"] if case.get("everywhere")):
+        check(Shop(case, engine=Reference(zetasql)), case)

@@ -10,41 +10,42 @@ from kenpin.checks.casts.marks import Site
 from kenpin.checks.casts.plan import LONGEST_VALUE
 from kenpin.checks.model import AuditedModel
 from kenpin.engines import OverBudgetError
+from kenpin.language import tr
 from kenpin.results.audit import Finding
 from kenpin.sql.types import MOMENTS, NUMBERS, kind_of
 
 
 def for_unchecked(errors: Sequence[Exception]) -> str:
     fixes = (error.fix for error in errors if isinstance(error, OverBudgetError) and error.fix)
-    return next(fixes, "Check it by hand, then accept this finding.")
+    return next(fixes, tr("Check it by hand, then accept this finding."))
 
 
 def fix_for(site: Site) -> str:
     """Say how to stop a conversion from changing values."""
     if site.conversion.form == "digits" or isinstance(site.node, exp.ToNumber):
-        return (
-            "Keep the sign and the decimal point, or let the load read the amount: it knows "
-            "△300, (300) and 1,200円."
+        return tr(
+            "Keep the sign and the decimal point, or let the load read the amount: it knows △300, "
+            "(300) and 1,200円."
         )
     if not site.conversion.is_written:
-        return (
+        return tr(
             "The table keeps the types of its first build. Alter the column, or cast in the model "
-            "if the change is meant. In an incremental model, `on_schema_change: sync_all_columns` "
-            "or --full-refresh changes it too."
+            "if the change is meant. In an incremental model, `on_schema_change: "
+            "sync_all_columns` or --full-refresh changes it too."
         )
     target = kind_of(site.node.to) if isinstance(site.node, exp.Cast) else "decimal"
     if target in ("float", "double"):
-        return "Cast to an integer or a decimal that holds every digit, or keep an id as text."
+        return tr("Cast to an integer or a decimal that holds every digit, or keep an id as text.")
     if target in NUMBERS:
-        return "Cast to a decimal with enough places, then ROUND it if rounding is meant."
+        return tr("Cast to a decimal with enough places, then ROUND it if rounding is meant.")
     if target == "date":
-        return (
-            "To drop the time of day, cast to a timestamp first and then to a date. "
-            "Parse a two-digit year with a format."
+        return tr(
+            "To drop the time of day, cast to a timestamp first and then to a date. Parse a "
+            "two-digit year with a format."
         )
     if target in MOMENTS:
-        return "Cast to a type with a time zone and enough precision, or parse with a format."
-    return "Cast to a longer type, or cut the text with SUBSTRING if that is meant."
+        return tr("Cast to a type with a time zone and enough precision, or parse with a format.")
+    return tr("Cast to a longer type, or cut the text with SUBSTRING if that is meant.")
 
 
 def add_acceptance(finding: Finding, model: AuditedModel, values: Sequence[str] = ()) -> Finding:

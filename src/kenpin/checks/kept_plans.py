@@ -37,7 +37,9 @@ class KeptPlans:
         if self._folder is None or visit.swaps:
             return make(visit.warehouse)
         file = self._folder / f"{digest(check, visit.node.id)}.json"
-        key = digest(_release(), visit.warehouse.dialect, repr(visit.model))
+        key = digest(
+            _release(), visit.warehouse.dialect, visit.model, visit.node.raw_sql, visit.node.config
+        )
         with suppress(OSError, ValueError, KeyError, TypeError):
             kept = json.loads(file.read_bytes())
             if kept["key"] == key and _still_true(kept["lookups"], visit):

@@ -8,6 +8,7 @@ from typing import Any
 from kenpin.checks.settings import AuditSettings, parse_settings
 from kenpin.engines import OverBudgetError, Relation
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.project.meta import is_installed, kenpin_meta, setting_of
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
@@ -72,13 +73,19 @@ class AuditedModel:
         if isinstance(error, SqlError | OverBudgetError):
             return error.problem
         if isinstance(error, RecursionError):
-            return "The SQL is nested too deeply to be followed."
+            return tr("The SQL is nested too deeply to be followed.")
         if self.settings.hides_values:
-            return "The audit query failed. Its error is left out, since it may quote a value."
+            return tr("The audit query failed. Its error is left out, since it may quote a value.")
         if not isinstance(error, KenpinError):
-            return f"kenpin could not follow this SQL ({type(error).__name__}: {error})."
+            return tr(
+                "kenpin could not follow this SQL ({name}: {error}).",
+                name=type(error).__name__,
+                error=error,
+            )
         # What follows the first line quotes the audit query, which is not the author's SQL.
-        return f"The audit query failed: {error.problem.strip().splitlines()[0]}"
+        return tr(
+            "The audit query failed: {problem}", problem=error.problem.strip().splitlines()[0]
+        )
 
 
 def is_audited(node: Node) -> bool:

@@ -128,4 +128,5 @@ class StoredInputs:
         except SqlError:
             return None
         behind = [self._look_up(self.name_of(table), table) for table in tables_read(view)]
-        return view if all(table.metadata for table in behind) else None
+        # A load that waits is shown by a view over its own table, whose name leads back here.
+        return view if all(table.metadata and table != stored for table in behind) else None

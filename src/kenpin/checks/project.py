@@ -7,6 +7,7 @@ from kenpin.checks.casts.audit import has_casts
 from kenpin.checks.model import is_audited
 from kenpin.checks.stand_ins import StandIns
 from kenpin.engines import Warehouse
+from kenpin.language import tr
 from kenpin.project.nodes import Node, ancestors
 from kenpin.project.project import Project
 from kenpin.results import Outcome
@@ -24,7 +25,7 @@ def audit_project(
     partly_read = []
     with (
         project.warehouse(read_only=True, missing_ok=True) as warehouse,
-        project.progress.task("Auditing", len(nodes), "models") as advance,
+        project.progress.task(tr("Auditing"), len(nodes), tr("models")) as advance,
     ):
         for seed in (node for node in project.selected if node.kind == "seed"):
             findings += auditor.inspect("after_build", seed, warehouse, is_fresh=False)
@@ -36,11 +37,14 @@ def audit_project(
             if is_partial and node.compiled_sql and has_casts(auditor.model(node), project.dialect):
                 partly_read.append(node.label)
             advance(1)
-    notes = [] if nodes else ["No model was selected."]
+    notes = [] if nodes else [tr("No model was selected.")]
     if partly_read:
         notes.append(
-            f"Only the rows that the next run would add were audited in {', '.join(partly_read)}. "
-            "Add --full-refresh to audit them all; nothing is rebuilt."
+            tr(
+                "Only the rows that the next run would add were audited in {models}. Add "
+                "--full-refresh to audit them all; nothing is rebuilt.",
+                models=", ".join(partly_read),
+            )
         )
     return Outcome(
         "audit",
@@ -55,13 +59,15 @@ def _before_build(
     node: Node, stand_ins: StandIns, auditor: Auditor, warehouse: Warehouse
 ) -> list[Finding]:
     if node.compile_error and node.language == "sql":
-        return auditor.unchecked(node, f"dbt could not compile it: {node.compile_error}")
+        return auditor.unchecked(
+            node, tr("dbt could not compile it: {compile_error}", compile_error=node.compile_error)
+        )
     if not auditor.applies("before_build", node):
         return []
     try:
         swaps = stand_ins.for_parents_of(node)
     except SqlError as error:
-        return auditor.unchecked(node, error.problem, "Build the models that it reads first.")
+        return auditor.unchecked(node, error.problem, tr("Build the models that it reads first."))
     return auditor.inspect("before_build", node, warehouse, swaps)
 
 

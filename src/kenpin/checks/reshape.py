@@ -4,6 +4,7 @@ from sqlglot import exp
 
 from kenpin.checks.casts.conversions import conversion_at, is_constant
 from kenpin.engines import engine_for
+from kenpin.language import tr
 from kenpin.sql.parse import SqlError
 from kenpin.sql.relations import find_cte
 from kenpin.sql.tree import (
@@ -155,7 +156,7 @@ def _spell_out_grouping(query: exp.Expr) -> None:
     elif distinct.args.get("on"):
         return
     if "*" in output_names(query):
-        raise SqlError("The columns under a DISTINCT or UNION could not be listed.")
+        raise SqlError(tr("The columns under a DISTINCT or UNION could not be listed."))
     query.set("distinct", False if isinstance(query, exp.Union) else None)
     wrapper = _wrap(query)
     wrapper.set("group", exp.Group(expressions=[key.copy() for key in wrapper.expressions]))
@@ -185,11 +186,15 @@ def _refuse_the_unknown(query: exp.Expr, reaches: ConversionFinder, dialect: str
         return
     for clause, part in query.args.items():
         if part and clause not in _FOLLOWED and clause not in ("kind", "hint", "locks", "sample"):
-            raise SqlError(f"Casts cannot be followed through {clause.rstrip('_').upper()}.")
+            raise SqlError(
+                tr("Casts cannot be followed through {syntax}.", syntax=clause.rstrip("_").upper())
+            )
     for node in query.walk(prune=lambda node: node is not query and isinstance(node, exp.Select)):
         if isinstance(node, exp.Columns | exp.PositionalColumn) and (
             node.find_ancestor(exp.Cast, exp.Try) or any(map(reaches, sources_of(query)))
         ):
-            raise SqlError(f"Casts cannot be followed through {node.sql(dialect)}.")
+            raise SqlError(
+                tr("Casts cannot be followed through {syntax}.", syntax=node.sql(dialect))
+            )
         if isinstance(node, exp.Table | exp.Subquery) and node.args.get("joins") and reaches(node):
-            raise SqlError("Casts cannot be followed through a join in parentheses.")
+            raise SqlError(tr("Casts cannot be followed through a join in parentheses."))

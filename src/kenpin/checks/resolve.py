@@ -15,6 +15,7 @@ from kenpin.checks import shorthands
 from kenpin.checks.casts.conversions import conversion_at
 from kenpin.checks.casts.losses import may_lose
 from kenpin.engines import Column, Relation, Warehouse, engine_for
+from kenpin.language import tr
 from kenpin.sql.parse import SqlError, to_sql
 from kenpin.sql.relations import find_cte, relation_key
 from kenpin.sql.tree import CALL_WRAPPERS, aliased, is_aggregate, with_ctes
@@ -72,7 +73,9 @@ def resolve(query: exp.Expr, warehouse: Warehouse) -> Resolved:
     try:
         resolved.query = _qualified(query, schema, dialect)
     except SqlglotError as error:
-        raise SqlError(f"The SQL's columns could not be traced: {error}.") from error
+        raise SqlError(
+            tr("The SQL's columns could not be traced: {error}.", error=error)
+        ) from error
     # An operand that is left without a type is asked for it at run time.
     with suppress(SqlglotError):
         annotate_types(resolved.query, schema=schema, dialect=dialect)

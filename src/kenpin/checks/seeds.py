@@ -15,17 +15,22 @@ from kenpin.checks.casts.losses import BLANKS, LossKind
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.protocol import Check, Verdict, Visit
 from kenpin.engines import Column
+from kenpin.language import tr, translatable
 from kenpin.load.values.numbers import amounts
 from kenpin.results.audit import Finding
 from kenpin.sql.types import NUMBERS, limit_of, parse_type
 
 _SAMPLES = 5
+# dbt reads `null` as no value, and DuckDB may take apostrophes for quotes.
+_NO_VALUE = ("", "null", "''")
 _LEADING_ZERO = re.compile(r"[-+]?0\d")
-_FIX = (
+_FIX = translatable(
     "Give the column a type that holds its values under the seed's `column_types`, such as text "
     "for a code, and build the seed with --full-refresh."
 )
-_HOOKED = "Its table differs from its file in {}, which its post-hook may have done on purpose."
+_HOOKED = translatable(
+    "Its table differs from its file in {names}, which its post-hook may have done on purpose."
+)
 
 
 class Seeds(Check):
@@ -53,7 +58,7 @@ class Seeds(Check):
                 findings += _findings(visit.model, column, lost, texts.total())
         if visit.node.config.get("post-hook") and findings:
             names = ", ".join(dict.fromkeys(str(finding.column) for finding in findings))
-            findings = [visit.model.unchecked(_HOOKED.format(names), advice.for_unchecked([]))]
+            findings = [visit.model.unchecked(tr(_HOOKED, names=names), advice.for_unchecked([]))]
         return Verdict(findings)
 
     def _read(self, visit: Visit) -> dict[str, Counter[str]]:
@@ -76,9 +81,8 @@ class _SeedColumn:
     ) -> None:
         self._kind = column.kind
         self._limit = limit_of(parse_type(column.sql_type, dialect))
-        # dbt reads `null` as no value.
         self._texts = Counter(
-            {text: n for text, n in texts.items() if text.strip(BLANKS).lower() not in ("", "null")}
+            {text: n for text, n in texts.items() if text.strip(BLANKS).lower() not in _NO_VALUE}
         )
         self._stored = stored.drop_null()
 
@@ -174,8 +178,8 @@ def _findings(
             total_rows=total,
             samples=[text for text, _ in texts.most_common(_SAMPLES)] if tolerance.samples else [],
             file=model.file,
-            expression=f"text loaded into {column.sql_type}",
-            fix=_FIX,
+            expression=tr("text loaded into {type}", type=column.sql_type),
+            fix=tr(_FIX),
         )
         listed = finding.samples if len(texts) <= _SAMPLES else []
         findings.append(advice.add_acceptance(finding, model, listed))

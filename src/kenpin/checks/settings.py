@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from kenpin.language import tr
 from kenpin.results.kinds import FindingKind
 from kenpin.validation import validated
 
@@ -27,7 +28,9 @@ class Tolerance(BaseModel):
         listed = values if isinstance(values, list | tuple) else [values]
         if not all(isinstance(value, str) for value in listed):
             # YAML has already changed 1.50 to 1.5, and no to false.
-            raise ValueError("put each value in quotes, so that it stays as the data spells it.")
+            raise ValueError(
+                tr("put each value in quotes, so that it stays as the data spells it.")
+            )
         return listed
 
     @field_validator("accept_kinds", mode="before")

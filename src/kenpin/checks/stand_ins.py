@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
+from kenpin.language import tr
 from kenpin.project.nodes import Node, ancestors
 from kenpin.project.project import Project
 from kenpin.sql.parse import SqlError, parse_query
@@ -37,12 +38,19 @@ class StandIns:
         if parent.id not in self._queries:
             dialect = self._project.dialect
             if not (dialect and parent.language == "sql" and parent.compiled_sql):
-                raise SqlError(f"It reads {parent.label}, which has no SQL to stand for its rows.")
+                raise SqlError(
+                    tr(
+                        "It reads {label}, which has no SQL to stand for its rows.",
+                        label=parent.label,
+                    )
+                )
             swaps = self.for_parents_of(parent)
             try:
                 query = parse_query(parent.compiled_sql, dialect)
             except SqlError as error:
-                raise SqlError(f"It reads {parent.label}. {error.problem}") from error
+                raise SqlError(
+                    tr("It reads {label}. {problem}", label=parent.label, problem=error.problem)
+                ) from error
             self._queries[parent.id] = swap_relations(query, swaps, dialect)
         return self._queries[parent.id]
 

@@ -21,6 +21,7 @@ from kenpin.checks.shorthands import unchain_calls
 from kenpin.checks.stand_ins import Swaps, swapped
 from kenpin.checks.table_counts import rows_of
 from kenpin.engines import ConnectionLostError, QueryError, RefusedValueError, Warehouse, engine_for
+from kenpin.language import tr
 from kenpin.results.audit import Finding
 from kenpin.sql.parse import SqlError, parse_query
 
@@ -194,9 +195,9 @@ def _query_of(model: AuditedModel, dialect: str, swaps: Swaps | None) -> exp.Que
 
 def _tagged_query(sql: str | None, dialect: str | None, is_view: bool) -> exp.Query:
     if sql is None:
-        raise SqlError("It is a Python model, and the audit reads only SQL.")
+        raise SqlError(tr("It is a Python model, and the audit reads only SQL."))
     if not dialect:
-        raise SqlError("kenpin cannot read the SQL of this dbt adapter.")
+        raise SqlError(tr("kenpin cannot read the SQL of this dbt adapter."))
     query = parse_query(sql, dialect)
     if engine_for(dialect).syntax.has_chained_calls:
         unchain_calls(query, dialect)

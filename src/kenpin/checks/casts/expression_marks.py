@@ -12,6 +12,7 @@ from kenpin.checks.casts.idioms import is_round_trip, is_same_in_every_row
 from kenpin.checks.casts.losses import Reading
 from kenpin.checks.casts.marks import CLEAN, Mark, MarkRequest, choose, derived, either
 from kenpin.engines import engine_for
+from kenpin.language import tr
 from kenpin.sql.tree import (
     CALL_WRAPPERS,
     bare,
@@ -251,7 +252,9 @@ class ExpressionMarks(ABC):
         else:
             items, names = next(call.iter_expressions()), node.expressions
             if mark.write and ((node.index or 0) > 1 or "reduce" in _name(call)):
-                self.skipped.append(f"A cast in the lambda of {_name(call)} cannot be probed.")
+                self.skipped.append(
+                    tr("A cast in the lambda of {call} cannot be checked.", call=_name(call))
+                )
                 return CLEAN
 
         def write(request: MarkRequest) -> exp.Expr:

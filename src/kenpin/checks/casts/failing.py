@@ -15,12 +15,15 @@ from kenpin.checks.model import AuditedModel
 from kenpin.checks.resolve import Resolved
 from kenpin.checks.table_counts import column_sql, select_sql
 from kenpin.engines import RefusedValueError, Warehouse
+from kenpin.language import tr, translatable
 from kenpin.results.audit import Finding
 from kenpin.sql.lineage import Lineage
 from kenpin.sql.tree import unqualified_sql
 
-WOULD_FAIL = "A conversion raises an error on this data, so reading the view would fail."
-FIX = "Correct the source, or clean the text before the cast."
+WOULD_FAIL = translatable(
+    "A conversion raises an error on this data, so reading the view would fail."
+)
+FIX = translatable("Correct the source, or clean the text before the cast.")
 _QUOTED = re.compile(r"""["']([^"']*)["']""")
 
 
@@ -97,6 +100,6 @@ def _finding(
         samples=_QUOTED.findall(message)[:1],
         file=model.file,
         expression=", ".join(dict.fromkeys(written)) or None,
-        reason=f"{WOULD_FAIL} {message}".strip(),
-        fix=FIX,
+        reason=f"{tr(WOULD_FAIL)} {message}".strip(),
+        fix=tr(FIX),
     )

@@ -8,6 +8,7 @@ from kenpin.checks.casts import failing
 from kenpin.checks.casts.losses import LossKind
 from kenpin.checks.casts.measure import Loss, Tally
 from kenpin.checks.casts.plan import Plan
+from kenpin.language import tr
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 
 _SAMPLES = 5
@@ -48,12 +49,12 @@ def findings_of(plan: Plan, losses: list[Loss]) -> Iterator[Finding]:
             file=plan.model.file,
             source_column=", ".join(dict.fromkeys(sources)) or None,
             expression=", ".join(dict.fromkeys(site.conversion.expression for site in sites)),
-            reason=None if column else "The value is used to select, join, group or rank rows.",
+            reason=None if column else tr("The value is used to select, join, group or rank rows."),
             fix=advice.fix_for(sites[0]) if kind == "altered" else None,
             by_day=_by_day(distinct),
         )
         if raises:
-            finding.reason, finding.fix = failing.WOULD_FAIL, failing.FIX
+            finding.reason, finding.fix = tr(failing.WOULD_FAIL), tr(failing.FIX)
             yield finding
             continue
         found.append((finding, finding.samples if len(values) <= _SAMPLES else []))

@@ -5,6 +5,7 @@ from sqlglot import exp
 from kenpin.checks.casts.conversions import Conversion
 from kenpin.checks.model import AuditedModel
 from kenpin.engines import Warehouse, engine_for
+from kenpin.language import tr
 from kenpin.sql.parse import to_sql
 from kenpin.sql.tree import aliased, fill
 from kenpin.sql.types import MOMENTS, NUMBERS, kind_of, limit_of, parse_type
@@ -34,14 +35,19 @@ def as_inserted(
             is_same = new.sql_type and (new.sql_type == old.sql_type or _is_alike(given, kept))
             if not is_same and not is_chosen and old is not new:
                 skipped.append(
-                    f"The column {new.name} is inserted from {new.sql_type} into {old.sql_type}, "
-                    "and kenpin does not know whether this engine changes such values."
+                    tr(
+                        "The column {name} is inserted from {given} into {kept}, and "
+                        "kenpin does not know whether this engine changes such values.",
+                        name=new.name,
+                        given=new.sql_type,
+                        kept=old.sql_type,
+                    )
                 )
         elif _may_change(given, kept) and not is_chosen:
             # The value goes by way of text, to be judged as text is; not every INT takes '1.5'.
             target = exp.DataType.build("DECIMAL(38, 0)") if kind_of(kept) == "integer" else kept
             value = exp.Cast(this=fill("CAST(:value AS TEXT)", value=value), to=target)
-            written = f"{new.sql_type} inserted into {old.sql_type}"
+            written = tr("{given} inserted into {kept}", given=new.sql_type, kept=old.sql_type)
             value.meta["conversion"] = Conversion(-number, written, False, is_written=False)
         outputs.append(exp.alias_(value, new.name, quoted=True, copy=False))
     if not any(isinstance(output.this, exp.Cast) for output in outputs):

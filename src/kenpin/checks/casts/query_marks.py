@@ -27,6 +27,7 @@ from kenpin.checks.casts.marks import (
     either,
 )
 from kenpin.checks.reshape import ConversionFinder, is_isolated, is_wrapper
+from kenpin.language import tr
 from kenpin.sql.tree import (
     branches,
     is_grouped,
@@ -73,7 +74,12 @@ class QueryMarks(ExpressionMarks):
         conversion = conversion_at(node)
         assert conversion is not None
         if hides_fields(node, self.dialect):
-            self.skipped.append(f"The fields of {conversion.expression} cannot be probed.")
+            self.skipped.append(
+                tr(
+                    "The fields of {expression} cannot be checked.",
+                    expression=conversion.expression,
+                )
+            )
         if _is_cast_twice(node):
             reading = replace(reading, by_day=True)
         if not (tests := loss_tests(node, reading, self.dialect)):

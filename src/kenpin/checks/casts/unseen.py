@@ -7,6 +7,7 @@ from sqlglot import exp
 from kenpin.checks.casts.conversions import conversion_at, is_constant
 from kenpin.checks.table_counts import rows_of
 from kenpin.engines import Warehouse, engine_for
+from kenpin.language import tr
 from kenpin.sql.tree import bare, unqualified_sql
 from kenpin.sql.types import MOMENTS, NUMBERS, kind_of
 
@@ -28,8 +29,12 @@ def skipping_readers(query: exp.Expr) -> Iterator[str]:
                 name, value = option.this.name.lower(), option.expression.sql().strip("'").lower()
                 if _SKIPPING.get(name) == {"1": "true", "0": "false"}.get(value, value):
                     yield (
-                        f"A file is read with {name} = {value}, so rows that do not fit are "
-                        "lost before the audit can see them."
+                        tr(
+                            "A file is read with {name} = {value}, so rows that do not fit are "
+                            "lost before the audit can see them.",
+                            name=name,
+                            value=value,
+                        )
                     )
 
 
@@ -54,8 +59,12 @@ def implicit_casts(query: exp.Expr, dialect: str) -> Iterator[str]:
         others = NUMBERS if isinstance(node, _ARITHMETIC) else (*NUMBERS, *MOMENTS)
         if text and (len(sides) == 1 or any(kind_of(side.type) in others for side in sides)):
             yield (
-                f"The engine converts the text {text.name or text.sql(dialect)} with no CAST, "
-                f"in {unqualified_sql(node, dialect)}. Write the CAST, so that it can be audited."
+                tr(
+                    "The engine converts the text {name} with no CAST, in {expression}. Write the "
+                    "CAST, so that it can be audited.",
+                    name=text.name or text.sql(dialect),
+                    expression=unqualified_sql(node, dialect),
+                )
             )
 
 
@@ -78,7 +87,10 @@ class StoredFunctions:
 
     def reasons(self, calls: list[str], warehouse: Warehouse) -> list[str]:
         return [
-            f"The stored function {call} is given text, and the audit cannot see what it loses."
+            tr(
+                "The stored function {call} is given text, and the audit cannot see what it loses.",
+                call=call,
+            )
             for call in calls
             if self._is_stored(call, warehouse)
         ]

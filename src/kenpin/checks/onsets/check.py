@@ -17,12 +17,13 @@ from kenpin.checks.onsets.read_days import DayReader, History, PartitionReader
 from kenpin.checks.partitions import StoredInputs
 from kenpin.checks.protocol import AuditedRun, Check, Verdict, Visit
 from kenpin.checks.table_counts import CountedTable
+from kenpin.language import tr, translatable
 from kenpin.project.nodes import Node, ancestors
 from kenpin.results.audit import DAYS_KEPT, DayCount, Finding
 from kenpin.sql.lineage import Lineage
 from kenpin.sql.parse import SqlError, parse_query
 
-_UNDATED = (
+_UNDATED = translatable(
     "Not checked for null onsets: {count} with no evident date column, or no rows yet ({names})."
 )
 
@@ -66,13 +67,13 @@ class NullOnsets(Check):
 
     def inspect(self, visit: Visit) -> Verdict:
         if (table := visit.table()) is None:
-            return Verdict(notes=[_UNDATED])
+            return Verdict(notes=[tr(_UNDATED)])
         own = _Inspected(visit.node, [name.lower() for name in table.types])
         self._inspected[visit.node.id] = own
         before, now = _Measures.model_validate(visit.measured_before or {}), _Measures()
         history, dated_by = self._read(table, visit, before, now)
         if history is None:
-            return Verdict(notes=[_UNDATED])
+            return Verdict(notes=[tr(_UNDATED)])
         now.empty = dict(_empty_days(history, before))
         broken = onsets(history, {name: days.lag for name, days in now.empty.items()})
         suspected = {

@@ -24,6 +24,7 @@ from kenpin.checks.rows.unions import Unions
 from kenpin.checks.rows.upstream import Upstream
 from kenpin.checks.stand_ins import swapped
 from kenpin.engines import ConnectionLostError, Warehouse
+from kenpin.language import tr, translatable
 from kenpin.results.audit import Finding
 from kenpin.sql.parse import SqlError, parse_query
 
@@ -37,7 +38,7 @@ RULES: tuple[Rule[Any], ...] = (
     LateRows(),
 )
 _HINT = re.compile("|".join(rule.hint for rule in RULES), re.IGNORECASE)
-_NO_HISTORY = (
+_NO_HISTORY = translatable(
     "With no earlier build to compare with, `repeated`, `unmatched`, `unmapped` and `missed` "
     "could not be checked in full for {count} ({names})."
 )
@@ -119,7 +120,7 @@ class RowRules(Check):
         # An incremental model has other joins in a full build.
         is_partial = errors or visit.model.materialized == "incremental"
         measures = {**(before if is_partial else {}), **review.measures}
-        notes = [_NO_HISTORY] * review.lacks_history
+        notes = [tr(_NO_HISTORY)] * review.lacks_history
         return Verdict(findings, measures if measures or before else None, notes)
 
 

@@ -26,7 +26,8 @@ from kenpin.engines import ConnectionLostError, OverBudgetError, QueryError
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
 from kenpin.results.kinds import FindingKind, Severity
-from kenpin.sql.tree import all_in, bare, source_of, sources_read, spans_rows
+from kenpin.sql.parse import parse_query
+from kenpin.sql.tree import aliased, all_in, bare, source_of, sources_read, spans_rows
 from kenpin.sql.types import NUMBERS, kind_of
 
 # A key that is shifted, as in a join of each day to the day before, is bound to miss at the ends.
@@ -57,10 +58,8 @@ class LaterFilters(Conditions):
         trace = trace_keys([theirs for theirs, _ in pairs], self._review.query())
         if not (sources := _Keys(trace, self._review).sources):
             return test
-        known = exp.Subquery(
-            this=exp.var(" union all ".join(sources)),
-            alias=exp.TableAlias(this=exp.to_identifier("kenpin_known")),
-        )
+        dialect = self._review.query().dialect
+        known = aliased(parse_query(" union all ".join(sources), dialect), "kenpin_known")
         equal = [
             exp.column(f"k{index}", "kenpin_known").eq(ours.copy())
             for index, (_, ours) in enumerate(pairs)

@@ -25,6 +25,7 @@ from kenpin.sql.parse import to_sql
 from kenpin.sql.tree import bare, fill, operands_of, sources_of, sources_read
 
 _INCREMENTAL_BLOCK = re.compile(r"is_incremental\s*\(\s*\)(.*?)\{%-?\s*endif", re.DOTALL)
+_OTHER_BRANCH = re.compile(r"\{%-?\s*el(se|if)|not\s+is_incremental")
 _DAYS_KEPT = 90
 _ID = "watermark"
 
@@ -194,9 +195,8 @@ def _lacking(marks: list[Watermark], review: ModelReview) -> tuple[int, tuple[st
     gaps = f"select {day} as d, {gap} as gap, max(is_stored) as is_stored from ({rows}) as t"
     gaps += f" group by {names}" if groups else ""
     # A full build may start later than the input does, and a hook may delete old rows.
-    starts_late = node.config.get("post-hook") or "else" in "".join(
-        _INCREMENTAL_BLOCK.findall(node.raw_sql)
-    )
+    is_plain = _INCREMENTAL_BLOCK.search(node.raw_sql) and not _OTHER_BRANCH.search(node.raw_sql)
+    starts_late = node.config.get("post-hook") or not is_plain
     first = "min(case when is_stored = 1 then d end) over ()" if starts_late else "''"
     ((count, since),) = review.rows(
         f"select sum(gap) as c0, min(d) as c1 from (select d, gap, {first} as first_day"

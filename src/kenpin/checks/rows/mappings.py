@@ -13,6 +13,7 @@ from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.join_rows import LaterFilters
 from kenpin.checks.rows.query import ResolvedQuery, own_conditions, sources_for, unique_ids
 from kenpin.checks.rows.rule import Facts, ModelReview, Rule, completed, counts_in, no_value
+from kenpin.language import tr, translatable
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import bare, fill, operands_of, sources_of, spans_rows
 
@@ -20,7 +21,9 @@ _EXTRACTIONS = (
     *(exp.RegexpExtract, exp.RegexpSubstr, exp.SplitPart),
     *(exp.JSONExtractScalar, exp.JSONBExtractScalar),
 )
-_FOR_EXTRACTION = "Widen the pattern to the new values, or correct them in the source."
+_FOR_EXTRACTION = translatable(
+    "Widen the pattern to the new values, or correct them in the source."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +127,7 @@ def _findings(select: exp.Select, mapped: Mapped, total: int, review: ModelRevie
         expression=query.text(mapped.node),
         source_column=", ".join(dict.fromkeys(query.stored_columns([mapped.value]))),
         since_column=day[0] if day else None,
-        fix=None if isinstance(mapped.node, exp.Case) else _FOR_EXTRACTION,
+        fix=None if isinstance(mapped.node, exp.Case) else tr(_FOR_EXTRACTION),
     )
     conditions = [*kept, *mapped.is_given, mapped.is_unmapped]
     return completed(finding, query.rows_sql(sources, conditions, outputs), review)

@@ -16,6 +16,7 @@ from kenpin.checks.rows.rule import (
     counts_in,
     key_text,
 )
+from kenpin.language import tr, translatable
 from kenpin.project.meta import project_flag
 from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
@@ -23,8 +24,12 @@ from kenpin.sql.parse import parse_query, to_sql
 
 # These take no notice of a unique_key.
 _UNKEYED = ("append", "insert_overwrite", "microbatch", "replace_where")
-_NULL = "A NULL key matches no row of the table, so each run that reads the row adds it again."
-_REPEATED = "Several new rows have one key, so the table gets all of them, or any one."
+_NULL = translatable(
+    "A NULL key matches no row of the table, so each run that reads the row adds it again."
+)
+_REPEATED = translatable(
+    "Several new rows have one key, so the table gets all of them, or any one."
+)
 
 
 def unique_keys(node: Node, dialect: str) -> list[exp.Expr]:
@@ -71,9 +76,9 @@ class MergeKeys(Rule[list[exp.Expr]]):
         keys, query = self.subject(id, review), review.query()
         tests = {}
         if nulls and not project_flag(review.run.root, "enable_truthy_nulls_equals_macro"):
-            tests["is_null = 1"] = _NULL
+            tests["is_null = 1"] = tr(_NULL)
         if repeats and _names_one_row(keys, review):
-            tests["(n > 1 and is_null = 0)"] = _REPEATED
+            tests["(n > 1 and is_null = 0)"] = tr(_REPEATED)
         if not tests:
             return
         finding = Finding(

@@ -18,6 +18,7 @@ from kenpin.checks.rows.rule import (
     key_text,
     no_value,
 )
+from kenpin.language import tr, translatable
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import (
     aliased,
@@ -30,8 +31,8 @@ from kenpin.sql.tree import (
     sources_read,
 )
 
-_REASON = "A value of NOT IN is NULL, so the condition is true for no row."
-_FIX = "Leave NULL out of its values, or write it as NOT EXISTS."
+_REASON = translatable("A value of NOT IN is NULL, so the condition is true for no row.")
+_FIX = translatable("Leave NULL out of its values, or write it as NOT EXISTS.")
 
 
 class NotIn(Rule[exp.In]):
@@ -90,8 +91,8 @@ class NotIn(Rule[exp.In]):
             if test.args.get("query")
             else None,
             since_column=day[0] if day else None,
-            reason=_REASON,
-            fix=_FIX,
+            reason=tr(_REASON),
+            fix=tr(_FIX),
         )
         conditions = [
             *others,

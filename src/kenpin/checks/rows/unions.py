@@ -10,6 +10,7 @@ from kenpin.checks import advice
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.query import ResolvedQuery
 from kenpin.checks.rows.rule import Facts, ModelReview, Rule, counts_in
+from kenpin.language import tr
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import aliased, branches, fill, is_by_name, output_names
 
@@ -59,7 +60,10 @@ class Unions(Rule[Branch]):
         model, (count,) = review.visit.model, counts_in(rows)
         if not count or (severity := model.severity(None, "misaligned")) is None:
             return []
-        moves = ", ".join(f"{name} into {place}" for name, place in facts["misplaced"].items())
+        moves = ", ".join(
+            tr("{name} into {place}", name=name, place=place)
+            for name, place in facts["misplaced"].items()
+        )
         tables = ", ".join(facts["tables"])
         finding = Finding(
             model.name,
@@ -68,7 +72,11 @@ class Unions(Rule[Branch]):
             severity,
             rows=count,
             file=model.file,
-            expression="SELECT * in a UNION",
-            reason=f"The columns of {tables} are in another order, which puts {moves}.",
+            expression=tr("SELECT * in a UNION"),
+            reason=tr(
+                "The columns of {tables} are in another order, which puts {moves}.",
+                tables=tables,
+                moves=moves,
+            ),
         )
         return [advice.add_acceptance(finding, model)]

@@ -34,7 +34,8 @@ def node(name, sql=None, kind="model", kenpin=None, parents=(), config=None, **e
 class Nights:
     """Runs every check on tables that the test has made, and keeps the history."""
 
-    def __init__(self, dialect, **run):
+    def __init__(self, dialect, stages=(), **run):
+        self.stages = stages or get_args(Stage)
         self.dialect, self.run, self.history = dialect, run, []
 
     def build(self, nodes, warehouse, unselected=()):
@@ -43,7 +44,7 @@ class Nights:
         findings = [
             finding
             for each in nodes
-            for stage in get_args(Stage)
+            for stage in self.stages
             if each.compiled_sql or stage != "before_build"
             for finding in auditor.inspect(stage, each, warehouse)
         ]

@@ -41,10 +41,10 @@ class Join:
         return keys | {name: column for name, column, own in self._compared() if own is side}
 
     def condition(self, query: ResolvedQuery, own: Side) -> str:
-        """Write it over the `columns` of a side called `a`, and of the other called `b`."""
-        parts = [f"a.k{index} = b.k{index}" for index in range(len(own.keys))]
+        """Write it over the `columns` of a side called `own`, and of the other called `other`."""
+        parts = [f"own.k{index} = other.k{index}" for index in range(len(own.keys))]
         names = {
-            (column.table, column.name): exp.column(name, "a" if side is own else "b")
+            (column.table, column.name): exp.column(name, "own" if side is own else "other")
             for name, column, side in self._compared()
         }
         for other in self.others:
@@ -182,11 +182,12 @@ def partners_sql(
 ) -> str:
     """Return a side's rows grouped by `names`, with their number `n` and their partners `p`."""
     other = join.sides[own is join.sides[0]]
-    listed = ", ".join(f"a.{name}" for name in names)
+    listed = ", ".join(f"own.{name}" for name in names)
     return (
-        f"(select {listed}, a.n, coalesce(sum(b.n), 0) as p from {grouped_sql(rows, names)} as a"
-        f" left join {grouped_sql(partners, list(join.columns(other)))} as b"
-        f" on {join.condition(query, own)} group by {listed}, a.n)"
+        f"(select {listed}, own.n, coalesce(sum(other.n), 0) as p"
+        f" from {grouped_sql(rows, names)} as own"
+        f" left join {grouped_sql(partners, list(join.columns(other)))} as other"
+        f" on {join.condition(query, own)} group by {listed}, own.n)"
     )
 
 
@@ -201,12 +202,12 @@ def counting_sql(join: Join, query: ResolvedQuery) -> str:
         f"sum({a}.n) as {a}0, count({a}.n) as {a}1,"
         f" sum(case when {b}.n is null then {a}.n end) as {a}2,"
         f" sum(case when {b}.n > 1 then {a}.n end) as {a}3"
-        for a, b in (("a", "b"), ("b", "a"))
+        for a, b in (("own", "other"), ("other", "own"))
     )
-    equal = " and ".join(f"a.{key} = b.{key}" for key in keys)
+    equal = " and ".join(f"own.{key} = other.{key}" for key in keys)
     sql = (
-        f"select {counts} from {grouped_sql(left, keys)} as a"
-        f" full join {grouped_sql(right, keys)} as b on {equal}"
+        f"select {counts} from {grouped_sql(left, keys)} as own"
+        f" full join {grouped_sql(right, keys)} as other on {equal}"
     )
     if not join.others:
         return sql

@@ -29,7 +29,11 @@ class Shop:
     def __init__(self, case, tables=OWN["tables"], engine=None):
         self.case, self.engine, self.local = case, engine, DuckDBWarehouse.open()
         self.warehouse = engine.warehouse if engine else self.local
-        self.nights, self.is_built, self.copied = Nights(self.warehouse.dialect, ["before_build"]), False, {}
+        self.nights, self.is_built, self.copied = (
+            Nights(self.warehouse.dialect, ["before_build"]),
+            False,
+            {},
+        )
         self.change(f"create table {name} as {sql}" for name, sql in tables.items())
         self.change(case.get("before", []))
         self.change(f"create view {n} as {sql}" for n, sql in case.get("parents", {}).items())

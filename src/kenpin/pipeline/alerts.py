@@ -57,7 +57,8 @@ def _problems(outcome: Outcome, with_values: bool) -> Iterator[tuple[str, str, s
         yield f"run {outcome.command}", f"{error.file} {error.column}", text, recovery
     for finding in outcome.findings or []:
         about, name = finding.about, ".".join(filter(None, (finding.model, finding.column)))
-        key = f"{finding.column} {finding.kind}" + (f" {finding.reason}" if about.is_event else "")
+        event = f" {finding.file} {finding.rows} {finding.expression}" if about.is_event else ""
+        key = f"{finding.column} {finding.kind}{event}"
         recovery = (
             ""
             if about.is_event

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from kenpin.errors import KenpinError, some_of
+from kenpin.language import tr
 from kenpin.pipeline.yaml_edit import Step, UneditableError, with_setting
 from kenpin.project.options import ProjectOptions, find_project
 from kenpin.report.files import _place
@@ -24,8 +25,11 @@ def accept_findings(options: ProjectOptions) -> Outcome:
     root, last = find_project(options.project_dir), read_run(_place(options)[1]).outcome
     if last.command not in ("audit", "build", "retry"):
         raise KenpinError(
-            f"The last run was `kenpin {last.command}`, which has no findings to accept.",
-            fix="Run `kenpin audit`, then this again.",
+            tr(
+                "The last run was `kenpin {command}`, which has no findings to accept.",
+                command=last.command,
+            ),
+            fix=tr("Run `kenpin audit`, then this again."),
         )
     findings = last.findings or []
     accepted = [finding for finding in findings if finding.accept]
@@ -38,7 +42,7 @@ def accept_findings(options: ProjectOptions) -> Outcome:
         after[file] = _accepting(finding, after[file], file)
     changed = [file for file in after if after[file] != before[file]]
     for file in changed:
-        with explain_storage_errors("write the file", str(file)):
+        with explain_storage_errors(tr("write the file"), str(file)):
             file.write_bytes(after[file].encode())
     return Outcome(
         "accept",
@@ -49,7 +53,7 @@ def accept_findings(options: ProjectOptions) -> Outcome:
 
 
 def _read(file: Path) -> str:
-    with explain_storage_errors("read the file", str(file)):
+    with explain_storage_errors(tr("read the file"), str(file)):
         return file.read_bytes().decode() if file.exists() else "version: 2\n\n"
 
 
@@ -68,10 +72,13 @@ def _accepting(finding: Finding, text: str, file: Path) -> str:
         return with_setting(text, path, value)
     except (UneditableError, yaml.YAMLError):
         raise KenpinError(
-            f"The settings of {finding.model} cannot be edited here without changing others, as "
-            "when they come from a YAML anchor. Nothing was written.",
+            tr(
+                "The settings of {model} cannot be edited here without changing others, as when "
+                "they come from a YAML anchor. Nothing was written.",
+                model=finding.model,
+            ),
             file=str(file),
-            fix=f"Add this by hand, then run this again:\n{finding.accept}",
+            fix=tr("Add this by hand, then run this again:\n{accept}", accept=finding.accept),
         ) from None
 
 
@@ -99,12 +106,17 @@ def _at(document: Any, path: list[Step]) -> Any:
 
 
 def _notes(last: Outcome) -> list[str]:
-    notes = [] if last.findings else ["The last run had no findings."]
+    notes = [] if last.findings else [tr("The last run had no findings.")]
     if left := [f"{one.model} ({one.kind})" for one in last.findings or [] if not one.accept]:
-        notes.append(f"These findings have no setting that accepts them: {some_of(left, 8)}.")
+        notes.append(
+            tr("These findings have no setting that accepts them: {left}.", left=some_of(left, 8))
+        )
     if skipped := [model.model for model in last.models or [] if model.status == "skipped"]:
         notes.append(
-            f"The last build skipped {some_of(skipped)}, which may have findings of their own. "
-            "`kenpin audit` looks at every model."
+            tr(
+                "The last build skipped {skipped}, which may have findings of their own. `kenpin "
+                "audit` looks at every model.",
+                skipped=some_of(skipped),
+            )
         )
     return notes

@@ -6,6 +6,7 @@ from sqlglot import exp
 from sqlglot.dialects import Dialect
 from sqlglot.errors import SqlglotError
 
+from kenpin.language import tr
 from kenpin.sql.parse import SqlError
 
 # A table's parts, outermost first, in the case by which the engine compares them.
@@ -105,4 +106,6 @@ def _to_table(name: str, dialect: str) -> exp.Table:
     try:
         return exp.maybe_parse(name, into=exp.Table, dialect=dialect)
     except SqlglotError as error:
-        raise SqlError(f"{name} is not the name of a relation in {dialect}.") from error
+        raise SqlError(
+            tr("{name} is not the name of a relation in {dialect}.", name=name, dialect=dialect)
+        ) from error

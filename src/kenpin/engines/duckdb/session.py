@@ -16,6 +16,7 @@ from kenpin.engines.arrow import empty_batch
 from kenpin.engines.base import Column, Relation, Warehouse
 from kenpin.engines.errors import MissingParentError, QueryError, RefusedValueError
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.samples import engine_message
 from kenpin.storage import StorageOptions, explain_storage_errors, filesystem_for
 
@@ -58,7 +59,9 @@ class DuckDBSession(Warehouse):
         """Open a database. Its queries can read the protocols that `storage` has a key for."""
         is_new = str(path) != MEMORY and not Path(path).exists()
         if is_new and read_only:
-            raise KenpinError("there is no such database.", file=str(path), fix="Check the path.")
+            raise KenpinError(
+                tr("there is no such database."), file=str(path), fix=tr("Check the path.")
+            )
         warehouse = cls(_connect(str(path), read_only))
         warehouse._new_file = Path(path).resolve() if is_new else None
         warehouse.execute("set TimeZone = 'UTC'")
@@ -201,7 +204,7 @@ class DuckDBSession(Warehouse):
 def _connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
     """Open a database, or join the connection that this process already has to it."""
     if path != MEMORY and not read_only:
-        with explain_storage_errors("make the database's folder", path):
+        with explain_storage_errors(tr("make the database's folder"), path):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
     # One process can hold a file in only one way, and dbt may have it open for writing.
     offline: dict[str, Any] = {"autoinstall_known_extensions": False}
@@ -215,19 +218,26 @@ def _connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
                 continue
             if holder := re.search(r"lock is held in (.+?\(PID \d+\))|used by another", str(error)):
                 raise KenpinError(
-                    f"another process has this database open: {holder[1] or 'unknown'}.",
+                    tr(
+                        "another process has this database open: {holder}.",
+                        holder=holder[1] or tr("unknown"),
+                    ),
                     file=path,
-                    fix="Close it there (a DuckDB shell, a notebook, a BI tool), and run it again.",
+                    fix=tr(
+                        "Close it there (a DuckDB shell, a notebook, a BI tool), and run it again."
+                    ),
                 ) from error
             raise KenpinError(
-                f"could not open the database: {error}", file=path, fix="Check the path."
+                tr("could not open the database: {error}", error=error),
+                file=path,
+                fix=tr("Check the path."),
             ) from error
 
 
 def _batches(connection: duckdb.DuckDBPyConnection, sql: str) -> Iterator[pa.RecordBatch]:
     result = connection.sql(sql)
     if result is None:
-        raise QueryError("the statement returns no rows.")
+        raise QueryError(tr("the statement returns no rows."))
     columns = list(zip(result.columns, map(str, result.types), strict=True))
     if any(sql_type in _FETCHED_AS_TEXT for _, sql_type in columns):
         values = ", ".join(

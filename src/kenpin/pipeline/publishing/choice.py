@@ -3,6 +3,7 @@
 from typing import Any
 
 from kenpin.engines.candidates import Candidates
+from kenpin.language import tr
 from kenpin.pipeline.publishing.merges import MergeCandidate, has_custom_strategy
 from kenpin.pipeline.publishing.models import (
     ModelCandidate,
@@ -34,13 +35,16 @@ def obstacle(project: Project, node: Node, router: Any, engine: Candidates) -> s
     """Return why a model, seed or snapshot cannot be held back."""
     kind = node.materialized
     if not router.is_builtin(kind):
-        return f"the `{kind}` materialization is not dbt's own"
+        return tr("the `{kind}` materialization is not dbt's own", kind=kind)
     if kind not in _KINDS and not is_export(project, node):
-        return f"kenpin cannot make a candidate for the `{kind}` materialization"
+        return tr("kenpin cannot make a candidate for the `{kind}` materialization", kind=kind)
     if has_custom_strategy(node):
-        return f"its incremental strategy, `{node.config['incremental_strategy']}`, is its own"
+        return tr(
+            "its incremental strategy, `{strategy}`, is its own",
+            strategy=node.config["incremental_strategy"],
+        )
     if kind in _KINDS and (key := engine.obstacle(node.config)):
-        return f"it sets `{key}`"
+        return tr("it sets `{key}`", key=key)
     return None
 
 

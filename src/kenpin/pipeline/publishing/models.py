@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kenpin.engines.candidates import Candidates
+from kenpin.language import tr
 from kenpin.pipeline.publishing.candidate import Candidate, candidate_name
 from kenpin.pipeline.publishing.hooks import Hooks
 from kenpin.pipeline.publishing.route import Route, Target, path_of
@@ -228,7 +229,7 @@ def _with_python_reference(code: str, path: tuple[str, ...], target: Target) -> 
             try:
                 names = json.loads(rest)
             except ValueError as error:
-                raise StopModel("kenpin could not read the model's list of parents.") from error
+                raise StopModel(tr("kenpin could not read the model's list of parents.")) from error
             names = {key: target.sql if _names(old, path) else old for key, old in names.items()}
             lines[number] = f"{head} = {json.dumps(names)}"
     return "\n".join(lines)

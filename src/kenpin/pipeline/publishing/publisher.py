@@ -12,6 +12,7 @@ from typing import Any
 
 from kenpin.engines.candidates import candidates_on
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.pipeline.external_model import Export
 from kenpin.pipeline.publishing import choice
 from kenpin.pipeline.publishing.candidate import Candidate
@@ -99,7 +100,9 @@ class Publisher(Supervisor):
             self._schedule.finish(id, "error" if id in self._plan.spoiled else "success")
         for id in build.ids & nodes.keys():
             if failed := self._plan.failed_loads.intersection(rules.inputs(id)):
-                self.publication.skipped[id] = f"the source {nodes[min(failed)].label} did not load"
+                self.publication.skipped[id] = tr(
+                    "the source {label} did not load", label=nodes[min(failed)].label
+                )
                 build.skip(id)
 
     def before_node(self, run: NodeRun) -> None:
@@ -128,7 +131,9 @@ class Publisher(Supervisor):
     def finished(self, result: NodeResult) -> None:
         status = self._statuses[result.id] = result.status
         if reason := self.publication.skipped.get(result.id):
-            self._build.set_result(result.id, status := "skipped", f"Not built, because {reason}.")
+            self._build.set_result(
+                result.id, status := "skipped", tr("Not built, because {reason}.", reason=reason)
+            )
         self._router.set_route(result.id, None)
         self._schedule.finish(result.id, status)
         if self._schedule.has_ready():
@@ -181,8 +186,9 @@ class Publisher(Supervisor):
     def _publish_parents_of(self, node: Node) -> None:
         """dbt publishes this node at once, so it must not be built from a candidate."""
         for candidate in self._schedule.hurry(node.id):
-            self.publication.unguarded[candidate.node.id] = (
-                f"{node.label}, which cannot be held back, is built between it and its checks"
+            self.publication.unguarded[candidate.node.id] = tr(
+                "{label}, which cannot be held back, is built between it and its checks",
+                label=node.label,
             )
         while not self._is_cancelled:
             self._router.routed(False, self._publish_what_is_ready)
@@ -191,16 +197,20 @@ class Publisher(Supervisor):
         if objection := self._schedule.held_parent(node.id):
             reason = reason_for(node.id, objection, self._project.nodes)
             self.publication.skipped[node.id] = reason
-            raise StopModel(f"Not built, because {reason}.")
+            raise StopModel(tr("Not built, because {reason}.", reason=reason))
         if self._is_cancelled:
-            raise StopModel("Not built, because the build was stopping.")
+            raise StopModel(tr("Not built, because the build was stopping."))
 
     def _stage_export(self, run: NodeRun) -> None:
         nodes = self._project.nodes.values()
         tests = [test for test in nodes if test.kind == "test" and run.id in test.depends_on]
         if left_out := [test.name for test in tests if test.id not in self._build.ids]:
             self.publication.notes.append(
-                f"The selection left out these tests of {run.node.label}: {', '.join(left_out)}."
+                tr(
+                    "The selection left out these tests of {label}: {left_out}.",
+                    label=run.node.label,
+                    left_out=", ".join(left_out),
+                )
             )
         selected = [test for test in tests if test.id in self._build.ids]
         self._exports.append(export := Export(self._project, run, selected, self._folder))
@@ -262,14 +272,14 @@ class Publisher(Supervisor):
                 )
             except AgentError as error:
                 self._set_error(
-                    candidate.node.id, "It was published, and then a hook failed.", error
+                    candidate.node.id, tr("It was published, and then a hook failed."), error
                 )
 
     def _fail(self, candidate: Candidate, error: KenpinError) -> None:
         id = candidate.node.id
-        self.publication.held[id] = "it could not be written"
+        self.publication.held[id] = tr("it could not be written")
         if isinstance(candidate, ModelCandidate):
-            self._set_error(id, "It could not be published.", error)
+            self._set_error(id, tr("It could not be published."), error)
         else:
             self.publication.errors.append(error)
         for reader in self._build.ids & self._project.nodes.keys() - self._statuses.keys():
@@ -301,7 +311,9 @@ class Publisher(Supervisor):
             if self._statuses.get(id) == "success":
                 publication.built.add(id)
             if self._statuses.get(id) in ("success", "partial success"):
-                self._build.set_result(id, "error", f"kenpin held this back, because {reason}.")
+                self._build.set_result(
+                    id, "error", tr("kenpin held this back, because {reason}.", reason=reason)
+                )
         self._note_what_exists(
             id
             for id in self._build.ids - self._changed
@@ -324,7 +336,7 @@ class Publisher(Supervisor):
             return reason
         objection = self._schedule.rules.verdicts.get(id)
         if objection is None:
-            return "the build stopped before it was published"
+            return tr("the build stopped before it was published")
         return reason_for(id, objection, self._project.nodes)
 
     def _report_exports(self) -> None:
@@ -334,8 +346,11 @@ class Publisher(Supervisor):
                 self.publication.notes += export.notes if result.published else []
             if result and not export.is_staged and result.published:
                 self.publication.notes.append(
-                    f"{result.location} was written before its tests ran: kenpin holds back local "
-                    "files, S3 (with the `s3` extra) and GCS (under `filesystems`)."
+                    tr(
+                        "{location} was written before its tests ran: kenpin holds back local "
+                        "files, S3 (with the `s3` extra) and GCS (under `filesystems`).",
+                        location=result.location,
+                    )
                 )
 
 

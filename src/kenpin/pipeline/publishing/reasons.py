@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from kenpin.language import tr
 from kenpin.pipeline.publishing.rules import Objection
 from kenpin.project import Node
 
@@ -10,14 +11,18 @@ def reason_for(id: str, objection: Objection, nodes: Mapping[str, Node]) -> str:
     culprit = nodes[objection.culprit]
     name = culprit.label
     if objection.why == "held":
-        return f"it is built from {name}, which was held back"
+        return tr("it is built from {name}, which was held back", name=name)
     if objection.why == "unfinished":
-        return "the build stopped before its tests had run"
+        return tr("the build stopped before its tests had run")
     if culprit.id == id:
-        return "the model failed"
+        return tr("the model failed")
     if culprit.kind == "test":
         is_failed = objection.why == "failed"
-        return f"the test {name} failed" if is_failed else f"the test {name} did not run"
+        return (
+            tr("the test {name} failed", name=name)
+            if is_failed
+            else tr("the test {name} did not run", name=name)
+        )
     if objection.why == "failed":
-        return f"the view {name}, which shows its rows, failed"
-    return f"the view {name}, which shows its rows, was skipped and so not checked"
+        return tr("the view {name}, which shows its rows, failed", name=name)
+    return tr("the view {name}, which shows its rows, was skipped and so not checked", name=name)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from kenpin.engines import Relation, Warehouse
+from kenpin.language import tr
 from kenpin.project import Node
 from kenpin.project.supervise import StopModel
 from kenpin.sql.redirect import Path, redirect
@@ -86,6 +87,12 @@ def route_for(dialect: str | None, parents: Iterable["Candidate"], views: Iterab
             route.targets[path_of(parent.node.relation)] = parent.target
     for view in views if route.targets else ():
         if not (view.compiled_sql and view.relation):
-            raise StopModel(f"dbt could not compile the view {view.label}: {view.compile_error}")
+            raise StopModel(
+                tr(
+                    "dbt could not compile the view {label}: {compile_error}",
+                    label=view.label,
+                    compile_error=view.compile_error,
+                )
+            )
         route.targets[path_of(view.relation)] = Target(f"(\n{route.redirect(view.compiled_sql)}\n)")
     return route

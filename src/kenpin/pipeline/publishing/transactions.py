@@ -11,6 +11,7 @@ from typing import Any
 from kenpin.engines import QueryError
 from kenpin.engines.candidates import Candidates, KeptViews, StoredView
 from kenpin.errors import KenpinError
+from kenpin.language import tr
 from kenpin.pipeline.publishing.candidate import Candidate
 from kenpin.pipeline.publishing.models import ModelCandidate
 from kenpin.pipeline.publishing.rules import Rules
@@ -146,8 +147,14 @@ class Transactions:
 
     def _locked(self) -> KenpinError:
         return KenpinError(
-            f"another session kept a lock on it, or on a view over it, for {self._patience:g} s.",
-            fix=f"End that session and run `kenpin retry`, or raise {_LOCK_PATIENCE_VARIABLE}.",
+            tr(
+                "another session kept a lock on it, or on a view over it, for {seconds:g} s.",
+                seconds=self._patience,
+            ),
+            fix=tr(
+                "End that session and run `kenpin retry`, or raise {variable}.",
+                variable=_LOCK_PATIENCE_VARIABLE,
+            ),
         )
 
 
@@ -156,7 +163,12 @@ def _lock_patience() -> float:
     try:
         return float(given)
     except ValueError:
-        raise KenpinError(f"{_LOCK_PATIENCE_VARIABLE} is not a number of seconds.") from None
+        raise KenpinError(
+            tr(
+                "{variable} is not a number of seconds.",
+                variable=_LOCK_PATIENCE_VARIABLE,
+            )
+        ) from None
 
 
 @contextmanager

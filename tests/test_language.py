@@ -10,10 +10,7 @@ from tests import messages
 
 PACKAGES = sorted(messages.files_by_catalogue())
 # Each is checked as soon as it has a catalogue whose header does not say "incomplete".
-NOT_YET_TRANSLATED = {
-    *("checks", "cli", "engines", "kenpin", "pipeline", "project", "report", "results"),
-    *("sql", "trace"),
-}
+NOT_YET_TRANSLATED = {"checks"}
 
 
 def marked_in(package):

@@ -46,6 +46,7 @@ def playground(tmp_path, shop, example):
     DbtFolder(tmp_path).write(
         {
             "sales.csv": SALES,
+            "sales.json": '[{"id": 1, "amount": 100}]',
             "data/sales.csv": SALES,
             "data/2024-01.csv.gz": gzip.compress(SALES.encode()),
             "models/orders.sql": "select 5 as amount",

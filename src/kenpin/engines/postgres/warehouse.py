@@ -295,11 +295,7 @@ class PostgresWarehouse(PostgresSession, Publisher):
         self.execute(f"delete from {table}" if may_delete else f"truncate {table}")
         if left := self.count(relation):
             raise _overruled(
-                tr(
-                    "{relation} kept {left:,} of its earlier rows",
-                    relation=relation,
-                    left=left,
-                )
+                tr("{relation} kept {left:,} of its earlier rows", relation=relation, left=left)
             )
 
     def _alter(self, relation: Relation, new: list[Column], is_replaced: bool) -> None:
@@ -336,16 +332,11 @@ class PostgresWarehouse(PostgresSession, Publisher):
                         relation=relation,
                         problem=error.problem,
                     )
-                    error.fix = (
-                        error.fix
-                        if _is_lock_timeout(error)
-                        else (
-                            tr(
-                                "Nothing was written. Have the table's owner change them, with any "
-                                "constraint, default or materialized view that is in the way."
-                            )
+                    if not _is_lock_timeout(error):
+                        error.fix = tr(
+                            "Nothing was written. Have the table's owner change them, with any "
+                            "constraint, default or materialized view that is in the way."
                         )
-                    )
                     raise
         for column in changes.added:
             sql_type = layout.column_types.get(column.name, column.sql_type)

@@ -129,6 +129,10 @@ class Writer:
     def refusal(self, what: str) -> Untranslatable:
         return Untranslatable(what, self.library.engine)
 
+    def wrong_count(self, call: Call) -> Untranslatable:
+        name, count = call.name.upper(), len(call.arguments)
+        return self.refusal(tr("{function} with {count} arguments", function=name, count=count))
+
     def _by_rule(self, node: exp.Expr) -> str | None:
         try:
             rule: Callable[[Any], str | None] | None = getattr(self, f"on_{node.key}", None)
@@ -355,26 +359,14 @@ class Writer:
 
     def library_call(self, call: Call, arguments: Sequence[str]) -> str:
         if not self.library.functions[call.name].accepts(len(arguments)):
-            raise self.refusal(
-                tr(
-                    "{function} with {count} arguments",
-                    function=call.name.upper(),
-                    count=len(call.arguments),
-                )
-            )
+            raise self.wrong_count(call)
         return self.library.call(call.name, arguments, call.safe)
 
     def _checked(self, rule: Callable[..., str], call: Call) -> str:
         try:
             inspect.signature(rule).bind(call, *call.arguments)
         except TypeError:
-            raise self.refusal(
-                tr(
-                    "{function} with {count} arguments",
-                    function=call.name.upper(),
-                    count=len(call.arguments),
-                )
-            ) from None
+            raise self.wrong_count(call) from None
         return rule(call, *call.arguments)
 
 

@@ -105,13 +105,7 @@ class PostgresRowSets(PostgresJson):
         if call.name == "unnest" and len(call.arguments) == 1:
             return self.sql(call.arguments[0])
         if call.name not in self.library.functions:
-            raise self.refusal(
-                tr(
-                    "{function} with {count} arguments",
-                    function=call.name.upper(),
-                    count=len(call.arguments),
-                )
-            )
+            raise self.wrong_count(call)
         return self.library_call(call, self.arguments(call))
 
     def _series(self, start: exp.Expr, *rest: exp.Expr) -> str:

@@ -9,8 +9,6 @@ from kenpin.language import tr, tr_plural
 from tests import messages
 
 PACKAGES = sorted(messages.files_by_catalogue())
-# Each is checked as soon as it has a catalogue whose header does not say "incomplete".
-NOT_YET_TRANSLATED = {"checks"}
 
 
 def marked_in(package):
@@ -53,10 +51,6 @@ def test_a_message_its_call_and_its_translation_have_the_same_placeholders(packa
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_no_english_sentence_is_left_unmarked(package):
-    catalogue = messages.read_catalogue(package)
-    is_begun = len(catalogue) and "incomplete" not in catalogue.header_comment
-    if package in NOT_YET_TRANSLATED and not is_begun:
-        pytest.skip(f"{package} is not translated yet")
     left = [
         f"{file.name}:{node.lineno}: {messages.text_of(node)}"
         for file in messages.files_by_catalogue()[package]

@@ -53,6 +53,7 @@ def findings_of(plan: Plan, losses: list[Loss]) -> Iterator[Finding]:
             fix=advice.fix_for(sites[0]) if kind == "altered" else None,
             by_day=_by_day(distinct),
         )
+        finding.rows_sql = distinct[0].rows_sql
         if raises:
             finding.reason, finding.fix = tr(failing.WOULD_FAIL), tr(failing.FIX)
             yield finding

@@ -29,6 +29,8 @@ from kenpin.sql.tree import (
 _VALUES_FETCHED = 100
 # Each takes four columns, and PostgreSQL allows 1,664.
 _LOSSES_A_QUERY = 200
+# The query of each repeats the whole model, so writing all would take quadratic time.
+_LOSSES_TRACED = 5
 
 
 @dataclass
@@ -54,6 +56,8 @@ class Loss:
     since_column: str | None = None
     # Empty unless it adds up to `rows`.
     by_day: Tally = field(default_factory=Tally)
+    # A query of the rows that were spoiled.
+    rows_sql: str | None = None
 
 
 def counting_queries(plan: Plan) -> list[tuple[list[Outlet], str]]:
@@ -90,7 +94,7 @@ def measure(
                 outlets = [replace(loss.outlet, frame=frame) for loss in found]
                 found = _losses(outlets, _counting_sql(outlets, plan), warehouse)
         for start in range(0, len(found), _LOSSES_A_QUERY):
-            for look_closer in (_add_values_and_since, _add_tallies):
+            for look_closer in (_add_values_and_since, _add_tallies, _add_rows_sql):
                 with suppress(Exception):
                     look_closer(found[start : start + _LOSSES_A_QUERY], plan, warehouse)
         losses += found
@@ -220,6 +224,22 @@ def _add_tallies(losses: list[Loss], plan: Plan, warehouse: Warehouse) -> None:
     ]
     for loss, tally in _tallies(by_output, plan, warehouse).items():
         loss.by_day = tally
+
+
+def _add_rows_sql(losses: list[Loss], plan: Plan, warehouse: Warehouse) -> None:
+    for loss in losses[:_LOSSES_TRACED]:
+        outlet = loss.outlet
+        rows: Frame | _ByDay = outlet.frame
+        # A group also holds rows that are sound.
+        if not outlet.mark.merged:
+            mark = outlet.mark.sql(outlet.request("rows"))
+        elif at_casts := _marks_at_casts(loss, plan):
+            rows, mark = at_casts[0]
+        else:
+            continue
+        marked = aliased(rows.rows().select(*_named([mark]), copy=False), "kenpin_marked")
+        select = exp.select("c0").from_(marked, copy=False).where("c0 > 0", copy=False)
+        loss.rows_sql = plan.sql(select, rows.place)
 
 
 def _marks_at_casts(loss: Loss, plan: Plan) -> list[tuple[_ByDay, exp.Expr]]:

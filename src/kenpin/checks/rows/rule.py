@@ -130,6 +130,7 @@ def completed(finding: Finding, affected: str, review: ModelReview) -> list[Find
         return []
     _, rows, total_amount, since, values, _ = found[0]
     finding.rows, finding.severity, finding.file = int(rows), severity, model.file
+    finding.rows_sql = f"select v from ({affected}) as t {where}"
     finding.total_rows = max(finding.total_rows or 0, finding.rows)
     if finding.rows / finding.total_rows <= tolerance.accept_share:
         return []

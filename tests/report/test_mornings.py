@@ -55,7 +55,7 @@ def test_the_incident_is_on_the_first_screen_and_its_html_is_text(example, kenpi
     assert page.locator("img").count() == 0
 
 
-def test_in_japanese_the_page_has_no_english_sentence(example, kenpin, show, japanese):
+def test_in_japanese_the_log_and_the_page_have_no_english_sentence(example, kenpin, show, japanese):
     incident = example("incident")
 
     run = kenpin("build", incident.flag, "--vars", BAD_DELIVERY)
@@ -65,7 +65,7 @@ def test_in_japanese_the_page_has_no_english_sentence(example, kenpin, show, jap
     assert "行で値が失われました" in page.inner_text(".problem summary")
     assert "まだ存在しないため" in facts(page.locator(".problem"))["参照側"]
     assert run.stdout.endswith("失敗。\n")
-    assert re.findall(r"(?:\b[A-Za-z][a-z]+,? ){3}", page.inner_text("header")) == []
+    assert re.findall(r"(?:\b[A-Za-z]+,? ){2}[a-z]+", run.stdout + page.inner_text("body")) == []
 
 
 def test_rejects_are_a_warning_and_stay_after_an_unchanged_night(shop, kenpin, show):

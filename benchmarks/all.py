@@ -21,6 +21,8 @@ SCRIPTS = {
     "incremental.py": ("An incremental model, tested before it is published", [[]]),
     "unit.py": ("Logic tests", [[JAFFLE]]),
     "diff.py": ("Diff", [["--peers", "--large"]]),
+    "tracing.py": ("Trace", [[]]),
+    "inbox.py": ("One more file in a full inbox", [[]]),
     "postgres.py": ("Loading into PostgreSQL", [[]]),
     "history.py": ("History checks", [[]]),
 }

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.fixtures.projects import by_model
+from tests.fixtures.projects import by_model, installed_dbt
 from tests.publishing.nights import deliver, tables_of, write_project
 
 REPLACED = ("tested", "seeded", "plain", "over_plain", "beneath", "over_beneath", "orders")
@@ -76,6 +76,12 @@ def _in_the_project(shop, kenpin, monkeypatch):
 @pytest.mark.engines("duckdb", "bigquery", "spark")
 def test_no_kind_of_node_is_published_before_its_tests(shop, kenpin, engine):
     three_nights(shop, kenpin, engine, LACKING[engine.name])
+
+
+def test_under_dbt_1_8(shop, kenpin, duckdb_engine):
+    dbt = f"--dbt={installed_dbt('1.8')}"
+    # That dbt has no microbatch models.
+    three_nights(shop, kenpin, duckdb_engine, ("batched",), dbt)
 
 
 def test_on_postgresql_a_reader_sees_only_whole_good_tables(shop, kenpin, postgres):

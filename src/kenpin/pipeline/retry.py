@@ -17,7 +17,7 @@ import yaml
 
 from kenpin.errors import KenpinError
 from kenpin.language import tr, translatable
-from kenpin.project import Project, ProjectOptions
+from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.inputs import target_folder
 from kenpin.project.nodes import BUILT
 from kenpin.redact import MASK, redact, redact_addresses, remember_secrets_in
@@ -49,6 +49,14 @@ class Retry:
     def ids(self) -> set[str]:
         undone = (each for each in self.results["results"] if each["status"] in _UNDONE)
         return {each["unique_id"] for each in undone}
+
+    def widened(self, project: Project, selection: Collection[Node], changed: set[str]) -> "Retry":
+        """Add what the build selected downstream of these sources: it passed on their old rows."""
+        again = _downstream(project, changed) & {node.id for node in selection} - changed
+        results = {each["unique_id"]: each for each in self.results["results"]}
+        undone = {**self.results["results"][0], "status": "skipped", "batch_results": None}
+        results |= {id: {**undone, "unique_id": id} for id in sorted(again)}
+        return Retry({**self.results, "results": list(results.values())})
 
     def flags(self, scratch: Path) -> list[str]:
         """Return the flags that make `dbt retry` read these results."""
@@ -204,14 +212,19 @@ def _held_back(project: Project, outcome: Outcome) -> set[str]:
     loads = {load.name for load in outcome.loads or [] if load.status in ("held", "failed")}
     models = {file.model for file in outcome.files or [] if not file.published}
     models |= {model.model for model in outcome.models or [] if model.status == "held"}
-    held: set[str] = set()
+    labels = {"source": loads, **dict.fromkeys(BUILT, models)}
+    held = {id for id, node in project.nodes.items() if node.label in labels.get(node.kind, ())}
+    return _downstream(project, held)
+
+
+def _downstream(project: Project, ids: Collection[str]) -> set[str]:
+    """Return these nodes and all that depends on them."""
+    found = set(ids)
     parents = {id: node.depends_on for id, node in project.nodes.items()}
     for id in TopologicalSorter(parents).static_order():
-        if node := project.nodes.get(id):
-            labels = loads if node.kind == "source" else models if node.kind in BUILT else ()
-            if node.label in labels or not held.isdisjoint(node.depends_on):
-                held.add(id)
-    return held
+        if not found.isdisjoint(parents.get(id, ())):
+            found.add(id)
+    return found
 
 
 def _read(file: Path) -> bytes | None:

@@ -23,7 +23,7 @@ from kenpin.pipeline.retry import LastBuild, Retry
 from kenpin.pipeline.sources import Source, needed_sources, refuse_lost_loads
 from kenpin.pipeline.views import ViewAudit, audit_views
 from kenpin.progress import Progress
-from kenpin.project import Project, ProjectOptions
+from kenpin.project import Node, Project, ProjectOptions
 from kenpin.project.agent_client import require_gate
 from kenpin.project.lineage import lineage_of
 from kenpin.project.supervise import run_supervised
@@ -151,18 +151,24 @@ def _build(
     yield Outcome("build", findings=[])
     yield history.read(project)
     with last.remembered(project, so_far, retry):
-        if retry:
-            project.selected = [node for id, node in project.nodes.items() if id in retry.ids]
+        selection = project.selected
+        _select(project, retry)
         sources = needed_sources(project)
         auditor = Auditor.of(project, history.earlier, history.record.at)
         with _database_open(project):
-            yield from _load_and_build(project, Loads(project, sources), auditor, settings, retry)
+            loads = Loads(project, sources)
+            yield from _load_and_build(project, loads, auditor, settings, retry, selection)
     yield history.observe(project, auditor, so_far())
     yield Outcome("build", notes=auditor.take_notes())
 
 
 def _load_and_build(
-    project: Project, loads: Loads, auditor: Auditor, settings: BuildSettings, retry: Retry | None
+    project: Project,
+    loads: Loads,
+    auditor: Auditor,
+    settings: BuildSettings,
+    retry: Retry | None,
+    selection: list[Node],
 ) -> Steps:
     """The loads stay staged while dbt checks them, so their outcome is known only afterwards."""
     built, views = Outcome("build"), ViewAudit()
@@ -171,6 +177,8 @@ def _load_and_build(
             is_whole = loads.stage(settings.accept_schema_change)
             if not settings.fail_fast or (is_whole and loads.rehearse(loads.staged)):
                 loads.keep_files()
+                retry = retry and retry.widened(project, selection, set(loads.staged))
+                _select(project, retry)
                 waiting = loads_that_wait(project, loads)
                 views = audit_views(project, loads, waiting, auditor, settings.warn_error)
                 loads.commit_all_but({*waiting, *views.held_loads})
@@ -182,6 +190,12 @@ def _load_and_build(
         built.errors.append(error)
     early = [finding for finding in views.findings if finding not in (built.findings or ())]
     yield loads.outcome() + Outcome("build", findings=early) + built
+
+
+def _select(project: Project, retry: Retry | None) -> None:
+    if retry:
+        ids = retry.ids
+        project.selected = [node for id, node in project.nodes.items() if id in ids]
 
 
 def _run_dbt(

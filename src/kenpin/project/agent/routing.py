@@ -88,7 +88,7 @@ class Router:
                 plainly(connections.commit)
                 # dbt-postgres commits behind its driver's back, and only a rollback has the driver
                 # begin a transaction again.
-                connections.begin()
+                self._begin()
             return result
         finally:
             connections.rollback_if_open()

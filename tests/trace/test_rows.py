@@ -10,7 +10,7 @@ NUMBERED = "select *, row_number() over (partition by day order by id desc) as n
 # SQL, --where, and the lines. These also run on Spark and BigQuery.
 MAIN = [
     (
-        "select id as k, cast(amount as decimal(9, 1)) as y from {sales} where id > 1",
+        "select id as k, cast(amount as numeric) as y from {sales} where id > 1",
         "y < 500",
         "s2 s3",
     ),

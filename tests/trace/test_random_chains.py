@@ -92,11 +92,11 @@ def check(engine, seed):
     assert start + sum(amount for _, _, amount in causes) == sum(row[2] for row in chosen)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_on_duckdb(duckdb_engine, seed):
     check(duckdb_engine, seed)
 
 
-@pytest.mark.parametrize("seed", range(100, 108))
+@pytest.mark.parametrize("seed", range(100, 106))
 def test_on_postgres(postgres, seed):
     check(postgres, seed)

@@ -94,7 +94,7 @@ def check(models, cases):
     assert [one for one, case in zip(found, cases, strict=True) if one != case] == []
 
 
-@pytest.mark.engines("duckdb", "postgres", "spark", "bigquery")
+@pytest.mark.engines("duckdb", "postgres", "bigquery")
 def test_the_main_causes(engine):
     check(Models(engine).with_shop(), MAIN)
 

@@ -17,7 +17,7 @@ JAFFLE = "PATH/TO/jaffle_shop_duckdb"
 SCRIPTS = {
     "load.py": ("Loading", [["--ten-times"]]),
     "formats.py": ("Workbooks and nested JSON", [[]]),
-    "build.py": ("Building with the audit", [[], ["--staging", "view"]]),
+    "build.py": ("Building with the audit", [[], ["--staging", "view"], ["--small"]]),
     "incremental.py": ("An incremental model, tested before it is published", [[]]),
     "unit.py": ("Logic tests", [[JAFFLE]]),
     "diff.py": ("Diff", [["--peers", "--large"]]),

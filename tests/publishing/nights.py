@@ -77,11 +77,10 @@ def deliver(folder, night, amount, batches=True):
 
 def tables_of(engine):
     """Return the names of the tables and views in the engine's schema."""
-    query = {
-        "spark": f"show tables in {engine.schema}",
-        "bigquery": f"select table_name from {engine.schema}.INFORMATION_SCHEMA.TABLES",
-    }.get(
-        engine.name,
-        f"select table_name from information_schema.tables where table_schema = '{engine.schema}'",
-    )
-    return engine.warehouse.query(query)[int(engine.name == "spark")].to_pylist()
+    if engine.name == "spark":
+        listed = engine.warehouse.query(f"show tables in {engine.schema}").to_pylist()
+        return [each["tableName"] for each in listed if not each["isTemporary"]]
+    place = f"information_schema.tables where table_schema = '{engine.schema}'"
+    if engine.name == "bigquery":
+        place = f"{engine.schema}.INFORMATION_SCHEMA.TABLES"
+    return engine.warehouse.query(f"select table_name from {place}")[0].to_pylist()

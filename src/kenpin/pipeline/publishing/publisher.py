@@ -83,7 +83,9 @@ class Publisher(Supervisor):
     def start(self, build: Build) -> None:
         project, nodes = self._project, self._project.nodes
         self._build = build
-        self._router = project.agent.module("routing").Router(build.inside)
+        self._router = project.agent.module("routing").Router(
+            build.inside, project.engine.transactional_ddl
+        )
         self._engine = candidates_on(project.engine, DbtSession(self._router))
         self._transactions = Transactions(self._router, self._engine)
         built = [nodes[id] for id in sorted(build.ids) if id in nodes and _is_stored(nodes[id])]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import importlib
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Callable, Iterator
 
 
@@ -178,6 +178,12 @@ def watching(build: Any) -> Iterator[None]:
 
 def is_in_transaction(adapter: Any) -> bool:
     return bool(adapter.connections.get_thread_connection().transaction_open)
+
+
+def reset_driver(adapter: Any) -> None:
+    """dbt-postgres commits behind its driver's back, which then begins no other transaction."""
+    with suppress(Exception):
+        adapter.connections.get_thread_connection().handle.rollback()
 
 
 def _internal_packages(adapter: Any) -> Any:

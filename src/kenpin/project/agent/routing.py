@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Callable, Iterator
 
 from . import AgentError, private
@@ -23,8 +23,9 @@ _MERGE_MACRO = re.compile(r"get_(incremental_\w+|\w*merge)_sql$")
 class Router:
     """A route has `rewrite(sql)` and `locate(database, schema, name)`."""
 
-    def __init__(self, build: Any) -> None:
+    def __init__(self, build: Any, has_transactions: bool) -> None:
         self._build, self._adapter = build, build.adapter
+        self._has_transactions = has_transactions
         self._routes: dict[str | None, Any] = {}
         self._thread = threading.local()
         adapter, connections = self._adapter, self._adapter.connections
@@ -86,10 +87,14 @@ class Router:
             result = plainly(step)
             if private.is_in_transaction(self._adapter):
                 plainly(connections.commit)
-                # dbt-postgres commits behind its driver's back, and only a rollback has the driver
-                # begin a transaction again.
-                self._begin()
+                private.reset_driver(self._adapter)
             return result
+        except AgentError:
+            # dbt-duckdb 1.8 rolls back another cursor than the one that it began on.
+            if self._has_transactions:
+                with suppress(Exception), self._state(route=False):
+                    self._adapter.execute("rollback")
+            raise
         finally:
             connections.rollback_if_open()
 

@@ -25,6 +25,13 @@ MAIN = [
     ),
 ]
 MORE = [
+    ("select id, unnest(array[id, 9]) as u from {sales}", "u = 2", "s2"),
+    (
+        "select s.id, l.name from {sales} s left join lateral"
+        " (select name from {products} p where p.code = s.code) as l on true",
+        "id = 2",
+        "p2 p3 s2",
+    ),
     ("select id from {sales} join generate_series(1, 2) as n on id = n", "id = 2", "s2"),
     ("select id from {sales} join generate_series(1, 2) on id = generate_series", "id = 2", "s2"),
     (f"select p.name, sum(s.amount) as t {JOIN} group by p.name", "name = 'tea'", "p1 s1 s3"),

@@ -20,6 +20,7 @@ MAIN = [
     ),
 ]
 MORE = [
+    ("select unnest(array[1, 2]) as u, amount as t from {sales}", None, [("repeated", 6, 3100)]),
     (f"select amount as t from {{sales}} s left {JOIN}", None, [REPEATED]),
     (f"select amount as t from {{sales}} s full {JOIN}", None, [REPEATED, ("added", 2, 0)]),
     (

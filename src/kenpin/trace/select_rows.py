@@ -19,6 +19,7 @@ from kenpin.trace.selects import (
     join_clauses,
     joined_rows,
     outputs_of,
+    unnests,
 )
 from kenpin.trace.splitting import Splitter, is_limited
 from kenpin.trace.stability import Stabilities
@@ -57,12 +58,15 @@ class SelectRows:
 
     def _on_joined_rows(self, condition: Condition) -> Condition | None:
         parts = [substituted(part, self._outputs, self._queries.fold) for part in condition]
-        if not is_grouped(self._tree):
-            return tuple(parts)
-        by_key = tuple(part for part in parts if not has_aggregate(part))
-        if len(by_key) == len(parts):
+        by_key = tuple(part for part in parts if not has_aggregate(part) and not unnests(part))
+        lists = list(filter(unnests, [*self._outputs.values(), *parts]))
+        if len(by_key) == len(parts) and not lists:
             return by_key
-        keys = {f"kenpin_k{place}": key for place, key in enumerate(group_keys(self._tree))}
+        deciding = [
+            column for part in lists for column in part.find_all(exp.Column) if column.table
+        ]
+        values = group_keys(self._tree) if is_grouped(self._tree) else deciding
+        keys = {f"kenpin_k{place}": key for place, key in enumerate(values)}
         tree = self._tree.select(*(key.as_(name) for name, key in keys.items()))
         groups = Splitter(self._queries, self._select.node).select(tree, self._select.inputs)
         of_group = self._stabilities.hash_as(groups, {name: column_named(name) for name in keys})

@@ -19,7 +19,14 @@ from kenpin.trace.conditions import (
 )
 from kenpin.trace.operators import Select
 from kenpin.trace.queries import Condition, Queries
-from kenpin.trace.selects import has_aggregate, is_present, join_clauses, joined_rows, outputs_of
+from kenpin.trace.selects import (
+    has_aggregate,
+    is_present,
+    join_clauses,
+    joined_rows,
+    outputs_of,
+    unnests,
+)
 from kenpin.trace.splitting import wording_of
 
 NARROWED = translatable("--where can be applied only from here on, and leaves these rows out.")
@@ -44,7 +51,9 @@ class SelectTotals:
         outputs = outputs_of(select, queries.fold)
         moved = {part: substituted(part, outputs, queries.fold) for part in condition}
         # The parts of the condition that do not wait for the groups' totals.
-        self.by_row = tuple(part for part, inner in moved.items() if not has_aggregate(inner))
+        self.by_row = tuple(
+            part for part, inner in moved.items() if not has_aggregate(inner) and not unnests(inner)
+        )
         self._chosen = [moved[part] for part in self.by_row]
         self._marked = {alias: f"{rows.ref} as t" for alias, rows in select.inputs.items()}
 
@@ -159,6 +168,10 @@ class SelectTotals:
 
     def _output(self, change: Total) -> Iterator[Cause]:
         value, written = bare(self._value), wording_of(self._value, self._queries.dialect)
+        if any(map(unnests, self._tree.expressions)):
+            text = tr("Unnesting a list gave each row once for each of its elements.")
+            yield change.because("repeated" if change.rows > 0 else "dropped", text)
+            return
         if is_grouped(self._tree):
             if not value.find(exp.Sum):
                 yield change.because(

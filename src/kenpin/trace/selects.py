@@ -19,6 +19,11 @@ def has_aggregate(node: exp.Expr) -> bool:
     return any(map(is_aggregate, own_nodes(node)))
 
 
+def unnests(node: exp.Expr) -> bool:
+    """Whether an output, such as `unnest(tags)`, makes any number of rows out of one."""
+    return any(isinstance(n, exp.Explode | exp.ExplodingGenerateSeries) for n in own_nodes(node))
+
+
 def group_keys(tree: exp.Select) -> list[exp.Expr]:
     group, outputs = tree.args.get("group"), [one.unalias() for one in tree.expressions]
     if group and group.args.get("all"):

@@ -210,12 +210,25 @@ def diff_tables(
     after: Path | str,
     options: DiffOptions | None = None,
     *,
+    project: AnyProject | None = None,
+    show_hidden: bool = False,
     progress: Progress = SILENT,
 ) -> Outcome:
-    """Compare two files or tables."""
-    from kenpin.diff import tables
+    """Compare two files or tables.
 
-    return _attempt("diff", lambda: tables.diff_tables(str(before), str(after), options, progress))
+    The scan budget is that of `project`, and its `samples: false` holds unless `show_hidden`.
+    """
+    from kenpin.diff import tables
+    from kenpin.project.inputs import may_hide_values
+    from kenpin.samples import hiding_values
+
+    def job() -> Outcome:
+        around = None if project is None else _options(project)
+        budget = around.budget() if around else None
+        with hiding_values(bool(around and not show_hidden and may_hide_values(around))):
+            return tables.diff_tables(str(before), str(after), options, progress, budget)
+
+    return _attempt("diff", job)
 
 
 def trace(

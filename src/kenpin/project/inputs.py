@@ -1,11 +1,13 @@
 """Where a project's files are, found without a parse, as the project may be broken."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from kenpin.errors import KenpinError
 from kenpin.project.options import (
     PROFILES_FILE,
     PROJECT_FILE,
@@ -16,6 +18,8 @@ from kenpin.project.options import (
 
 PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
 
+_CODE = (".sql", ".py", ".yml", ".yaml")
+_SAMPLES_SET = re.compile(rb"""\bsamples['"]?\s*[:=]\s*['"]?(false|no|off|0|\{\{)""", re.I)
 _TOP_FILES = (
     *(PROJECT_FILE, *PACKAGE_LISTS),
     *("selectors.yml", "catalogs.yml", "vars.yml", ".dbtignore"),
@@ -55,6 +59,17 @@ def code_folders(root: Path) -> Iterator[Path]:
         yield from (
             root / str(name) for name in (folders if isinstance(folders, list) else [default])
         )
+
+
+def may_hide_values(options: ProjectOptions) -> bool:
+    """Whether the project, if there is one, has `samples: false`. A parse would take seconds."""
+    try:
+        root = find_project(options.project_dir)
+    except KenpinError:
+        return False
+    files = [file for folder in code_folders(root) for file in folder.rglob("*")]
+    code = (f for f in [root / PROJECT_FILE, *files] if f.suffix in _CODE and f.is_file())
+    return any(_SAMPLES_SET.search(file.read_bytes()) for file in code)
 
 
 def packages_folder(root: Path) -> Path:

@@ -1,6 +1,5 @@
 """kenpin diff"""
 
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,14 +13,10 @@ from kenpin.diff.rules import DiffOptions
 from kenpin.errors import KenpinError
 from kenpin.language import tr
 from kenpin.progress import Progress
-from kenpin.samples import hiding_values
 
 if TYPE_CHECKING:
     from kenpin.project import ProjectOptions
     from kenpin.results import Outcome
-
-_CODE = (".sql", ".py", ".yml", ".yaml")
-_SAMPLES_SET = re.compile(rb"""\bsamples['"]?\s*[:=]\s*['"]?(false|no|off|0|\{\{)""", re.I)
 
 
 class DiffFormat(StrEnum):
@@ -36,21 +31,6 @@ def _text(help: str, metavar: str) -> object:
 
 def _switch(name: str, help: str) -> object:
     return Option(name, help=help)
-
-
-def _may_hide_values(project: "ProjectOptions") -> bool:
-    """Whether the project around, if any, has `samples: false`. A parse would take seconds."""
-    from kenpin.project.options import PROJECT_FILE, find_project
-
-    try:
-        root = find_project(project.project_dir)
-    except KenpinError:
-        return False
-    from kenpin.project.inputs import code_folders
-
-    files = [file for folder in code_folders(root) for file in folder.rglob("*")]
-    code = (f for f in [root / PROJECT_FILE, *files] if f.suffix in _CODE and f.is_file())
-    return any(_SAMPLES_SET.search(file.read_bytes()) for file in code)
 
 
 @with_project_options
@@ -119,12 +99,17 @@ def command(
                     "--base-target prod"
                 ),
             )
-        if tables:
-            from kenpin.diff.tables import diff_tables
-
-            with hiding_values(samples is None and _may_hide_values(project)):
-                return diff_tables(tables[0], tables[1], options, progress, project.budget())
         from kenpin import api
+
+        if tables:
+            return api.diff_tables(
+                tables[0],
+                tables[1],
+                options,
+                project=project,
+                show_hidden=samples is not None,
+                progress=progress,
+            )
         from kenpin.diff.existing import ExistingBase
         from kenpin.diff.revisions import Revisions
 

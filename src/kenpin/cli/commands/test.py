@@ -63,7 +63,7 @@ def command(
         return outcome
 
     def job(progress: Progress) -> "Outcome":
-        from kenpin import unit
+        from kenpin import api, unit
 
         if watch and new:
             raise KenpinError(tr("--new writes its tests once."), fix=tr("Leave out --watch."))
@@ -74,7 +74,7 @@ def command(
             for outcome in unit.watch(project, options, progress):
                 report(outcome)
                 progress.log(tr("Watching for changes. Ctrl-C stops."))
-        return unit.run_tests(project, options, progress)
+        return api.test(project, options, progress=progress)
 
     exit_with(report(attempt("test", job, report_in=None if watch else project)))
 

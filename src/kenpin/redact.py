@@ -29,6 +29,8 @@ _URL = re.compile(
 _URL_IN_TEXT = re.compile(r"""\b[a-z][a-z0-9+.-]{0,30}://[^\s"'<>`]*[^\s"'<>`.,;:)]""", re.I)
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+(?=@)")
 _DSN_PASSWORD = re.compile(r"(\b(?:password|passwd|pwd)=)(?:'[^']*'|[^\s;&\"']+)", re.IGNORECASE)
+_MISTYPED_LOGIN = re.compile(r"^\s*[\w+]{2,}(?::|//).*@")
+_MISTYPED_QUERY = re.compile(r"(?<=[?&])\w+=.*", re.DOTALL)
 _HASHED_QUERY = re.compile(rf"{re.escape(MASK)}[0-9a-f]{{8}}")
 # In these, ? is a wildcard, and @ a letter of a name.
 _PATH_SCHEMES = ("s3", "s3a", "gs", "gcs", "file")
@@ -97,6 +99,19 @@ def redact_url(url: str) -> str:
     if query and not _HASHED_QUERY.fullmatch(query):
         query = MASK + hashlib.sha256(query.encode(errors="replace")).hexdigest()[:8]
     return f"{parts['scheme']}://{parts['place']}" + (f"?{query}" if query else "")
+
+
+def redact_missing_path(path: str) -> str:
+    """`redact_url` for a path that names no file, and so may be a mistyped URL.
+
+    >>> redact_missing_path("https:/TOKEN@example.com/a.csv?code=1")
+    '***@example.com/a.csv?***'
+    >>> redact_missing_path("inbox/2024-0?/a@b.csv")
+    'inbox/2024-0?/a@b.csv'
+    """
+    if _URL.fullmatch(path):
+        return redact_url(path)
+    return _MISTYPED_QUERY.sub(MASK, _MISTYPED_LOGIN.sub(f"{MASK}@", path))
 
 
 def redact_addresses(text: str) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 StorageOptions = Mapping[str, Mapping[str, Any]]
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
+_KEYS_IN_URL = re.compile(r"\w+://[^/]*:.*@")
 _ALIASES = {"s3a": "s3", "gs": "gcs", "https": "http"}
 _PROTOCOLS = ("s3", "gcs", "http")
 # Objects are moved in parts of this size, which allows for 320 GB in S3's 10,000 parts.
@@ -50,6 +51,13 @@ def filesystem_for(location: str, options: StorageOptions | None = None) -> "Abs
             tr("kenpin cannot reach {protocol}:// files.", protocol=protocol),
             file=location,
             fix=tr("Use a local path, or an s3://, gs:// or https:// URL."),
+        )
+    if protocol != "http" and _KEYS_IN_URL.match(location):
+        # The client would take the keys for the bucket's name, and quote them.
+        raise KenpinError(
+            tr("a bucket's URL cannot hold credentials."),
+            file=location,
+            fix=tr("Put them in the environment, such as AWS_SECRET_ACCESS_KEY."),
         )
     # A cached listing would hide a file that arrived or changed during this process.
     settings = {**(options or {}).get(protocol, {}), "use_listings_cache": False}

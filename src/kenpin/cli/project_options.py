@@ -9,6 +9,8 @@ from typing import Annotated, Any
 from typer import Option
 from typer.core import TyperCommand, TyperGroup
 
+from kenpin.redact import redact_addresses
+
 _SELECT = ("--select", "-s", "--models", "--model", "-m")
 _TAKE_SEVERAL = (*_SELECT, "--exclude")
 
@@ -95,7 +97,13 @@ class SeveralValuesCommand(TyperCommand):
     """Reads `--select a b` as dbt does."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, repeat_flags(args))
+        try:
+            return super().parse_args(ctx, repeat_flags(args))
+        # A usage error quotes the argument. Its class differs between versions of Typer.
+        except Exception as error:
+            if hasattr(error, "message"):
+                error.message = redact_addresses(error.message)
+            raise
 
 
 class DbtFlagsCommand(SeveralValuesCommand):

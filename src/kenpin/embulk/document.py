@@ -10,6 +10,7 @@ import yaml
 
 from kenpin.errors import KenpinError
 from kenpin.language import tr
+from kenpin.redact import MASK
 
 Document = dict[str, Any]
 
@@ -17,6 +18,8 @@ MAX_DEPTH = 50
 # Aliases can make a short text expand without bound.
 MAX_ALIASED_VALUES = 1_000_000
 
+# How PyYAML quotes an unquoted value that starts with * & or !, as a password may.
+_QUOTED_VALUE = re.compile(r"""\b(alias|anchor|tag|handle) ['"].*""")
 _TAG = "tag:yaml.org,2002:"
 # All else is text, so that `no`, `007`, `1.10`, `+09:00` and `2015-01-27` stay as typed.
 _SCALARS = {
@@ -100,8 +103,9 @@ def _parse(text: str, where: str) -> Document:
         document = None if root is None else loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a password.
+        problem = _QUOTED_VALUE.sub(rf"\1 {MASK}", error.problem or "")
         raise KenpinError(
-            tr("this is not valid YAML: {problem}.", problem=error.problem),
+            tr("this is not valid YAML: {problem}.", problem=problem),
             file=where,
             line=error.problem_mark.line + 1 if error.problem_mark else None,
             fix=tr("Check the indentation, and quote a value that starts with % * & ! @ or {."),

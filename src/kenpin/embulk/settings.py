@@ -1,5 +1,6 @@
 """What every section of a config shares: no key passes unread, and errors name the key."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -15,7 +16,7 @@ from pydantic import (
 
 from kenpin.errors import suggest
 from kenpin.language import tr
-from kenpin.redact import remember_secret
+from kenpin.redact import MASK, remember_secret
 from kenpin.validation import BadKeyError, validated
 
 BY_TYPE = Field(discriminator="type")
@@ -56,7 +57,9 @@ class Settings(BaseModel):
                 # Embulk's other keys may be what was meant, but are not worth listing.
                 is_misspelt = get_close_matches(str(key), every_key)
                 fix = suggest(str(key), every_key if is_misspelt else known)
-                raise BadKeyError(str(key), tr("{name} is not a known key."), fix)
+                # With no space after its colon, `password:x` is all one key.
+                name = re.sub(r"(?<=[:=]).+", MASK, str(key))
+                raise BadKeyError(name, tr("{name} is not a known key."), fix)
         return given
 
 

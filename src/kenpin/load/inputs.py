@@ -14,7 +14,7 @@ from kenpin.errors import KenpinError
 from kenpin.language import tr
 from kenpin.load.file_names import readable_path
 from kenpin.load.listing import local_files, name_order, split_pattern, stored_objects
-from kenpin.redact import redact_url, remember_url
+from kenpin.redact import redact_missing_path, redact_url, remember_url
 from kenpin.storage import (
     PART_BYTES,
     StorageOptions,
@@ -220,7 +220,8 @@ def no_match(job: "LoadJob") -> KenpinError:
     fix = tr("Check the path.")
     if not protocol_of(job.spec.path):
         fix = tr("Check the path. Relative paths start at {folder}.", folder=job.base_dir)
-    return KenpinError(tr("no file matches this path."), file=job.spec.path, fix=fix)
+    path = redact_missing_path(job.spec.path)
+    return KenpinError(tr("no file matches this path."), file=path, fix=fix)
 
 
 def matching_inputs(job: "LoadJob") -> list[InputFile]:

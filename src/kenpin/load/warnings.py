@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kenpin.errors import some_of
 from kenpin.language import tr
 from kenpin.load.job import LoadJob
-from kenpin.redact import redact_url
+from kenpin.redact import redact_missing_path
 from kenpin.results.audit import Finding
 from kenpin.results.kinds import FindingKind
 
@@ -30,7 +30,7 @@ def rejected(
 
 
 def empty_inbox(job: LoadJob) -> Finding:
-    reason = tr("No file matches {path}.", path=redact_url(job.spec.path))
+    reason = tr("No file matches {path}.", path=redact_missing_path(job.spec.path))
     return _warning(job, "empty", reason, tr("If a file was due, check its sender and the path."))
 
 

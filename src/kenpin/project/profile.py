@@ -55,6 +55,7 @@ def resolve_profile(options: ProjectOptions, agent: Agent | None = None) -> Reso
             remember_secret(value)
     agent = agent if agent and agent.can_gate else Agent()
 
+    _parse_yaml(options.vars or "", "--vars")
     with _blamed_on("--vars"):
         reader = agent.module("profile").ProfileReader(options.vars or "{}")
     with _blamed_on(str(options.project_dir / PROJECT_FILE)):
@@ -70,6 +71,11 @@ def resolve_profile(options: ProjectOptions, agent: Agent | None = None) -> Reso
             )
         target_name, target = reader.target(name, options.target)
     remember_secrets_in(target)
+    for key in ("password", "pass", "token"):
+        # dbt would quote the value, in its log too.
+        if isinstance(target.get(key), list | dict):
+            problem = tr("`{key}` must be text. Put its value in quotes.", key=key)
+            raise KenpinError(problem, file=file)
     if not target.get("type"):
         raise KenpinError(
             tr("the target `{target_name}` has no `type`.", target_name=target_name),
@@ -86,16 +92,20 @@ def resolve_profile(options: ProjectOptions, agent: Agent | None = None) -> Reso
 
 
 def read_yaml(file: Path) -> object:
+    return _parse_yaml(file.read_bytes(), str(file))
+
+
+def _parse_yaml(text: str | bytes, place: str) -> object:
     """dbt's own message for bad YAML quotes the lines nearby, passwords included."""
     import yaml
 
     try:
-        return yaml.safe_load(file.read_bytes())
+        return yaml.safe_load(text)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise KenpinError(
             tr("this is not valid YAML."),
-            file=str(file),
+            file=place,
             line=mark.line + 1 if mark else None,
             fix=tr(
                 "Save it as UTF-8, check the indentation, and quote values that hold punctuation."

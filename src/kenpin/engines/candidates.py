@@ -45,6 +45,8 @@ class Candidates:
     copies_changed_rows_only = False
     # A candidate's indexes go with it when it is moved.
     moves_indexes = False
+    # `move` leaves the candidate in place, to be dropped afterwards.
+    moves_by_copy = False
     # Jinja for what an incremental model's SQL needs before it.
     incremental_header = ""
 

@@ -6,6 +6,7 @@ from kenpin.sql.literals import literal_sql
 
 
 class BigQueryCandidates(Candidates):
+    moves_by_copy = True
     incremental_header = (
         "{{ declare_dbt_max_partition("
         "this, adapter.parse_partition_by(config.get('partition_by')), compiled_code) }}"

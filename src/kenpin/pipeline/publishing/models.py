@@ -65,6 +65,9 @@ class ModelCandidate(Candidate):
             step.dbt.publish(step.select, self._macros, step.hooks.while_publishing)
 
     def finish(self) -> None:
+        if self._steps[0].dbt.has_moved() and not self._engine.moves_by_copy:
+            del self._made[self._name]
+            self._router.remember(*self._place(self._name), None)
         self.discard()
         for step in self._steps:
             self._router.routed(False, step.hooks.after_commit)

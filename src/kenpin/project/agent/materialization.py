@@ -22,6 +22,7 @@ class Materialization:
         self._macro, self._run_hooks = macro, run.dbt_run_hooks()
         self._context, self._adapter = run.context, run.adapter
         self._this = self._context["this"]
+        self._unused_moves: list[str] | None = None
 
     def hooks(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         """Return the pre-hooks and the post-hooks that this materialization runs."""
@@ -108,6 +109,10 @@ class Materialization:
             macros["load_csv_rows"] = self._executing(texts["load_csv_rows"])
         self._call(sql, **self._as(self._this.identifier, sql), **macros, write=_nothing)
 
+    def has_moved(self) -> bool:
+        """Whether `publish` used the statement that stood for `create_table_as`."""
+        return self._unused_moves == []
+
     def undo_in_cache(self, old_type: str | None) -> None:
         """After a rollback, dbt's cache would still show what the macro had done."""
         macros, this = self._context, self._this
@@ -119,7 +124,8 @@ class Materialization:
 
     def _moving(self, template: str) -> Callable[..., str]:
         """Only the first table is the model's. A hook may make others."""
-        create, unused = self._context["create_table_as"], [template]
+        create = self._context["create_table_as"]
+        unused = self._unused_moves = [template]
 
         def create_table_as(temporary: bool, relation: Any, *rest: Any, **named: Any) -> str:
             if temporary or not unused:

@@ -290,7 +290,10 @@ def test_secrets_and_values_in_a_project(watched, repository, web, webhook, buck
     hook = f"--webhook={webhook.url}/canary_hook_flag"
 
     watched(0, "load", project)
+    at_the_end = "on-run-end: select cast(name as int) from raw.people\n"
+    repository.edit("dbt_project.yml", "models:", at_the_end + "models:")
     watched(1, "build", project, hook, "--alert-values", "--history", bucket.url("history"))
+    repository.edit("dbt_project.yml", at_the_end, "")
     # The engine did quote the values.
     assert {b"private_ann", b"private_bob", b"private_code"} <= set(
         re.findall(rb"private_\w+", repository.files("logs")["dbt.log"])

@@ -102,6 +102,10 @@ class Build:
         with run.withholding_errors():
             return run.materialization()
 
+    def hook_error(self, message: str) -> str:
+        """An on-run-start or on-run-end hook may read any table."""
+        return next(iter(self.withheld_errors.values()), message)
+
     def cancelled(self) -> None:
         self.tell("cancel")
 

@@ -167,7 +167,13 @@ def watching(build: Any) -> Iterator[None]:
         build.ended()
         return original(task, adapter, results)
 
+    def run_project_hook(original: Any, *arguments: Any) -> Any:
+        status, message = original(*arguments)
+        return status, build.hook_error(message) if status == "error" else message
+
     with ExitStack() as stack:
+        if hasattr(module, hook_runner := "get_execution_status"):
+            stack.enter_context(wrapped(module, hook_runner, run_project_hook))
         stack.enter_context(wrapped(module.RunTask, "before_run", before_run))
         stack.enter_context(wrapped(module.RunTask, "call_runner", call_runner))
         stack.enter_context(wrapped(module, "MacroGenerator", macro_generator))

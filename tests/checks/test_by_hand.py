@@ -1,5 +1,7 @@
 """Safe casts spelled by hand, casts that fail in a view, and what the audit cannot see."""
 
+from decimal import Decimal
+
 import pyarrow as pa
 import pytest
 
@@ -7,7 +9,7 @@ from kenpin.checks.casts.audit import audit_model
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.settings import parse_settings
 from kenpin.engines.duckdb import DuckDBWarehouse
-from kenpin.load.values.numbers import read_number
+from kenpin.load.values.numbers import amounts
 from kenpin.sql.literals import literal_sql
 
 INT = "x ~ '^-?[0-9]+$'"
@@ -86,7 +88,8 @@ def test_digits_that_a_later_step_casts_are_judged_as_the_loader_reads_them(ware
     rows = ", ".join(f"({literal_sql(text, 'duckdb')})" for text in texts)
     sql = f"with s as (select x, {STRIP} as d from (values {rows}) v(x)) select d::int as n from s"
     results = warehouse.query(sql)[0].to_pylist()
-    numbers = [read_number(text.replace("%", "")) for text in texts]
+    plain = amounts(pa.array([text.replace("%", "") for text in texts]), ".").to_pylist()
+    numbers = [None if text is None else Decimal(text) for text in plain]
     changed = [t for t, n, r in zip(texts, numbers, results, strict=True) if n not in (None, r)]
 
     def found(accepted):

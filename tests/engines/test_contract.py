@@ -346,7 +346,7 @@ def test_a_merge_removes_keys_whose_type_it_changes(engine):
 @pytest.mark.engines("duckdb", "postgres", "mysql")
 @pytest.mark.parametrize("step", ["publish", "rehearse"])
 @pytest.mark.parametrize(
-    "rows", [{"id": [3], "v": pa.nulls(1, pa.int64())}, {"id": [2], "v": [1]}], ids=str
+    "rows", [{"id": [3], "v": pa.nulls(1, pa.int64())}, {"id": [2], "v": [1]}], ids=["null", "key"]
 )
 def test_rows_that_a_constraint_refuses_remove_nothing(engine, rows, step):
     table = engine.warehouse.render(engine.relation("t"))

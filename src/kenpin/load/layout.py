@@ -157,7 +157,9 @@ class _Sample:
         if sum(looks_like_value(lines[index].cell(0)) for index in odd) > 1:
             # Those are ragged rows.
             return None
-        return lines[odd[-1] + 1].line if is_above else None
+        if not is_above or any(map(self._could_be_row, lines[: odd[-1]])):
+            return None
+        return lines[odd[-1] + 1].line
 
     def _may_be_title(self, record: Record) -> bool:
         if self.width == 1 or self._could_be_row(record):

@@ -1,11 +1,10 @@
 """Money, percentages and the other ways that business systems spell a value."""
 
-from decimal import Decimal
-
+import pyarrow as pa
 import pytest
 
 from kenpin.errors import DataError
-from kenpin.load.values.numbers import read_number
+from kenpin.load.values.numbers import amounts
 from tests.fixtures.command import duckdb_rows
 from tests.load.values.test_inference import one_column
 
@@ -120,9 +119,9 @@ def test_embulks_parsers_read_none_of_it(load, declared, value):
 
 
 def test_one_text_is_read_as_a_declared_column_reads_it():
-    assert read_number(" ▲１，２００円") == -1200
-    assert read_number("1.234,5 €", ",") == Decimal("1234.5")
-    assert [read_number(text) for text in ("", "1,2", "NaN", "3個")] == [None] * 4
+    assert amounts(pa.array([" ▲１，２００円"]), ".").to_pylist() == ["-1200"]
+    assert amounts(pa.array(["1.234,5 €"]), ",").to_pylist() == ["1234.5"]
+    assert amounts(pa.array(["", "1,2", "NaN", "3個"]), ".").null_count == 4
 
 
 def test_a_cut_code_does_not_join_a_table_of_whole_numbers(kenpin, tmp_path):

@@ -55,11 +55,6 @@ def amounts(text: pa.Array, decimal_mark: str = ".") -> pa.Array:
     return _plain(valid, decimal_mark, units.get(PERCENT))
 
 
-def read_number(text: str, decimal_mark: str = ".") -> Decimal | None:
-    plain = amounts(pa.array([text], pa.string()), decimal_mark)[0].as_py()
-    return None if plain is None else Decimal(plain)
-
-
 def _spelling(mark: str, is_strict: bool) -> str:
     """Return the pattern of a number. Strictly, 007 and 12E3 are codes."""
     grouped = "|".join(rf"[1-9]\d{{0,2}}(?:[{each}]\d{{3}})+" for each in _GROUP_SEPARATORS[mark])

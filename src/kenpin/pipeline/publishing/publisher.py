@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -245,7 +245,7 @@ class Publisher(Supervisor):
         return drops_views or is_checked or self._schedule.reads_candidates(node.id)
 
     def _publish_what_is_ready(self) -> None:
-        while True:
+        while not self._is_cancelled:
             with self._schedule.ready() as ready:
                 if not ready:
                     return
@@ -322,7 +322,7 @@ class Publisher(Supervisor):
             if id in waiting or self._statuses.get(id) != "success"
         )
 
-    def _note_what_exists(self, ids: Any) -> None:
+    def _note_what_exists(self, ids: Iterable[str]) -> None:
         by_schema: dict[Any, list[Node]] = defaultdict(list)
         for node in filter(None, map(self._project.nodes.get, ids)):
             if _is_stored(node) and node.relation:

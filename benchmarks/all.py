@@ -28,7 +28,7 @@ SCRIPTS = {
 }
 INTRODUCTION = f"""# Benchmarks
 
-One command runs them all and writes this page:
+One command runs them all and writes this page, apart from its last section:
 
 ```sh
 uv run --all-extras python benchmarks/all.py {JAFFLE}
@@ -59,8 +59,8 @@ def main() -> None:
         new = section(script, arguments.jaffle)
         old = re.findall(r"(?ms)^## .*?\n(?=\n## |\Z)", PAGE.read_text() if PAGE.exists() else "")
         by_heading = {text.partition("\n")[0]: text for text in [*old, new]}
-        kept = (by_heading.get(f"## {heading}") for heading, _ in SCRIPTS.values())
-        PAGE.write_text("\n".join([INTRODUCTION, *filter(None, kept)]))
+        measured = [by_heading.pop(f"## {heading}", None) for heading, _ in SCRIPTS.values()]
+        PAGE.write_text("\n".join([INTRODUCTION, *filter(None, measured), *by_heading.values()]))
 
 
 if __name__ == "__main__":

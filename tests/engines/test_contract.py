@@ -160,7 +160,7 @@ def test_two_names_never_become_one(engine):
     if engine.warehouse.engine.case_sensitive_columns:
         assert engine.rows(engine.load("t", {"a": [1], "A": [2]})) == [(1, 2)]
     else:
-        with pytest.raises(UnstorableError, match=r"column A: .* and `a` for one"):
+        with pytest.raises(UnstorableError, match=r"column A: .* and `a` as the same"):
             engine.load("t", {"a": [1], "A": [2]})
 
 

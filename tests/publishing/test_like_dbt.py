@@ -234,3 +234,44 @@ def test_a_failure_shows_its_rows_and_what_readers_see(shop, engine, kenpin, nig
     assert held["published_at"]
     results = json.loads((shop.root / "target/run_results.json").read_text())["results"]
     assert results[0]["status"] == "error"
+
+
+@pytest.mark.engines("duckdb")
+def test_unit_tests_and_the_latest_versions_view_work_on_a_first_night(shop, engine, night):
+    described = checks_yaml(last=TESTED)
+    pointed = {"materialized": "table", "latest_version_pointer": {"enabled": True}}
+    described["models"].append({"name": "first", "config": pointed, "versions": [{"v": 1}]})
+    given = [{"input": "ref('first')", "rows": [{"id": 7}]}]
+    described["unit_tests"] = [
+        {"name": "passes_on", "model": "last", "given": given, "expect": {"rows": [{"id": 7}]}}
+    ]
+    shop.write(
+        {
+            "models/first_v1.sql": ROW,
+            "models/last.sql": "select * from {{ ref('first') }}",
+            "models/tests.yml": described,
+        }
+    )
+    assert len(passes(night(1, 1)).json["tests"]) == 2
+    assert night(2, -2).code == 1
+
+    assert engine.rows("first") == [(1, 1)]
+
+
+def test_a_microbatch_refresh_that_fails_on_a_later_day_keeps_every_day(shop, engine, night):
+    keyed = {"unique_key": "id"} if engine.name == "postgres" else {}
+    sql = """
+        {% set day = model.batch.event_time_start.day if model.batch else 1 %}
+        select {{ day }} as id, timestamp '2024-01-0{{ day }}' as at_time,
+            {{ 'typo' if day == 3 and var('amount') < 0 else var('night') }} as amount"""
+    batches = {"event_time": "at_time", "batch_size": "day", "begin": "2024-01-01"}
+    batched = model("incremental", sql, incremental_strategy="microbatch", **batches, **keyed)
+    shop.write({"models/days.sql": batched})
+    days = ["--event-time-start=2024-01-01", "--event-time-end=2024-01-04"]
+
+    for number, amount, flags, shown in [(1, 1, [], 1), (2, -1, ["--full-refresh"], 1), (3, 1, [], 3)]:
+        run = night(number, amount, *days, *flags)
+        assert run.code == (amount < 0), run.output
+        assert [(id, amount) for id, _, amount in engine.rows("days")] == [
+            (day, shown) for day in (1, 2, 3)
+        ]

@@ -269,7 +269,11 @@ def test_a_microbatch_refresh_that_fails_on_a_later_day_keeps_every_day(shop, en
     shop.write({"models/days.sql": batched})
     days = ["--event-time-start=2024-01-01", "--event-time-end=2024-01-04"]
 
-    for number, amount, flags, shown in [(1, 1, [], 1), (2, -1, ["--full-refresh"], 1), (3, 1, [], 3)]:
+    for number, amount, flags, shown in [
+        (1, 1, [], 1),
+        (2, -1, ["--full-refresh"], 1),
+        (3, 1, [], 3),
+    ]:
         run = night(number, amount, *days, *flags)
         assert run.code == (amount < 0), run.output
         assert [(id, amount) for id, _, amount in engine.rows("days")] == [

@@ -95,3 +95,11 @@ def test_nothing_that_a_model_prints_gets_into_the_json(shop, kenpin_process):
 
     assert run.json["status"] == "pass"
     assert "from C" in run.stderr
+
+
+def test_one_projects_deprecations_do_not_fail_the_next_one(shop):
+    old = "models: [{name: a, columns: [{name: n, data_tests: [accepted_values: {values: [1]}]}]}]"
+    api.build(shop.write({"models/a.sql": "select 1 as n", "models/a.yml": old}).root)
+    shop.write({"models/a.yml": "models: []"})
+
+    assert api.build(shop.root, api.BuildSettings(warn_error=True)).status == "pass"

@@ -17,7 +17,7 @@ MOMENTS = {
     "mysql": {
         "rows": [b"row 15000"],
         "publishing": [b"replace into"],
-        "commit": [b"replace into", b"commit"],
+        "commit": [b"replace into", b"\x03commit"],
     },
 }
 

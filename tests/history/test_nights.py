@@ -33,7 +33,7 @@ def test_thirty_nights_with_one_fault_send_one_alert_and_one_recovery(shop, kenp
             shutil.rmtree(shop.root / "target")  # as `dbt clean` does
 
     assert nights_with_news == [FAULTY_NIGHT, FAULTY_NIGHT + 1]
-    assert "New:\n• raw.sales.customer: null_shift. 50% of the new rows" in webhook.messages[0]
+    assert "New:\n• raw.sales.customer has the finding `null_shift`. 50% of" in webhook.messages[0]
     assert "Recovered:" in webhook.messages[1]
     assert "New:" not in webhook.messages[1]
     assert not any(b"secret-token" in content for content in shop.files(".").values())

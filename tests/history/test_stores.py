@@ -33,7 +33,7 @@ def test_format_1_opens_whole_and_a_newer_one_is_refused():
     opened = parse_record(json.dumps(FORMAT_1), "here").model_dump(mode="json")
     assert opened["tables"]["a.b"].pop("is_counted")
     assert opened["problems"]["audit m x nulled"].pop("recovery") is None
-    assert opened == FORMAT_1 | {"format_version": 2, "measures": {}, "published": []}
+    assert opened == FORMAT_1 | {"format_version": 2, "measures": {}, "published": [], "notes": []}
     with pytest.raises(KenpinError, match="Upgrade kenpin"):
         parse_record(json.dumps(FORMAT_1 | {"format_version": 3}), "here")
 

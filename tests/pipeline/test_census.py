@@ -49,7 +49,7 @@ def test_shift_jis_to_tested_parquet_and_what_a_fault_leaves(example, kenpin):
     typo = kenpin("build", census.flag)
     assert typo.code == 1
     assert 'population.csv, line 5, column 1970年: "47O10"' in typo.stdout
-    assert "Running with dbt" not in typo.stderr
+    assert "3 skipped" in typo.stdout
     assert (census.root / EXPORT).read_bytes() == good
 
     edit(census, "47O10", "47010")

@@ -96,7 +96,7 @@ class GuardedDbt:
 
     def _log(self, text: str) -> None:
         for finished in filter(None, map(_FINISHED.search, text.splitlines())):
-            self._project.progress.log(f"{tr(self._label)}:  {finished[1]}")
+            self._project.progress.log(f"{tr(self._label)}: {finished[1]}")
 
     def _spelled(self, plan: Plan) -> dict[str, object]:
         places = {

@@ -165,6 +165,7 @@ class Commands:
             stack.enter_context(redirect_stdout(_LogStream(log)))
             # dbt's modules import one another in a circle, which only this order resolves.
             main = importlib.import_module("dbt.main" if series() < (1, 5) else "dbt.cli.main")
+            private.forget_deprecations()
             if not self._is_reusable:
                 stack.enter_context(private.on_parsed(self._keep))
             if patches is not None:

@@ -43,6 +43,11 @@ def invoke_without_runner(arguments: list[str]) -> tuple[Any, bool]:
     return result, success
 
 
+def forget_deprecations() -> None:
+    """dbt counts them for the whole process, so one project's would fail another's --warn-error."""
+    _get("dbt.deprecations", "reset_deprecations")()
+
+
 def on_parsed(action: Callable[[Any], None]) -> Any:
     """Call `action` with a manifest that has just been parsed, before anything reads it."""
 

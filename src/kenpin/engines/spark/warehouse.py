@@ -149,7 +149,7 @@ class SparkWarehouse(Publisher):
         return staged
 
     def store_receipt(self, relation: Relation, receipt: str) -> None:
-        table, text = self.render(relation), receipt.encode("unicode_escape").decode()
+        table, text = self.render(relation), _as_property(receipt)
         # A longer receipt's last pieces are emptied by the same statement.
         listed = self._rows(f"show tblproperties {table}")
         pieces = {name: "" for name, _ in listed if name.startswith(_RECEIPT_PROPERTY)}
@@ -341,3 +341,15 @@ def _explained() -> Iterator[None]:
 def first_lines(error: Exception) -> str:
     """Leave out the query plan and the Java stack."""
     return re.split(r"; line \d+ pos|;\n|\n\s+at |\n\nJVM stacktrace", str(error))[0].strip()
+
+
+def _as_property(text: str) -> str:
+    r"""Spark masks a property that holds a word such as `url` or `token`, so vowels are escaped.
+
+    >>> print(_as_property("url/髙"))
+    \x75rl/\u9ad9
+    """
+    return "".join(
+        f"\\x{ord(each):02x}" if each in "aeiouAEIOU" else each.encode("unicode_escape").decode()
+        for each in text
+    )

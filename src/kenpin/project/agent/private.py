@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 import importlib
+import sys
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Callable, Iterator
 
@@ -59,14 +60,20 @@ def on_parsed(action: Callable[[Any], None]) -> Any:
     return wrapped(parser, "_check_manifest", check_manifest)
 
 
-def only_parsing(action: Callable[[Any], None]) -> Any:
+@contextmanager
+def only_parsing(action: Callable[[Any], None]) -> Iterator[None]:
     """End `dbt build` by calling `action` with its manifest. `dbt parse` takes fewer flags."""
 
     def run(task: Any) -> list[Any]:
         action(task.manifest)
         return []
 
-    return replaced(_get("dbt.task.build", "BuildTask"), "run", run)
+    with ExitStack() as stack:
+        stack.enter_context(replaced(_get("dbt.task.build", "BuildTask"), "run", run))
+        # With a database left from an earlier project, dbt-duckdb would load sources into it.
+        if module := sys.modules.get("dbt.adapters.duckdb.connections"):
+            stack.enter_context(replaced(module.DuckDBConnectionManager, "_ENV", None))
+        yield
 
 
 @contextmanager

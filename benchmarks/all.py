@@ -15,12 +15,12 @@ PAGE = FOLDER.parent / "docs" / "benchmarks.md"
 JAFFLE = "PATH/TO/jaffle_shop_duckdb"
 # Each script's heading, and the arguments of each of its runs.
 SCRIPTS = {
-    "load.py": ("Loading", [["--ten-times"]]),
+    "load.py": ("Loading", [[]]),
     "formats.py": ("Workbooks and nested JSON", [[]]),
     "build.py": ("Building with the audit", [[], ["--staging", "view"], ["--small"]]),
     "incremental.py": ("An incremental model, tested before it is published", [[]]),
     "unit.py": ("Logic tests", [[JAFFLE]]),
-    "diff.py": ("Diff", [["--peers", "--large"]]),
+    "diff.py": ("Diff", [[]]),
     "tracing.py": ("Trace", [[]]),
     "inbox.py": ("One more file in a full inbox", [[]]),
     "postgres.py": ("Loading into PostgreSQL", [[]]),

@@ -10,8 +10,7 @@ from kenpin.errors import KenpinError, some_of
 from kenpin.language import tr
 from kenpin.pipeline.yaml_edit import Step, UneditableError, with_setting
 from kenpin.project.options import ProjectOptions, find_project
-from kenpin.report.files import _place
-from kenpin.report.saved import read_run
+from kenpin.report.files import read_last_run
 from kenpin.results import Outcome
 from kenpin.results.audit import Finding
 from kenpin.storage import explain_storage_errors
@@ -22,7 +21,7 @@ _NEW_FILE = "_kenpin.yml"
 
 def accept_findings(options: ProjectOptions) -> Outcome:
     """Files are written only once every edit is known to work."""
-    root, last = find_project(options.project_dir), read_run(_place(options)[1]).outcome
+    root, last = find_project(options.project_dir), read_last_run(options).outcome
     if last.command not in ("audit", "build", "retry"):
         raise KenpinError(
             tr(

@@ -26,7 +26,6 @@ class Build:
         self.inside = inside
         # The nodes that dbt will run, apart from its unit tests.
         self.ids: frozenset[str] = frozenset(inside.ids)
-        self.adapter: Any = inside.adapter
 
     def order(self, firsts: Iterable[str], then: str) -> None:
         """Make a node wait for each of these that does not wait for it. Call it in `start`."""
@@ -71,19 +70,10 @@ class NodeRun:
         return Node.from_entry(self.inside.entry())
 
     @property
-    def adapter(self) -> Any:
-        return self.inside.adapter
-
-    @property
     def batch(self) -> tuple[int, int] | None:
         """For a batch of a microbatch model: its place, from 0, and how many there are."""
         batch: tuple[int, int] | None = self.inside.batch
         return batch
-
-    @property
-    def materialized_by(self) -> str:
-        """The package that defines its materialization."""
-        return str(self.inside.materialized_by)
 
     def stop(self, message: str) -> NoReturn:
         """Fail the node with a message that quotes no data."""

@@ -92,12 +92,12 @@ class Build:
         finally:
             self._thread.run = outer
 
-    def materialize(self, materialization: Callable[[], Any], package: str, context: Any) -> Any:
+    def materialize(self, materialization: Callable[[], Any], context: Any) -> Any:
         run = getattr(self._thread, "run", None)
         # dbt may go on to make a view that points to a model's latest version.
         if run is None or context["model"]["unique_id"] != run.id:
             return materialization()
-        run.materialized_by, run.context, run.materialization = package, context, materialization
+        run.context, run.materialization = context, materialization
         self.tell("before_model", run)
         with run.withholding_errors():
             return run.materialization()
@@ -120,7 +120,6 @@ class NodeRun:
         self.id = runner.node.unique_id
         self.adapter = runner.adapter
         self.batch = private.batch_of(runner)
-        self.materialized_by: str | None = None
         self.context: dict[str, Any] = {}
         self.materialization: Any = None
         self._build = build

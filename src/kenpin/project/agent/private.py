@@ -169,7 +169,7 @@ def watching(build: Any) -> Iterator[None]:
         generator = original(macro, context, **named)
         if not macro.name.startswith("materialization_"):
             return generator
-        return lambda: build.materialize(generator, macro.package_name, context)
+        return lambda: build.materialize(generator, context)
 
     def cancel_connections(original: Any, task: Any, pool: Any) -> Any:
         build.cancelled()

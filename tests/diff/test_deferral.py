@@ -13,7 +13,6 @@ from kenpin.diff.rows.local_duckdb import open_local_duckdb
 from kenpin.diff.rows.side import Side
 from kenpin.diff.rules import DiffOptions
 from kenpin.engines import ScanBudget
-from kenpin.engines.bigquery.warehouse import BigQueryWarehouse
 from kenpin.progress import SILENT
 from kenpin.project import Node
 from kenpin.report.markdown import to_markdown
@@ -63,7 +62,9 @@ def test_a_build_over_the_budget_is_not_started(kenpin, repository, bigquery, mo
     repository.edit("models/orders.sql", ">= 200", ">= 300")
     asked = []
     # The emulator's dry runs have no price.
-    monkeypatch.setattr(BigQueryWarehouse, "estimate", lambda _, sql: asked.append(sql) or 2**36)
+    monkeypatch.setattr(
+        type(bigquery.warehouse), "estimate", lambda _, sql: asked.append(sql) or 2**36
+    )
 
     _, run = diff(kenpin, repository, "--base=main", code=2)
 
@@ -76,8 +77,10 @@ def test_a_build_over_the_budget_is_not_started(kenpin, repository, bigquery, mo
 
 def test_two_tables_have_the_budget_too(kenpin, bigquery, monkeypatch):
     bigquery.load("a", {"n": [1]})
-    monkeypatch.setattr(BigQueryWarehouse, "stream", lambda self, sql: self.budget.reserve(2000))
-    monkeypatch.setattr(BigQueryWarehouse, "query", BigQueryWarehouse.stream)
+    monkeypatch.setattr(
+        type(bigquery.warehouse), "stream", lambda self, sql: self.budget.reserve(2000)
+    )
+    monkeypatch.setattr(type(bigquery.warehouse), "query", type(bigquery.warehouse).stream)
 
     run = kenpin("diff", bigquery.url("a"), bigquery.url("a"), "--scan-budget=1KiB")
 

@@ -1,6 +1,6 @@
 """Locks, and views that dbt does not know."""
 
-import psycopg
+import pytest
 
 from tests.fixtures.projects import by_model, checks_yaml
 from tests.publishing.nights import POSITIVE, ROW, TESTED, model
@@ -49,7 +49,7 @@ def test_a_lock_that_is_never_released_leaves_the_table_as_it_was(
     monkeypatch.setenv("KENPIN_LOCK_TIMEOUT", "1")
     settings = {key: postgres.target[key] for key in ("host", "port", "dbname", "user", "password")}
 
-    with psycopg.connect(**settings) as reader:
+    with pytest.importorskip("psycopg").connect(**settings) as reader:
         reader.execute(f"select from {postgres.schema}.orders")
         blocked = build(kenpin, shop, 2)
 

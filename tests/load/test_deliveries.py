@@ -96,6 +96,63 @@ def test_a_renamed_inbox_keeps_its_corrected_files(inbox):
     assert inbox.rows() == rows(a=1, b=2, c=4)
 
 
+@pytest.mark.parametrize("command", [APPEND, APPEND + PROVENANCE, BY_FILE, MERGE])
+def test_a_file_that_was_moved_and_changed_is_not_taken_for_a_new_one(any_inbox, command):
+    any_inbox.using(command).loads({"in/1.csv": csv(a=1, b=2), "in/2.csv": csv(c=3)})
+    any_inbox.move("in/1.csv", "in/done/1.csv")
+
+    run = any_inbox.stops({"in/done/1.csv": csv(a=1, b=5)}, "in/1.csv", "moved and changed")
+
+    if command != APPEND:
+        assert "--remove in/1.csv" in run.stdout
+        any_inbox.loads({}, "--remove", "in/1.csv")
+        any_inbox.loads()
+        assert any_inbox.rows() == rows(a=1, b=5, c=3)
+
+
+@pytest.mark.parametrize("command", [BY_FILE, MERGE])
+@pytest.mark.parametrize("corrected", ["in/done/2.csv", "in/2.csv"])
+def test_a_correction_is_known_on_either_side_of_the_usual_move(inbox, command, corrected):
+    inbox.using(command).loads({"in/1.csv": csv(a=1), "in/2.csv": csv(b=2, c=3)})
+    inbox.move("in/1.csv", "in/done/1.csv").move("in/2.csv", "in/done/2.csv")
+
+    inbox.loads({corrected: csv(b=2, d=4)})
+    inbox.loads()
+    assert inbox.rows() == rows(a=1, b=2, d=4)
+    inbox.move(corrected, "in/done/2.csv").loads()
+    assert inbox.rows() == rows(a=1, b=2, d=4)
+
+
+def test_an_append_stops_at_a_correction_whose_first_version_was_filed_away(inbox):
+    inbox.using(APPEND).loads({"in/1.csv": csv(a=1, b=2)})
+    inbox.move("in/1.csv", "in/done/1.csv").loads()
+
+    inbox.stops({"in/1.csv": csv(a=1, b=3)}, "has changed")
+
+
+def test_a_renamed_inbox_keeps_its_only_file_though_corrected(inbox):
+    inbox.using(BY_FILE).loads({"in/1.csv": csv(a=1, b=2)})
+
+    inbox.move("in", "nas").using("nas --mode by_file").loads({"nas/1.csv": csv(a=1, b=3)})
+
+    assert inbox.rows() == rows(a=1, b=3)
+
+
+@pytest.mark.parametrize("command", [APPEND, BY_FILE])
+@pytest.mark.parametrize(
+    ("first", "second", "other"),
+    [("in/0713", "in/0714", {"a": 1, "c": 3}), ("in/north", "in/south", {"c": 3})],
+)
+def test_an_archived_files_name_is_free_for_another_day_or_shop(
+    inbox, command, first, second, other
+):
+    inbox.using(command).loads({f"{first}/s.csv": csv(a=1, b=2)})
+
+    inbox.move(first, "archive").loads({f"{second}/s.csv": csv(**other)})
+
+    assert inbox.rows() == sorted(rows(a=1, b=2) + rows(**other))
+
+
 def test_two_shops_may_use_one_file_name(inbox):
     inbox.put({"north/1.csv": csv(a=1), "south/1.csv": csv(b=2)})
     inbox.using("*.csv --mode append --incremental")
@@ -250,14 +307,48 @@ def test_a_merge_stops_only_for_a_gone_file_that_it_needs(inbox):
     assert inbox.rows() == rows(a=5, b=6, c=4, z=1)
 
 
-def test_a_merge_stops_at_dropped_keys_that_a_gone_file_may_have(inbox):
-    inbox.using(MERGE).loads({"in/1.csv": csv(b=1), "in/2.csv": csv(a=2, b=2)})
-    inbox.move("in/1.csv", "1.csv").loads({"in/2.csv": csv(a=3, b=2)})
+@pytest.mark.parametrize("provenance", ["", PROVENANCE])
+def test_a_merge_stops_at_dropped_keys_that_a_gone_file_may_have(any_inbox, provenance):
+    inbox = any_inbox.using(MERGE + provenance)
+    inbox.loads({"in/1.csv": csv(b=1, c=1), "in/2.csv": csv(a=2, b=2)})
+    inbox.move("in/1.csv", "1.csv").loads({"in/2.csv": csv(b=2, a=3)})
 
-    inbox.stops({"in/2.csv": csv(a=3)}, "files that are gone", "in/1.csv")
+    inbox.stops({"in/2.csv": csv(a=3, c=3)}, "files that are gone", "in/1.csv")
     inbox.move("1.csv", "in/1.csv").loads()
 
-    assert inbox.rows() == rows(a=3, b=1)
+    assert inbox.rows() == rows(a=3, b=1, c=3)
+
+
+@pytest.mark.parametrize(
+    "gained", [csv(x=9, a=3, y=9, b=2), csv(a=3, b=2, c=9, d=9), csv(a=3, c=9, x=9, b=2)]
+)
+def test_a_correction_that_only_gains_keys_needs_no_gone_file(inbox, gained):
+    inbox.using(MERGE).loads({"in/1.csv": csv(c=1, d=1), "in/2.csv": csv(a=2, b=2)})
+
+    run = inbox.move("in/1.csv", "1.csv").loads({"in/2.csv": gained})
+
+    assert (inbox.rows()[:2], len(inbox.rows())) == (
+        rows(a=3, b=2),
+        4 + gained.count("x") + gained.count("y"),
+    )
+    assert "earlier version" not in run.stdout
+
+
+def test_a_dropped_key_can_be_removed_without_the_gone_files(inbox):
+    inbox.using(MERGE + PROVENANCE).loads({"in/1.csv": csv(c=1), "in/2.csv": csv(a=2, b=2)})
+    inbox.move("in/1.csv", "1.csv").stops({"in/2.csv": csv(a=3)}, "--remove in/2.csv")
+
+    inbox.loads({}, "--remove", "in/2.csv")
+
+    assert inbox.rows() == rows(a=3, c=1)
+
+
+def test_a_merge_into_other_rows_stops_at_dropped_keys(inbox):
+    inbox.sql("create table {t} as select 'z' as k, 1::bigint as n")
+    inbox.using(MERGE).loads({"in/1.csv": csv(a=1, b=1)})
+    inbox.loads({"in/1.csv": csv(a=2, b=1)})
+
+    inbox.stops({"in/1.csv": csv(a=2, c=1)}, "may have dropped keys")
 
 
 def test_provenance_spares_a_merge_its_gone_files(inbox):
@@ -266,6 +357,18 @@ def test_provenance_spares_a_merge_its_gone_files(inbox):
     inbox.move("in", "archive").loads({"in/3.csv": csv(a=3, z=3)})
 
     assert inbox.rows() == rows(a=5, z=3)
+
+
+def test_a_merge_knows_its_files_from_another_working_folder(inbox):
+    inbox.using(MERGE + PROVENANCE).loads({"in/1.csv": csv(a=1, b=1), "in/2.csv": csv(a=2, c=2)})
+    inbox.move("in", "box").using(MERGE.replace("in", ".", 1) + PROVENANCE)
+    inbox.loads({"box/2.csv": csv(c=2)}, cwd="box")
+    inbox.loads({"box/1.csv": csv(a=1, b=1, c=1)}, cwd="box")
+    assert inbox.rows() == rows(a=1, b=1, c=2)
+
+    inbox.using(MERGE.replace("in", "box", 1) + PROVENANCE).loads({"box/1.csv": csv(b=1)})
+
+    assert inbox.rows() == rows(b=1, c=2)
 
 
 def test_moving_a_file_does_not_change_its_turn_in_a_merge(inbox):

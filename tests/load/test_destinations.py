@@ -231,7 +231,7 @@ def test_a_load_is_skipped_only_while_content_settings_and_rows_are_unchanged(ta
     assert [status(), table.rows] == ["loaded", [(1,), (3,)]]
 
 
-@pytest.mark.parametrize(("version", "expected"), [(1, "Skipped"), (4, "Upgrade kenpin")])
+@pytest.mark.parametrize(("version", "expected"), [(1, "Skipped"), (5, "Upgrade kenpin")])
 def test_a_stored_receipt_opens_by_its_format_version(kenpin, tmp_path, version, expected):
     (tmp_path / "in.csv").write_text("a\n1\n")
     digest = "sha256:309b0e45a73d3fc5325e2b6ed0a01ef8b9cde6b05a5633c1f893f970d52bfddc"

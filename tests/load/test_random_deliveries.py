@@ -67,7 +67,7 @@ class Nights:
         self.inbox.mkdir()
         # Each day's rows as delivered and as last loaded, and where its file is.
         self.delivered, self.loaded, self.places = {}, {}, {}
-        # A file that is both moved and changed between two runs is a new one to any reader.
+        # The files that have moved since the last run.
         self.moved, self.copies = set(), []
 
     def path(self, day):
@@ -78,22 +78,26 @@ class Nights:
         return {day for day, place in self.places.items() if place == "../archive"}
 
     def deliver_or_correct(self, day, rows):
-        if self.places.setdefault(day, ".") != "../archive" and day not in self.moved:
-            # No load can know what a key that is dropped had in a file that is gone.
-            is_final = self.is_merge and any(other < day for other in self.gone)
-            rows = self.delivered[day] = (self.loaded.get(day, {}) if is_final else {}) | rows
+        if self.places.setdefault(day, ".") == "../archive":
+            return
+        # Moved, and with no row left in common, it would be a new file to any reader.
+        if day not in self.moved or self.is_recognisable(day, rows):
+            self.delivered[day] = rows
             write(self.path(day), as_csv(rows))
+
+    def is_recognisable(self, day, rows):
+        return not self.loaded.get(day) or self.loaded[day].items() & rows.items()
 
     def move(self, day, place):
         is_settled = self.loaded == self.delivered or place != "../archive"
-        if is_settled and day in self.loaded and self.loaded[day] == self.delivered[day]:
+        if is_settled and self.loaded.get(day) and self.is_recognisable(day, self.delivered[day]):
             before, self.places[day] = self.path(day), place
             self.path(day).parent.mkdir(exist_ok=True)
             before.rename(self.path(day))
             self.moved.add(day)
 
     def rename_the_inbox(self):
-        if self.loaded == self.delivered:
+        if all(self.is_recognisable(day, rows) for day, rows in self.delivered.items()):
             self.inbox = self.inbox.rename(f"{self.inbox}x")
             self.moved |= set(self.loaded)
 
@@ -139,8 +143,11 @@ class Nights:
             "now has none": any(not rows for _, rows in changed),
             "shares no row": any(not old.items() & rows.items() for old, rows in changed),
             "keeps none of its keys": any(not old.keys() & rows.keys() for old, rows in changed),
-            "files that are gone": "provenance" not in self.settings
+            "moved and changed": self.moved & set(new),
+            "later files that are gone": "provenance" not in self.settings
             and any(day < other for day in new for other in self.gone),
+            "depend on files that are gone": self.gone
+            and any(old.keys() != rows.keys() for old, rows in changed),
         }
         return any(is_so and words in problem for words, is_so in reasons.items())
 

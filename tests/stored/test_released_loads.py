@@ -1,4 +1,4 @@
-"""What 0.1.0 and 0.2.0 loaded carries on. Each wrote its folder here, from the files in in/."""
+"""What earlier releases loaded carries on. Each wrote its folder here, from the files in in/."""
 
 import gzip
 import shutil
@@ -11,7 +11,7 @@ from tests.fixtures.inbox import Inbox
 LOADED = [("a", 1), ("a", 3), ("b", 3)]
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0", "0.3.0"])
 def released(request, kenpin, tmp_path):
     shutil.copytree(
         Path(__file__).with_name(f"loads_{request.param}"), tmp_path, dirs_exist_ok=True

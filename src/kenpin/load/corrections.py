@@ -1,6 +1,6 @@
 """Finds a loaded file's rows by their provenance, to replace them or take them out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import accumulate
 from pathlib import Path
@@ -13,7 +13,7 @@ from kenpin.errors import DataError
 from kenpin.language import tr
 from kenpin.load.destinations import Destination
 from kenpin.load.inputs import InputFile
-from kenpin.load.keys import as_table, key_list, keys_of, plain_keys, query
+from kenpin.load.keys import as_table, keys_of, plain_keys, query
 from kenpin.load.provenance import FILE, INSTANT, LOADED_AT, is_provenance
 from kenpin.load.read import Part
 from kenpin.load.receipt import LoadedFile
@@ -55,27 +55,12 @@ def refuse_unrelated(
     existing: Existing,
 ) -> None:
     """Stop at a changed file that shares no row with its earlier version."""
-    files, folder = list(corrected), parquet.parent
     columns = _comparable_columns(pq.read_schema(parquet), existing.schema)
     if not columns:
         return
-    earlier_rows = (
-        pa.table({"version": version, **plain_keys(rows, columns)})
-        for rows, version in _rows_of(list(corrected.values()), destination, columns)
-    )
-    earlier = as_table(earlier_rows, folder, "earlier")
-    ends = list(accumulate(part.tally.account.rows_loaded for part in parts))
-    numbers = {file: number for number, file in enumerate(files)}
-    versions = pa.array([part.file and numbers.get(part.file) for part in parts], pa.int64())
-    about = as_table([pa.table({"part": range(len(parts)), "version": versions})], folder, "parts")
-    values = f"select version, {key_list(columns)} from"
-    unrelated = query(
-        f"select version from {earlier} except select version from ({values} {earlier} intersect"
-        f" {values} {keys_of(parquet, columns, 'new', ends)} join {about} using (part)) order by 1",
-        folder,
-    )
-    for number in unrelated["version"].to_pylist():
-        name = files[number].name
+    earlier = _rows_of(list(corrected.values()), destination, columns)
+    has_rows, shares_rows = _compare(list(corrected), earlier, columns, parquet, parts)
+    for name in sorted(file.name for file in has_rows - shares_rows):
         raise DataError(
             tr(
                 "this file has changed and shares no row with its earlier version, so it may be "
@@ -88,6 +73,86 @@ def refuse_unrelated(
                 name=name,
             ),
         )
+
+
+def refuse_moved_versions(
+    namesakes: Mapping[InputFile, Sequence[LoadedFile]],
+    key: Sequence[str],
+    parquet: Path,
+    parts: Sequence[Part],
+    destination: Destination,
+    existing: Existing,
+) -> None:
+    """Stop at a new file that shares rows, or a merge's keys, with a namesake that has left."""
+    columns = _comparable_columns(pq.read_schema(parquet), existing.schema)
+    if not (columns := [name for name in columns if name in key or not key]):
+        return
+    pairs = [(file, record) for file, records in namesakes.items() for record in records]
+    files, records = [file for file, _ in pairs], [record for _, record in pairs]
+    # In a merge, a later file may have taken over every one of its rows.
+    if not key and all(each.owners for each in records) and FILE in existing.schema.names:
+        earlier = _rows_of(records, destination, columns)
+    else:
+        batches = destination.rows(columns)
+        earlier = ((pa.table(batch), pa.nulls(len(batch), pa.int64())) for batch in batches)
+    shares_rows = _compare(files, earlier, columns, parquet, parts)[1]
+    for file in filter(shares_rows.__contains__, files):
+        raise _moved_version(file, namesakes[file][-1], can_remove=bool(key))
+
+
+def _moved_version(file: InputFile, earlier: LoadedFile, can_remove: bool) -> DataError:
+    if can_remove or earlier.owners:
+        fix = tr("If it corrects that file, run it once with --remove {name}.", name=earlier.name)
+    else:
+        fix = tr(
+            "If it corrects that file, load all the files, archived ones too, once with `mode: "
+            "replace` and `provenance: true`. Then use `mode: by_file`."
+        )
+    return DataError(
+        tr(
+            "this file has the name of {name}, which has left its place, and some of its rows "
+            "are loaded already. It may be that file, moved and changed.",
+            name=earlier.name,
+        ),
+        file=file.name,
+        fix=f"{fix}\n" + tr("If it is another file, set `reused_name: true` for one run."),
+    )
+
+
+def _compare(
+    files: Sequence[InputFile],
+    earlier: Iterable[tuple[pa.Table, pa.Array]],
+    columns: Sequence[str],
+    parquet: Path,
+    parts: Sequence[Part],
+) -> tuple[set[InputFile], set[InputFile]]:
+    """Return the files that have earlier rows, and those that share one with them.
+
+    Each earlier row comes with its file's index, or NULL if it may be any file's.
+    """
+    folder, numbers = parquet.parent, {file: number for number, file in enumerate(files)}
+    own_numbers = pa.array([numbers[file] for file in files], pa.int64())
+    tables = (
+        pa.table({"file": own_numbers.take(index), **plain_keys(rows, columns)})
+        for rows, index in earlier
+    )
+    old = as_table(tables, folder, "earlier")
+    ends = list(accumulate(part.tally.account.rows_loaded for part in parts))
+    of_parts = pa.array([part.file and numbers.get(part.file) for part in parts], pa.int64())
+    about = as_table([pa.table({"part": range(len(parts)), "file": of_parts})], folder, "parts")
+    is_equal = " and ".join(
+        f"n.k{i} is not distinct from earlier.k{i}" for i in range(len(columns))
+    )
+    found = query(
+        f"select (select list(distinct file) from {old} where file is not null),"
+        f" (select list(distinct file) from (from {keys_of(parquet, columns, 'new', ends)}"
+        f" join {about} using (part) where file is not null) as n"
+        f" semi join (select distinct * from {old}) as earlier"
+        f" on {is_equal} and n.file = coalesce(earlier.file, n.file))",
+        folder,
+    )
+    has_rows, shares_rows = ({files[n] for n in each[0].as_py() or ()} for each in found.columns)
+    return has_rows, shares_rows
 
 
 def _comparable_columns(new: pa.Schema, earlier: pa.Schema) -> list[str]:

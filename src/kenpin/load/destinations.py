@@ -16,7 +16,7 @@ from kenpin.errors import KenpinError
 from kenpin.language import tr
 from kenpin.load.inputs import InputFile
 from kenpin.load.job import LoadJob
-from kenpin.load.keys import rows_without_keys
+from kenpin.load.keys import rows_without_keys, without_rows
 from kenpin.load.provenance import FILE
 from kenpin.load.receipt import Receipt
 from kenpin.load.schema_change import Existing, conform
@@ -233,6 +233,11 @@ class ParquetDestination(Destination):
             whole = delivery.parquet
             if delivery.existing and delivery.mode != "replace":
                 whole = self._with_earlier_rows(delivery, delivery.existing)
+            elif any(file.keys for file in delivery.receipt.files):
+                # The keys' digests are made after the rows are written.
+                whole, receipt = whole.with_name("whole.parquet"), delivery.receipt.to_json()
+                rows = without_rows(delivery.parquet, pa.chunked_array([], pa.int64()))
+                write_parquet(rows, whole, {RECEIPT_KEY: receipt})
             publish_file(whole, self.name, self.storage)
 
     def _local_copy(self, scratch: Path) -> Path:

@@ -104,7 +104,10 @@ class Body:
     def _may_be_cut(self, record: Record) -> bool:
         """Tell whether a last line could be the beginning of a row."""
         last = len(record.fields) - 1
-        if record.is_ended or last + 1 >= self.width or self._starts_like_note(record, _NOTE_MARK):
+        if record.is_ended or last + 1 >= self.width:
+            return False
+        has_values = any(kind_of(record.cell(index)) for index in self.typed)
+        if not has_values and self._starts_like_note(record, _NOTE_MARK):
             return False
         if any(self._misfits(record, index) for index in range(last)):
             return False
@@ -118,7 +121,7 @@ class Body:
             return False
         is_total = any(label and label.word for label in map(read_label, record.filled))
         if is_total or self._starts_like_note(record, _NOTE_MARK):
-            return False
+            return not is_total and self._may_be_cut(record)
         values = sum(bool(kind_of(record.cell(index))) for index in self.typed)
         if not values and self._starts_like_note(record, _NOTE_HINT):
             return False

@@ -54,17 +54,22 @@ class Ledger:
         for file, number in self._in_their_places(files):
             if self.holds(file, self.records[number]):
                 self._found(file, number)
-        moves = []
         for file in files:
             if file not in self.same and (moved := self._moved_here(file)) is not None:
-                if self.records[moved].has_rows:
-                    moves.append((self.records[moved].place, file.place))
                 self.moved[file] = self.records[moved].name
                 self._found(file, moved)
-        others = [file for file in files if file not in self.same]
-        self._follow_renamed_folders(moves, others)
-        self.changed = dict(self._in_their_places(others))
+        for file, number in self._in_their_places([f for f in files if f not in self.same]):
+            self.take_as_changed(file, number)
         self._mark_overwritten()
+
+    def take_as_changed(self, file: InputFile, number: int) -> None:
+        """The new version sorts where the old one did, wherever it is."""
+        self.changed[file] = number
+        if not self.is_here(number):
+            self.records[number] = _moved(self.records[number], file.place)
+
+    def is_here(self, number: int) -> bool:
+        return number in self._claimed
 
     def holds(self, file: InputFile, record: LoadedFile) -> bool:
         """Tell whether a file has a record's content. It is read only if its stamp has changed."""
@@ -77,7 +82,7 @@ class Ledger:
         if not self.records:
             return []
         digests = self._digests(file, self._has_checksums)
-        plain = _without_compression(file.place)
+        plain = plain_name(file.place)
         if plain != base_name(file.place) and plain in self._base_names:
             digests |= self._unpacked_digests(file)
         return sorted(number for each in digests for number in self._by_digest.get(each, ()))
@@ -87,7 +92,7 @@ class Ledger:
         if number in self._claimed:
             return self._by_number[number]
         record = self.records[number]
-        file = self._at(record)
+        file = self.at(record)
         return file if file and self.holds(file, record) else None
 
     def order(self, file: InputFile | LoadedFile) -> tuple[list[str | int], str]:
@@ -99,8 +104,9 @@ class Ledger:
             return file.first_place
         number = self.same.get(file, self.changed.get(file))
         if number is not None:
-            return self.records[number].first_place
-        for old, new in self._folder_moves:
+            first_place = self.records[number].first_place
+            return "" if first_place == file.place else first_place
+        for old, new in self.folder_moves:
             # A folder can also move up into one that held it.
             if file.place.startswith(new) and not (old.startswith(new) and old in file.place):
                 return old + file.place.removeprefix(new)
@@ -126,16 +132,14 @@ class Ledger:
         last, sorts_as = self.last_inbox or (latest, latest)
         if last.startswith(folder) != folder.startswith(last):
             return [folder, folder]
-        is_another_day = re.sub(r"\d+", "", folder) == re.sub(r"\d+", "", last)
-        is_same = folder == last or job.is_in_project or self.moved or not is_another_day
+        is_same = job.is_in_project or self.moved or not are_two_days(folder, last)
         return [folder, sorts_as if is_same else folder]
 
     @cached_property
-    def _folder_moves(self) -> list[tuple[str, str]]:
-        moves = {
-            _folders(each.first_place, each.place) for each in self.records if each.first_place
-        }
-        return sorted(moves, key=lambda move: (-len(move[1]), move))
+    def folder_moves(self) -> Counter[tuple[str, str]]:
+        """How many loaded files have gone from one folder to another, the deepest first."""
+        moves = (folders_of_move(f.first_place, f.place) for f in self.records if f.first_place)
+        return Counter(sorted(moves, key=lambda move: (-len(move[1]), move)))
 
     @cached_property
     def _by_number(self) -> dict[int, InputFile]:
@@ -185,7 +189,7 @@ class Ledger:
                 # A project's second checkout has the same files; another shop's folder does not.
                 record = self.records[named]
                 is_listed = self._real(record.place) in self._listed
-                is_same_place = self.job.is_in_project or not self._at(record)
+                is_same_place = self.job.is_in_project or not self.at(record)
                 number = named if is_same_place and not is_listed else None
             if number is not None:
                 yield file, number
@@ -195,31 +199,14 @@ class Ledger:
             record = self.records[number]
             is_candidate = (
                 number not in self._claimed
-                and base_name(record.place)
-                in (base_name(file.place), _without_compression(file.place))
+                and base_name(record.place) in (base_name(file.place), plain_name(file.place))
                 and self._real(record.place) != self._real(file.place)
             )
             if is_candidate and self.locate(number) is None:
                 return number
         return None
 
-    def _follow_renamed_folders(self, moves: list[tuple[str, str]], new: list[InputFile]) -> None:
-        """Where a folder is gone and its files are in another, so are its corrected ones."""
-        unknown = {file.place for file in new}
-        for (old, now), found in Counter(_folders(*move) for move in moves).items():
-            if self._has_folder(old):
-                continue
-            left = {
-                number: now + record.place.removeprefix(old)
-                for number, record in enumerate(self.records)
-                if number not in self._claimed and record.place.startswith(old)
-            }
-            # Two days' folders may have a file in common by chance.
-            if found >= len(unknown.intersection(left.values())):
-                for number, place in left.items():
-                    self.records[number] = _moved(self.records[number], place)
-
-    def _has_folder(self, folder: str) -> bool:
+    def has_folder(self, folder: str) -> bool:
         if protocol_of(folder):
             return any(place.startswith(folder) for place in self._listed)
         return Path(folder).is_dir()
@@ -243,7 +230,7 @@ class Ledger:
             if number not in self._claimed and record.place in arrived:
                 self.records[number] = replace(record, is_overwritten=True)
 
-    def _at(self, record: LoadedFile) -> InputFile | None:
+    def at(self, record: LoadedFile) -> InputFile | None:
         if listed := self._listed.get(self._real(record.place)):
             return listed
         # The credentials of a store that the source has left may be gone too.
@@ -270,7 +257,16 @@ def base_name(place: str) -> str:
     return unicodedata.normalize("NFC", posixpath.basename(address))
 
 
-def _without_compression(place: str) -> str:
+def are_two_days(folder: str, other: str) -> bool:
+    """
+    >>> are_two_days("in/0713", "in/0714"), are_two_days("in", "in2")
+    (True, False)
+    """
+    return folder != other and re.sub(r"\d+", "0", folder) == re.sub(r"\d+", "0", other)
+
+
+def plain_name(place: str) -> str:
+    """Return a file's base name as it was before any compression."""
     return re.sub(r"\.(gz|bz2|zst)$", "", base_name(place))
 
 
@@ -279,10 +275,10 @@ def _moved(record: LoadedFile, place: str) -> LoadedFile:
     return replace(record, place=place, first_place="" if first_place == place else first_place)
 
 
-def _folders(before: str, after: str) -> tuple[str, str]:
+def folders_of_move(before: str, after: str) -> tuple[str, str]:
     """Return the folders whose renaming takes a file from one place to the other.
 
-    >>> _folders("/srv/in/07/a.csv", "/mnt/nas/07/a.csv")
+    >>> folders_of_move("/srv/in/07/a.csv", "/mnt/nas/07/a.csv")
     ('/srv/in/', '/mnt/nas/')
     """
     old, new = before.split("/")[:-1], after.split("/")[:-1]

@@ -1,7 +1,8 @@
 """A merge gives each key the row of the last file that has it, in whatever order files come."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from kenpin.load import provenance, warnings
 from kenpin.load.destinations import Destination
 from kenpin.load.faults import DESCRIBED, LINES_LISTED, Faults
 from kenpin.load.inputs import InputFile
+from kenpin.load.key_digests import KeyDigests
 from kenpin.load.keys import as_table, key_list, keys_of, plain_keys, query, without_rows
 from kenpin.load.read import Part
 from kenpin.load.receipt import LoadedFile
@@ -38,6 +40,10 @@ class MergeKeys:
     def __post_init__(self) -> None:
         ends = list(accumulate(part.tally.account.rows_loaded for part in self.parts))
         self.table = keys_of(self.parquet, self.key, "new", ends)
+
+    @cached_property
+    def digests(self) -> KeyDigests:
+        return KeyDigests(self.table, self.key, self.parts, self.parquet.parent)
 
     def add_faults(self, faults: Faults, read_lines: Callable[[], pa.ChunkedArray]) -> None:
         """A key that is NULL, or repeated within one file, does not say which row is meant."""
@@ -90,14 +96,15 @@ class Merge:
         self.selection, self.ledger, self.existing = selection, selection.ledger, existing
         self.job, spec = self.ledger.job, self.ledger.job.spec
         # The versions that end, and whether the keys that only they had can be found.
-        self.ended = [self.ledger.records[n] for n in selection.corrected.values()]
+        self.ended = [record for _, record in self._corrected]
         self.ended += selection.removed
         self.finds_dropped_keys = False
         # Loaded files that are read again, and those that would have to be but are gone.
         self.rereads: set[InputFile] = set()
         self.gone: list[LoadedFile] = []
-        # The names of all gone files, earlier ones too, where a version ends.
-        self.missing: list[str] = []
+        # All gone files, earlier ones too, where a version ends.
+        self.missing: list[LoadedFile] = []
+        self.key_digests: dict[InputFile, str] = {}
         self.files = list(selection.new)
         if self.job.is_incremental and spec.file_order == "name" and not spec.reused_name:
             if existing and existing.rows and (selection.new or self.ended):
@@ -120,7 +127,7 @@ class Merge:
         }
         later = {number for number, record in loaded.items() if ledger.order(record) > first}
         found = {number: ledger.locate(number) for number in (loaded if self.ended else later)}
-        self.missing = [loaded[number].name for number, file in found.items() if not file]
+        self.missing = [loaded[number] for number, file in found.items() if not file]
         is_whole = is_accounted and not self.missing
         self.finds_dropped_keys = bool(self.ended) and (
             is_whole or all(record.owners for record in self.ended)
@@ -134,9 +141,12 @@ class Merge:
 
     def settle(self, keys: MergeKeys, destination: Destination) -> pa.Table | None:
         """Drop the rows that are not to be delivered, and return the keys to be removed."""
+        if self.job.is_incremental and not (self.job.has_provenance or self.job.source):
+            self.key_digests = keys.digests.of_files()
         if len(keys.parts) == 1 and not (self.gone or self.ended):
             return None
-        self._refuse_untraceable_keys(keys)
+        self._refuse_untraceable_keys(keys, destination)
+        self._label_rereads(keys.parts)
         ranks = self._ranks()
         rows = self._with_winners(keys, ranks)
         folder, columns = keys.parquet.parent, key_list(keys.key)
@@ -144,6 +154,7 @@ class Merge:
         is_delivered, removed = "is_last and is_new", None  # not a message
         if self.gone or self.finds_dropped_keys:
             earlier = as_table(self._earlier_keys(keys, destination, ranks), folder, "earlier")
+            self._refuse_lost_fallbacks(earlier, rows, keys)
             rows = (
                 f"{rows} left join (select {columns}, max(owner) as owner, bool_or(may_end) as"
                 f" may_end from {earlier} group by all) using ({columns})"
@@ -161,25 +172,88 @@ class Merge:
             _drop_rows(keys.parquet, dropped["row"])
         return removed if removed and removed.num_rows else None
 
-    def _refuse_untraceable_keys(self, keys: MergeKeys) -> None:
-        """Keys that a correction drops must not stay. With fewer rows it surely drops some."""
-        if self.finds_dropped_keys or not self.missing:
+    def _label_rereads(self, parts: Sequence[Part]) -> None:
+        """A row that a correction brings back is labelled with its file's name at that time."""
+        records = self.ledger.records
+        for file, tally in parts:
+            if (
+                file in self.rereads
+                and self.ended
+                and records[number := self.ledger.same[file]].owners
+            ):
+                labels = [*(records[number].labels or [records[number].name]), tally.account.path]
+                records[number] = replace(records[number], labels=list(dict.fromkeys(labels)))
+
+    def _refuse_untraceable_keys(self, keys: MergeKeys, destination: Destination) -> None:
+        """Keys that a correction drops must not stay, so one that cannot find them drops none."""
+        if self.finds_dropped_keys or not (
+            self._corrected and self.existing and self.existing.rows
+        ):
             return
-        for file, number in self.selection.corrected.items():
+        earlier = self._earlier_keys(keys, destination, self._ranks())
+        known = as_table(earlier, keys.parquet.parent, "known")
+        for file, record in self._corrected:
             rows = sum(part.tally.account.rows_loaded for part in keys.parts if part.file is file)
-            if self.gone or rows < (self.ledger.records[number].rows or 0):
-                raise DataError(
+            if record.keys and record.rows:
+                if not keys.digests.still_has(file, record.keys, record.rows, known):
+                    raise self._untraceable(file.name, self.missing)
+            elif self.missing and (self.gone or rows < (record.rows or 0)):
+                raise self._untraceable(file.name, self.missing)
+            else:
+                self.selection.notes.append(
                     tr(
-                        "this file has changed, and the rows of its earlier keys depend on files "
-                        "that are gone: {missing}.",
-                        missing=some_of(self.missing),
-                    ),
-                    file=file.name,
-                    fix=tr(
-                        "Put those files back for one run. To merge it in as the latest file, set "
-                        "`reused_name: true` for one run."
-                    ),
+                        "If the earlier version of {names} had keys that this one lacks, their "
+                        "rows stay: without `provenance`, finding them needs every loaded file.",
+                        names=file.name,
+                    )
                 )
+
+    def _refuse_lost_fallbacks(self, earlier: str, rows: str, keys: MergeKeys) -> None:
+        """Stop if a dropped key may have to go back to its row in a file that is gone."""
+        columns = key_list(keys.key)
+        found = query(
+            f"select label from {earlier} left join (select {columns}, max(rank) as rank from"
+            f" {rows} group by all) using ({columns}) where fallback > coalesce(rank, -1) limit 1",
+            keys.parquet.parent,
+        )
+        for label in found["label"].to_pylist():
+            file, record = next(each for each in self._corrected if label in _labels(each[1]))
+            order = self.ledger.order
+            error = self._untraceable(
+                file.name, [f for f in self.missing if order(f) < order(file)]
+            )
+            remove = tr(
+                "To remove the dropped keys whatever those files had, run it once with --remove "
+                "{name}.",
+                name=record.name,
+            )
+            error.fix = f"{error.fix}\n{remove}"
+            raise error
+
+    @property
+    def _corrected(self) -> list[tuple[InputFile, LoadedFile]]:
+        return [(file, self.ledger.records[n]) for file, n in self.selection.corrected.items()]
+
+    def _untraceable(self, file: str, missing: Sequence[LoadedFile]) -> DataError:
+        as_latest = tr(
+            "To merge it in as the latest file and remove no key, set `reused_name: true` for one "
+            "run."
+        )
+        if not missing:
+            problem = tr(
+                "this file has changed and may have dropped keys, whose rows cannot be told from "
+                "the destination's rows of other origin."
+            )
+            return DataError(problem, file=file, fix=f"{tr(RELOAD_WITH_PROVENANCE)}\n{as_latest}")
+        return DataError(
+            tr(
+                "this file has changed, and the rows of its earlier keys depend on files that are "
+                "gone: {missing}.",
+                missing=some_of([record.name for record in missing]),
+            ),
+            file=file,
+            fix=tr("Put those files back for one run.") + f"\n{as_latest}",
+        )
 
     def _ranks(self) -> dict[str, int]:
         """Number the places in the order of the merge."""
@@ -204,21 +278,33 @@ class Merge:
     def _earlier_keys(
         self, keys: MergeKeys, destination: Destination, ranks: dict[str, int]
     ) -> Iterator[pa.Table]:
-        """Yield the destination's keys, each with the rank of a gone file that its row is from."""
+        """Yield the destination's keys, each with the rank of a gone file that its row is from.
+
+        `fallback` is that of the last gone file before the corrected one that the row is from.
+        """
         assert self.existing
         schema = pa.schema(map(pq.read_schema(keys.parquet).field, keys.key))
         gone = {label: self._rank(each, ranks) for each in self.gone for label in _labels(each)}
         ended = pa.array([label for each in self.ended for label in _labels(each)], pa.string())
+        missing = [self._rank(record, ranks) for record in self.missing]
+        fallbacks = {
+            label: max((rank for rank in missing if rank < self._rank(record, ranks)), default=-1)
+            for _, record in self._corrected
+            for label in _labels(record)
+        }
         is_labelled = all(each.owners for each in self.ended)
         label_column = [name for name in self.existing.schema.names if name == provenance.FILE]
         for batch in destination.rows([*keys.key, *label_column]):
             labels = batch[-1].cast(pa.string()) if label_column else pa.nulls(len(batch), "string")
             owner = pc.index_in(labels, pa.array(gone, pa.string()))
+            corrected = pc.index_in(labels, pa.array(fallbacks, pa.string()))
             may_end = pc.or_(pc.is_in(labels, ended), not is_labelled)
             yield pa.table(
                 plain_keys(conform(batch, schema, destination.name), keys.key)
                 | {
                     "owner": pa.array(gone.values(), pa.int64()).take(owner),
+                    "label": labels,
+                    "fallback": pa.array(fallbacks.values(), pa.int64()).take(corrected),
                     "may_end": pc.and_(may_end, self.finds_dropped_keys),
                 }
             )
@@ -258,21 +344,13 @@ class Merge:
                     superseded=superseded,
                 )
             )
-        if self.ended and not self.finds_dropped_keys:
-            selection.notes.append(
-                tr(
-                    "If the earlier version of {names} had keys that this one lacks, their rows "
-                    "stay: without `provenance`, finding them needs every loaded file.",
-                    names=some_of(names),
-                )
-            )
-        if self.finds_dropped_keys and self.missing:
+        if selection.removed and self.missing:
             selection.notes.append(
                 tr(
                     "A key that has left {names} cannot go back to its row in a file that is "
                     "gone: {missing}.",
-                    names=some_of(names),
-                    missing=some_of(self.missing),
+                    names=some_of([record.name for record in selection.removed]),
+                    missing=some_of([record.name for record in self.missing]),
                 )
             )
         if not removed or selection.removed:
@@ -291,7 +369,6 @@ class Merge:
 
 
 def _labels(record: LoadedFile) -> set[str]:
-    """A row that a correction brought back is labelled with its file's name at that time."""
     return {record.name, *record.labels} if record.owners else set()
 
 

@@ -268,6 +268,12 @@ class Preparation:
     def _settle(self, result: LoadResult) -> tuple[list[str], pa.Table | None]:
         """Return the key of a merge, and the marks of the destination's rows that go."""
         selection, existing = self.selection, self.existing
+        namesakes = {f: each for f, each in selection.namesakes.items() if f in selection.new}
+        if namesakes and existing and existing.rows and result.rows_loaded:
+            key = self._merge_keys.key if self.merge else []
+            corrections.refuse_moved_versions(
+                namesakes, key, self.parquet, self.reader.parts, self.destination, existing
+            )
         if self.merge:
             if not result.columns:
                 return [], None
@@ -328,5 +334,6 @@ class Preparation:
             rejected=rejected,
             rejects_path=self.rejects_path if rejected else None,
             loaded_at=self.reader.loaded_at(file).isoformat() if self.job.has_provenance else None,
+            keys=self.merge.key_digests.get(file, "") if self.merge else "",
             labels=[] if labels == [file.name] else labels,
         )

@@ -11,7 +11,7 @@ from kenpin.stored import StoredFormat
 
 _FORMAT = StoredFormat(
     translatable("the record of its loads"),
-    3,
+    4,
     translatable("Drop it and load all its files again."),
 )
 
@@ -39,6 +39,8 @@ class LoadedFile:
     loaded_at: str | None = None
     # Its rows' and rejects' file, where that is not the name: it has moved, or it is an archive.
     labels: list[str] = field(default_factory=list)
+    # In a merge with no provenance, a digest of its keys. Format 3 has none.
+    keys: str = ""
     # Another content has been loaded from its place since.
     is_overwritten: bool = False
     # Its rows were taken out. It stays listed so that the next run does not load it again.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 from kenpin.errors import DataError, KenpinError, some_of, suggest
 from kenpin.language import tr, translatable
@@ -10,6 +11,7 @@ from kenpin.load import warnings
 from kenpin.load.inputs import InputFile, names_one_file, place_of
 from kenpin.load.job import LoadJob
 from kenpin.load.ledger import Ledger
+from kenpin.load.namesakes import match_namesakes
 from kenpin.load.receipt import LoadedFile, Receipt
 from kenpin.redact import redact_url
 from kenpin.results.audit import Finding
@@ -30,6 +32,8 @@ class Selection:
     corrected: dict[InputFile, int] = field(default_factory=dict)
     # Those that repeat the named file's bytes, which matters only if they turn out to have rows.
     copies: dict[InputFile, str] = field(default_factory=dict)
+    # Those with the base name of loaded files that have left their place, which they may correct.
+    namesakes: dict[InputFile, list[LoadedFile]] = field(default_factory=dict)
     # Files that are not read, with the record of their content.
     skipped: dict[InputFile, LoadedFile] = field(default_factory=dict)
     # The records whose rows the user takes out.
@@ -48,12 +52,16 @@ class Selection:
     def records_with(self, loaded: Sequence[LoadedFile]) -> list[LoadedFile]:
         """Return every record, once these files are loaded too."""
         ended = self.forgotten | set(self.corrected.values())
+        # An earlier version that is still in the inbox must not be loaded again.
+        outdated = set(filter(self.ledger.is_here, self.corrected.values()))
         taken = {self.ledger.changed.get(file) for file in self.new}
         last_at = {record.place: record for record in loaded}
         earlier = (
-            replace(record, is_overwritten=True) if number in taken else record
+            replace(record, is_removed=True, rejected=0)
+            if number in outdated
+            else replace(record, is_overwritten=record.is_overwritten or number in taken)
             for number, record in enumerate(self.ledger.records)
-            if number not in ended
+            if number not in ended or number in outdated
         )
         return [
             record
@@ -71,8 +79,12 @@ def select_files(
     selector = _Selector(job, Selection(ledger), names_one_file(job.spec.path, files, job.base_dir))
     for name in job.remove:
         selector.remove(name)
+    if job.is_incremental and job.keeps_rows:
+        selector.find_versions(files)
     for file in files:
         selector.take(file)
+    for number in filter(ledger.is_here, selector.selection.corrected.values()):
+        del selector.selection.skipped[cast(InputFile, ledger.locate(number))]
     if job.is_incremental and ledger.moved:
         moves = some_of(
             [
@@ -92,6 +104,17 @@ class _Selector:
     selection: Selection
     is_one_name: bool
     _new_by_digest: dict[str, InputFile] = field(default_factory=dict)
+
+    def find_versions(self, files: Sequence[InputFile]) -> None:
+        ledger = self.selection.ledger
+        if not self.job.spec.takes_changed_file_as_new(self.is_one_name):
+            unknown = [file for file in files if file not in ledger.same]
+            if self.job.spec.copies == "load":
+                unknown = [file for file in unknown if not self._loaded_as(file)]
+            self.selection.namesakes = {
+                file: [ledger.records[number] for number in numbers]
+                for file, numbers in match_namesakes(ledger, unknown).items()
+            }
 
     def take(self, file: InputFile) -> None:
         job, selection, ledger = self.job, self.selection, self.selection.ledger
@@ -137,12 +160,17 @@ class _Selector:
             (each for each in records if each.is_removed and each.place == file.place), None
         )
 
-    def _original_of(self, file: InputFile) -> str | None:
+    def _loaded_as(self, file: InputFile) -> str | None:
         ledger = self.selection.ledger
-        for number in ledger.with_content_of(file):
-            if ledger.records[number].has_rows:
-                return ledger.records[number].name
-        first = self._new_by_digest.setdefault(file.fingerprint(ledger.scratch), file)
+        records = (ledger.records[number] for number in ledger.with_content_of(file))
+        return next((record.name for record in records if record.has_rows), None)
+
+    def _original_of(self, file: InputFile) -> str | None:
+        if name := self._loaded_as(file):
+            return name
+        first = self._new_by_digest.setdefault(
+            file.fingerprint(self.selection.ledger.scratch), file
+        )
         return None if first is file else first.name
 
     def _take_changed(self, file: InputFile, number: int) -> None:

@@ -19,6 +19,8 @@ from kenpin.load.total_checks import Comparison, compare_totals
 from kenpin.load.total_rows import Survey, ends_in_bare_figures, find_labelled
 from kenpin.samples import quotation, shown
 
+_MOST_ROUNDED = Decimal("0.02")
+
 
 def without_totals(
     batches: Batches, read_again: Callable[[], Batches], spec: LoadSpec, tally: Tally
@@ -74,12 +76,7 @@ def _refuse_differences(
     for total in totals:
         broken = [column for column in total.differing if column_key(names[column]) in keys]
         if total.differing and not total.adds_up:
-            fix = tr(
-                "Get the whole file again. If its figures are rounded, set `total_tolerance: "
-                "{gap}`. If the row is data, set `totals: keep`.",
-                gap=_least_gap(total),
-            )
-            raise _difference(total, list(total.differing), names, tally, fix)
+            raise _difference(total, list(total.differing), names, tally, _mismatch_fix(total))
         if broken and spec.total_columns is None:
             still = ", ".join(f'"{names[column]}"' for column in total.evidence)
             fix = tr(
@@ -93,9 +90,21 @@ def _refuse_differences(
             raise _difference(total, broken, names, tally, fix)
 
 
-def _least_gap(total: Comparison) -> str:
-    sums = total.group.figures
-    return figure(min(abs(stated - sums[column]) for column, stated in total.differing.items()))
+def _mismatch_fix(total: Comparison) -> str:
+    """Offer a tolerance only for a gap that rounding can make, since it would hide any other."""
+    sums, rows = total.group.figures, total.group.rows
+    gaps = [
+        gap
+        for column, stated in total.differing.items()
+        if (gap := abs(stated - sums[column])) <= min(Decimal(rows), abs(stated) * _MOST_ROUNDED)
+    ]
+    if not gaps:
+        return tr("Get the whole file again. If the row is data, set `totals: keep`.")
+    return tr(
+        "Get the whole file again. If its figures are rounded, set `total_tolerance: {gap}`. If "
+        "the row is data, set `totals: keep`.",
+        gap=figure(min(gaps)),
+    )
 
 
 def _difference(

@@ -1,0 +1,2 @@
+in: {type: file, path_prefix: ./in/}
+out: {type: parquet, path: embulk.parquet}

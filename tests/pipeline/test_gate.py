@@ -198,3 +198,24 @@ def test_an_audit_that_is_cut_short_builds_nothing(shop, kenpin, monkeypatch):
     shop.write({"models/lossy.sql": lossy, "models/failing.sql": f"{lossy} where no_such_column"})
     assert kenpin("build", shop.flag, "--fail-fast").code == 1
     assert (shop.rows("show tables"), ended.is_set()) == ([], False)
+
+
+def test_keys_are_followed_to_tonights_rows_while_those_wait_for_a_view(shop, kenpin):
+    def keys(prefix):
+        return "sku\n" + "".join(f"{prefix if n < 3 else 'P'}{n}\n" for n in range(40))
+
+    shop.write(
+        {
+            "seeds/products.csv": keys("P"),
+            "seeds/orders.csv": keys("P") + "P9\n",
+            "models/stg_products.sql": "select sku from {{ ref('products') }}",
+            "models/sold.sql": "select sku from {{ ref('orders') }}"
+            " join {{ ref('stg_products') }} using (sku)",
+        }
+    )
+    assert kenpin("build", shop.flag).code == 0
+
+    run = kenpin("build", shop.write({"seeds/products.csv": keys("X")}).flag, "--format=json")
+
+    assert (run.code, found(run)) == (1, {("sold", "dropped")}), run.output
+    assert run.json["findings"][0]["rows"] == 3

@@ -117,8 +117,11 @@ class Publisher(Supervisor):
                 self._drop_leftovers()
         if _is_stored(node) and node.id not in self._guarded:
             self._publish_parents_of(node)
-        parents = self._schedule.start(node.id)
-        route = self._routes[node.id] = self._route(node, parents)
+        read = self._schedule.start(node.id, is_audited=node.kind in BUILT)
+        parents = self._schedule.rules.parents(node.id)
+        route = self._route(node, [each for each in read if each.node.id in parents])
+        route.ancestors = route_for(self._project.dialect, read, ()).targets
+        self._routes[node.id] = route
         if route.targets:
             self._router.set_route(node.id, route)
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kenpin.pipeline.publishing.candidate import Candidate
 
 _NO_STATEMENT = "select 1"
-_TAKES_SQL = ("query", "stream", "describe", "estimate")
+_TAKES_SQL = ("query", "counts", "stream", "describe", "estimate")
 _TAKES_RELATION = ("columns", "count", "scan", "metadata", "partitioning", "primary_key")
 
 
@@ -38,6 +38,8 @@ class Route:
     def __init__(self, dialect: str | None, targets: Mapping[Path, Target]) -> None:
         self.dialect = dialect
         self.targets = dict(targets)
+        # The checks follow keys further up than the node itself reads.
+        self.ancestors: Mapping[Path, Target] = {}
         # While set, only the statements that it accepts are sent.
         self.admits: Callable[[Statement], bool] | None = None
 
@@ -59,7 +61,8 @@ class Route:
 
     def seen_from(self, warehouse: Warehouse) -> Warehouse:
         """Return a connection that reads by this route, for the checks."""
-        return cast(Warehouse, _RoutedWarehouse(warehouse, self)) if self.targets else warehouse
+        route = Route(self.dialect, {**self.ancestors, **self.targets})
+        return cast(Warehouse, _RoutedWarehouse(warehouse, route)) if route.targets else warehouse
 
 
 class _RoutedWarehouse:

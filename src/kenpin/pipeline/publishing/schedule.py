@@ -26,14 +26,29 @@ class Schedule:
         with self._changed:
             self.waiting[candidate.node.id] = candidate
 
-    def start(self, id: str) -> list[Candidate]:
-        """Return the candidates that a node must read. They stay as they are until it finishes."""
+    def start(self, id: str, is_audited: bool) -> list[Candidate]:
+        """Return the candidates that a node must read. They stay as they are until it finishes.
+
+        An audit also reads those that they were built from.
+        """
+
+        def read() -> list[str]:
+            found = [parent for parent in self.rules.parents(id) if parent in self.waiting]
+            seen = set(found)
+            for each in found if is_audited else ():
+                further = (self.waiting.keys() & self.rules.parents(each)) - seen
+                found += further
+                seen |= further
+            return found
+
+        def are_at_rest() -> bool:
+            near = map(self.rules.together_with, {*self.rules.parents(id), *read()})
+            return all(map(self._publishing.isdisjoint, near))
+
         with self._changed:
-            parents = self.rules.parents(id)
-            near = [self.rules.together_with(parent) for parent in parents]
-            self._changed.wait_for(lambda: all(map(self._publishing.isdisjoint, near)))
-            self._reading[id] = [parent for parent in parents if parent in self.waiting]
-            return [self.waiting[parent] for parent in self._reading[id]]
+            self._changed.wait_for(are_at_rest)
+            self._reading[id] = read()
+            return [self.waiting[each] for each in self._reading[id]]
 
     def reads_candidates(self, id: str) -> bool:
         return bool(self._reading.get(id))

@@ -2,7 +2,7 @@
 
 import importlib
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 
 def __getattr__(name: str) -> object:

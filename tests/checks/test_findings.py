@@ -32,6 +32,8 @@ def warehouse():
         opened.scans = []
         query = opened.query
         opened.query = lambda sql: opened.scans.append(sql) or query(sql)
+        counts = opened.counts
+        opened.counts = lambda sql: opened.scans.append(sql) or counts(sql)
         yield opened
 
 

@@ -116,13 +116,16 @@ def test_cases_in_other_dialects(engine):
             engine.warehouse.drop(engine.relation("m"))
 
 
-def test_the_public_cases(shared):
-    document = json.loads((shared / "cases" / "rows.json").read_text())
+def check_public_cases(shared, engine=None):
+    document, copied = json.loads((shared / "cases" / "rows.json").read_text()), {}
     for case in document["cases"]:
         sql = re.sub(r"\b[A-Z_]{4,}\b", lambda name: name[0].lower(), case["model"])
         config = dict(re.findall(r"(unique_key|incremental_strategy)='(.*?)'", sql))
         sql = re.sub(r"\{\{ config.*?\}\}", "", sql).replace("{{ this }}", "m")
-        shop = Shop(case | {"model": sql, "config": config}, document["tables"])
+        if engine and engine.name == "postgres":
+            sql = sql.replace("regexp_extract(", "regexp_substr(")
+        shop = Shop(case | {"model": sql, "config": config}, document["tables"], engine)
+        shop.copied = copied
         for changes, key in (([], "first"), (case["then"], "second"), ([], "second")):
             shop.change(changes)
             shop.build()
@@ -131,7 +134,18 @@ def test_the_public_cases(shared):
                 for f in shop.findings
             ]
             wanted = [{"rows": found and found[0]["rows"], **each} for each in case[key]]
-            assert found == wanted, case["id"]
+            assert found == wanted, (case["id"], shop.findings)
+        if copied.pop("m", None):
+            engine.warehouse.drop(engine.relation("m"))
+
+
+def test_the_public_cases(shared):
+    check_public_cases(shared)
+
+
+@pytest.mark.engines("postgres", "spark")
+def test_the_public_cases_in_other_dialects(shared, engine):
+    check_public_cases(shared, engine)
 
 
 JOINED = "select p.category, sum(o.amount) as revenue from orders o join products p using (sku)"
@@ -178,8 +192,9 @@ def test_a_late_row_is_found_on_any_night_and_a_quiet_one_reads_one_column():
     new = "where order_date > (select max(order_date) from m)"
     shop = Shop({"model": "select order_id, order_date from orders NEW", "new": new})
     assert shop.build() == shop.build() == []
-    scans, query = [], shop.local.query
+    scans, query, counts = [], shop.local.query, shop.local.counts
     shop.local.query = lambda sql: scans.append(sql) or query(sql)
+    shop.local.counts = lambda sql: scans.append(sql) or counts(sql)
     shop.change([OWN["changes"][2]])
     assert (shop.build(), sum("orders" in sql for sql in scans)) == ([], 1)
     shop.change([OWN["changes"][3]])

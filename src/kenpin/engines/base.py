@@ -143,6 +143,10 @@ class Warehouse(ABC):
         """Run a SELECT with a small result."""
         return pa.Table.from_batches(self.stream(sql))
 
+    def counts(self, sql: str) -> list[int]:
+        """Run a SELECT of one row of whole numbers. NULL, the sum of no rows, is 0."""
+        return [int(column[0].as_py() or 0) for column in self.query(sql).columns]
+
     @abstractmethod
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         """Run a SELECT and yield its rows in flat memory; at least one batch, even if empty."""

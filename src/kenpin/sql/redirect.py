@@ -38,11 +38,16 @@ def redirect(sql: str, dialect: str | None, to: Mapping[Path, str]) -> str:
     "select t.a, 's.t' from s.new as t"
     """
     lowered = sql.lower()
-    wanted = {_folded(path): new for path, new in to.items() if path[-1].lower() in lowered}
+    wanted = {_folded(path): new for path, new in to.items() if _has_name(lowered, path[-1])}
     if not wanted:
         return sql
     text = _LEAD + sql
     return "".join(_Statement(text, dialect, wanted).pieces())[len(_LEAD) :]
+
+
+def _has_name(lowered_sql: str, name: str) -> bool:
+    """A candidate's name ends in its model's, after an underscore."""
+    return lowered_sql.count(name.lower()) > lowered_sql.count(f"_{name.lower()}")
 
 
 def _folded(path: Sequence[str]) -> Path:

@@ -1,5 +1,6 @@
 """Audit one model's casts against the data that they read."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -19,11 +20,13 @@ from kenpin.checks.protocol import AuditedRun, Check, Verdict, Visit
 from kenpin.checks.resolve import Resolved, resolve
 from kenpin.checks.shorthands import unchain_calls
 from kenpin.checks.stand_ins import Swaps, swapped
-from kenpin.checks.table_counts import rows_of
 from kenpin.engines import ConnectionLostError, QueryError, RefusedValueError, Warehouse, engine_for
 from kenpin.language import tr
 from kenpin.results.audit import Finding
 from kenpin.sql.parse import SqlError, parse_query
+
+# It spares parsing a model whose plan is kept. One in a comment only costs an audit.
+_SAFE_CAST = re.compile(r"\b(try|safe)_cast\s*\(", re.IGNORECASE)
 
 
 class Casts(Check):
@@ -164,6 +167,8 @@ def needs_audit(model: AuditedModel, dialect: str | None) -> bool:
     """Return False for a model that passes whatever its data, since nothing converts it."""
     if model.is_ignored:
         return False
+    if model.sql and _SAFE_CAST.search(model.sql):
+        return True
     return _is_cast_on_insert(model, dialect) or any(_first_look(model.sql, dialect, model.is_view))
 
 
@@ -185,7 +190,7 @@ def _first_look(sql: str | None, dialect: str | None, is_view: bool) -> tuple[bo
 
 def _count_nothing(queries: list[str], warehouse: Warehouse) -> bool:
     with suppress(QueryError):
-        return not any(any(rows_of(warehouse, sql)[0][1:]) for sql in queries)
+        return not any(any(warehouse.counts(sql)[1:]) for sql in queries)
     return False
 
 

@@ -5,8 +5,6 @@ from sqlglot import exp
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.joins import counting_sql, joins_in
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import counts_in
-from kenpin.checks.table_counts import rows_of
 from kenpin.engines import ConnectionLostError
 from kenpin.results.audit import Finding
 from kenpin.sql.parse import parse_query
@@ -46,7 +44,7 @@ def _awaited(findings: list[Finding], visit: Visit) -> set[str | None]:
         ]
         if not looked_up:
             continue
-        counts = counts_in(rows_of(warehouse, counting_sql(join, query)))
+        counts = warehouse.counts(counting_sql(join, query))
         rows, unmatched, unused_partners = counts[0], counts[2], counts[6]
         awaited |= {
             finding.column

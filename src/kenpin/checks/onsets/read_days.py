@@ -66,7 +66,7 @@ class DayReader:
 
     def _empty(self, columns: list[str], source: str, clauses: str = "") -> list[str] | None:
         outputs = ["count(*)", *map(self._filled, columns)]
-        ((rows, *counts),) = select_rows(outputs, source, self._warehouse, clauses)
+        rows, *counts = self._warehouse.counts(select_sql(outputs, source, clauses))
         empty = [name for name, n in zip(columns, counts, strict=True) if n <= NEARLY_EMPTY * rows]
         return empty if rows else None
 

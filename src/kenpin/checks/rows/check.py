@@ -108,7 +108,7 @@ class RowRules(Check):
         for part, number, id, sql, facts in probes:
             review.part = part
             try:
-                findings += RULES[number].judge(id, facts, review.rows(sql) if sql else [], review)
+                findings += RULES[number].judge(id, facts, sql, review)
             except ConnectionLostError:
                 raise
             # One rule's failure hides no other's finding.

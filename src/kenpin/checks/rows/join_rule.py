@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -11,7 +11,7 @@ from kenpin.checks.rows import joins
 from kenpin.checks.rows.join_rows import JoinRows
 from kenpin.checks.rows.joins import Fate, Join
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import FEWEST_ROWS, Facts, ModelReview, Rule, counts_in
+from kenpin.checks.rows.rule import FEWEST_ROWS, Facts, ModelReview, Rule
 from kenpin.checks.rows.upstream import trace_keys
 from kenpin.results.audit import Finding
 from kenpin.results.kinds import Severity
@@ -65,10 +65,8 @@ class Joins(Rule[Join]):
         sides[1]["id"] = f"{sides[1]['id']}{'+' * (sides[0]['id'] == sides[1]['id'])}"
         return joins.counting_sql(subject, query), {"sides": sides}
 
-    def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
-    ) -> list[Finding]:
-        counts, stored = counts_in(rows), review.before.get(id, {})
+    def judge(self, id: str, facts: Facts, sql: str, review: ModelReview) -> list[Finding]:
+        counts, stored = review.counts(sql), review.before.get(id, {})
         review.lacks_history |= id not in review.before
         sides = [
             _Side(

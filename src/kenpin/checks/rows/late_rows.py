@@ -80,10 +80,8 @@ class LateRows(Rule[list[Watermark]]):
             {"input": digest(query.identity([mark.value]), len(sources))},
         )
 
-    def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
-    ) -> Iterator[Finding]:
-        code = digest(review.visit.node.raw_sql)
+    def judge(self, id: str, facts: Facts, sql: str, review: ModelReview) -> Iterator[Finding]:
+        code, rows = digest(review.visit.node.raw_sql), review.rows(sql) if sql else []
         if not adds_to_its_table(review):
             review.measures[id] = {"built_whole": code}
             return

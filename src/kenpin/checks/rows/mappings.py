@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from sqlglot import exp
 
@@ -12,7 +11,7 @@ from kenpin.checks.casts.losses import BLANKS, as_text
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.join_rows import LaterFilters
 from kenpin.checks.rows.query import ResolvedQuery, own_conditions, sources_for, unique_ids
-from kenpin.checks.rows.rule import Facts, ModelReview, Rule, completed, counts_in, no_value
+from kenpin.checks.rows.rule import Facts, ModelReview, Rule, completed, no_value
 from kenpin.language import tr, translatable
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import bare, fill, operands_of, sources_of, spans_rows
@@ -92,10 +91,8 @@ class Mappings(Rule[MappedRows]):
         ids = [mapped.id for mapped in subject.mappings]
         return query.rows_sql(subject.sources, conditions, counts), {"ids": ids}
 
-    def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
-    ) -> Iterator[Finding]:
-        counts = counts_in(rows)
+    def judge(self, id: str, facts: Facts, sql: str, review: ModelReview) -> Iterator[Finding]:
+        counts = review.counts(sql)
         for number, name in enumerate(facts["ids"]):
             given, unmapped = counts[2 * number : 2 * number + 2]
             review.lacks_history |= name not in review.before

@@ -1,7 +1,6 @@
 """`bad_key`: a NULL or repeated `unique_key`, which the merge doubles or chooses among."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from sqlglot import exp
 
@@ -13,7 +12,6 @@ from kenpin.checks.rows.rule import (
     ModelReview,
     Rule,
     completed,
-    counts_in,
     key_text,
 )
 from kenpin.language import tr, translatable
@@ -66,10 +64,8 @@ class MergeKeys(Rule[list[exp.Expr]]):
             {},
         )
 
-    def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
-    ) -> Iterator[Finding]:
-        total, nulls, repeats = counts_in(rows)
+    def judge(self, id: str, facts: Facts, sql: str, review: ModelReview) -> Iterator[Finding]:
+        total, nulls, repeats = review.counts(sql)
         node, model = review.visit.node, review.visit.model
         if not (nulls or repeats) or not (node.kind == "snapshot" or adds_to_its_table(review)):
             return
@@ -108,8 +104,8 @@ def _names_one_row(keys: list[exp.Expr], review: ModelReview) -> bool:
     if review.upstream.is_tested_unique(name, [key.name.lower() for key in keys]):
         return True
     groups = _groups(keys, warehouse.scan(visit.model.relation), warehouse.dialect)
-    rows, distinct = counts_in(
-        review.rows(f"select sum(n) as c0, count(*) as c1 from {groups} as t where is_null = 0")
+    rows, distinct = review.counts(
+        f"select sum(n) as c0, count(*) as c1 from {groups} as t where is_null = 0"
     )
     return rows == distinct >= FEWEST_ROWS
 

@@ -1,7 +1,6 @@
 """`dropped`: one NULL among the values of NOT IN, and no row passes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from sqlglot import exp
 
@@ -14,7 +13,6 @@ from kenpin.checks.rows.rule import (
     ModelReview,
     Rule,
     completed,
-    counts_in,
     key_text,
     no_value,
 )
@@ -54,10 +52,8 @@ class NotIn(Rule[exp.In]):
         values, column = _values(subject)
         return query.sql(values, {"n": fill("COUNT(*) - COUNT(:v)", v=column)}, subject), {}
 
-    def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
-    ) -> list[Finding]:
-        if not counts_in(rows)[0]:
+    def judge(self, id: str, facts: Facts, sql: str, review: ModelReview) -> list[Finding]:
+        if not review.counts(sql)[0]:
             return []
         test, query, model = self.subject(id, review), review.query(), review.visit.model
         assert test.parent_select is not None

@@ -51,6 +51,9 @@ class ModelReview:
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return rows_of(self.visit.warehouse, sql)
 
+    def counts(self, sql: str) -> list[int]:
+        return self.visit.warehouse.counts(sql)
+
     def rule_holds(self, before: bool | None, holds_now: bool, evidence: int) -> bool | None:
         """Return what to keep of a rule such as "every row matches". None is not known yet.
 
@@ -65,7 +68,7 @@ class ModelReview:
 
 
 class Rule(ABC, Generic[Subject]):
-    """Finds its subjects in a query, and judges each by one row of counts."""
+    """Finds its subjects in a query, and judges each by the result of one query."""
 
     # Found in the SQL of every model that the rule applies to, so that others are not parsed.
     hint: ClassVar[str] = "(?!)"
@@ -80,19 +83,13 @@ class Rule(ABC, Generic[Subject]):
 
     @abstractmethod
     def counting(self, subject: Subject, query: ResolvedQuery) -> tuple[str, Facts]:
-        """Return the query, and the JSON that `judge` needs beside its result."""
+        """Return the query, and the JSON that `judge` needs beside it."""
 
     @abstractmethod
-    def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
-    ) -> Iterable[Finding]: ...
+    def judge(self, id: str, facts: Facts, sql: str, review: ModelReview) -> Iterable[Finding]: ...
 
     def subject(self, id: str, review: ModelReview) -> Subject:
         return self.subjects(review.query(), review.visit)[id]
-
-
-def counts_in(rows: list[tuple[Any, ...]]) -> list[int]:
-    return [int(count or 0) for count in rows[0]]
 
 
 def key_text(keys: Iterable[exp.Expr], dialect: str) -> exp.Expr:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from sqlglot import exp
 
@@ -18,7 +17,6 @@ from kenpin.checks.rows.rule import (
     ModelReview,
     Rule,
     completed,
-    counts_in,
     key_text,
     no_value,
 )
@@ -161,10 +159,8 @@ class Ties(Rule[Pick]):
         groups = f"select count(*) as n from ({rows}) as t group by {', '.join(named or 'k')}"
         return f"select sum(n) as c0, count(*) as c1 from ({groups}) as t", {}
 
-    def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
-    ) -> list[Finding]:
-        total, distinct = counts_in(rows)
+    def judge(self, id: str, facts: Facts, sql: str, review: ModelReview) -> list[Finding]:
+        total, distinct = review.counts(sql)
         if total == distinct:
             return []
         pick, query, model = self.subject(id, review), review.query(), review.visit.model

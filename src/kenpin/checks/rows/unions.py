@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from sqlglot import exp
 
 from kenpin.checks import advice
 from kenpin.checks.protocol import Visit
 from kenpin.checks.rows.query import ResolvedQuery
-from kenpin.checks.rows.rule import Facts, ModelReview, Rule, counts_in
+from kenpin.checks.rows.rule import Facts, ModelReview, Rule
 from kenpin.language import tr
 from kenpin.results.audit import Finding
 from kenpin.sql.tree import aliased, branches, fill, is_by_name, output_names
@@ -54,10 +53,8 @@ class Unions(Rule[Branch]):
         facts = {"misplaced": subject.misplaced, "tables": list(dict.fromkeys(tables))}
         return query.sql(rows, {"n": fill("COUNT(*)")}, subject.select), facts
 
-    def judge(
-        self, id: str, facts: Facts, rows: list[tuple[Any, ...]], review: ModelReview
-    ) -> list[Finding]:
-        model, (count,) = review.visit.model, counts_in(rows)
+    def judge(self, id: str, facts: Facts, sql: str, review: ModelReview) -> list[Finding]:
+        model, (count,) = review.visit.model, review.counts(sql)
         if not count or (severity := model.severity(None, "misaligned")) is None:
             return []
         moves = ", ".join(

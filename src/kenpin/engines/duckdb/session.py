@@ -91,6 +91,10 @@ class DuckDBSession(Warehouse):
         with self.lock, self._explained():
             return pa.Table.from_batches(_batches(self.connection, sql))
 
+    def counts(self, sql: str) -> list[int]:
+        # A result in Arrow has its query bound twice, which is a third of a small one's time.
+        return [int(count or 0) for count in self.rows(sql)[0]]
+
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         with self.lock, self._explained():
             ((zone, search_path),) = self.rows(

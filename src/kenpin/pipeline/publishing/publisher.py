@@ -1,6 +1,7 @@
 """Has dbt build candidates, and publishes each one as soon as all its checks have passed."""
 
 import re
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -72,6 +73,8 @@ class Publisher(Supervisor):
         self._changed: set[str] = set()
         self._is_tidy = self._is_cancelled = False
         self._lock = threading.Lock()
+        # In this process threads only take turns, and one that publishes for all commits less.
+        self._publishers = threading.Semaphore(1 if project.engine.in_process else sys.maxsize)
 
     def route_of(self, id: str) -> Route:
         return self._routes.get(id) or Route(self._project.dialect, {})
@@ -141,8 +144,11 @@ class Publisher(Supervisor):
             )
         self._router.set_route(result.id, None)
         self._schedule.finish(result.id, status)
-        if self._schedule.has_ready():
-            self._router.connected(self._publish_what_is_ready)
+        if self._schedule.has_ready() and self._publishers.acquire(blocking=False):
+            try:
+                self._router.connected(self._publish_what_is_ready)
+            finally:
+                self._publishers.release()
 
     def cancel(self) -> None:
         self._is_cancelled = True

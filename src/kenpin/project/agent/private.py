@@ -194,6 +194,17 @@ def watching(build: Any) -> Iterator[None]:
         yield
 
 
+def matching_by_name_first(adapter: Any) -> Any:
+    """dbt compares a name in full with each relation of its schema, and candidates double those."""
+
+    def make_match(original: Any, relations: Any, database: Any, schema: Any, name: Any) -> Any:
+        bare = str(name or "").lower().strip("\"`'[]")
+        alike = [each for each in relations if bare in str(each.identifier).lower()]
+        return original(alike, database, schema, name)
+
+    return wrapped(adapter, "_make_match", make_match)
+
+
 def is_in_transaction(adapter: Any) -> bool:
     return bool(adapter.connections.get_thread_connection().transaction_open)
 

@@ -37,6 +37,7 @@ class Router:
             *((adapter, name, self._change) for name in _CHANGES_RELATIONS),
         ]
         self._patches = ExitStack()
+        self._patches.enter_context(private.matching_by_name_first(adapter))
         for owner, name, wrapper in wrappers:
             if hasattr(owner, name):
                 self._patches.enter_context(private.wrapped(owner, name, wrapper))

@@ -37,6 +37,8 @@ from kenpin.samples import quotation, shown
 TEXT = Reading(pa.string())
 # The values that pick a column's family. All later ones then have to agree.
 _SAMPLE = 50
+# Once so many values are read the slow way, the rest of a first batch can often go the fast one.
+_PREVIEW = 2000
 # How an export keeps Excel from dropping a code's zeros.
 _TEXT_FORMULA = r'="[^"]*"'
 
@@ -108,6 +110,9 @@ class TextColumn:
         """Take a batch as evidence, and return the function that converts it."""
         if not self._spec.blank_is_null and not origins:
             text = text.fill_null("")
+        is_new = self._is_inferred and self.family is None and not self._is_text
+        if is_new and len(text) > _PREVIEW:
+            self.observe(text.drop_null()[:_PREVIEW], origins, is_delimited)
         if is_delimited and not self._spec.like_embulk and self._spec.types != "text":
             text = self._without_formulas(text)
             is_cut = matching_with(text, b"E+", CUT_BY_EXCEL)

@@ -122,6 +122,22 @@ def all_match(text: pa.Array, pattern: str) -> bool:
     return not len(values) or every(matching(lines, rf"(?:{pattern})(?:\n(?:{pattern}))*"))
 
 
+def longest_whole_number(text: pa.Array) -> int | None:
+    """Return the most digits, if every value is only digits with no leading zero.
+
+    >>> [longest_whole_number(pa.array(["120", None, other])) for other in ("0", "07", "", "-1")]
+    [3, None, None, None]
+    """
+    values = text.drop_null()
+    data, lengths = bytes_of(values), pc.binary_length(values).to_numpy()
+    # Below 0, a byte wraps round to a large one.
+    if not len(values) or not lengths.all() or (data - ord("0")).max() > 9:
+        return None
+    starts = np.frombuffer(values.buffers()[1], np.int32, len(values), values.offset * 4)
+    has_leading_zero = (data.take(starts - starts[0]) == ord("0")) & (lengths > 1)
+    return None if has_leading_zero.any() else int(lengths.max())
+
+
 def all_shaped_like(text: pa.Array, example: str) -> bool:
     """Tell whether every value differs from an ASCII example only in its digits.
 

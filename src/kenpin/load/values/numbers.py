@@ -16,6 +16,7 @@ from kenpin.load.values.family import (
     Reading,
     all_match,
     every,
+    longest_whole_number,
     matching,
     matching_with,
     null_unless,
@@ -153,7 +154,11 @@ class Numbers(Family):
             return None
         has_fraction = extent.scale and len(self._extents) == 1
         fraction = rf"(?:\.\d{{1,{extent.scale}}})?" if has_fraction else ""
-        if not all_match(text, rf"-?(?:0|[1-9]\d{{0,{extent.whole_digits - 1}}}){fraction}"):
+        digits = None if has_fraction else longest_whole_number(text)
+        if digits and digits + extent.scale <= _WORD_DIGITS:
+            for each in self._extents.values():
+                each.whole_digits = max(each.whole_digits, digits)
+        elif not all_match(text, rf"-?(?:0|[1-9]\d{{0,{extent.whole_digits - 1}}}){fraction}"):
             return None
         self._notation.observe_bare(text)
 

@@ -23,7 +23,7 @@ from kenpin.load.spec import MAX_COLUMNS, LoadSpec
 from kenpin.load.unpacking import Content
 from kenpin.samples import quotation
 
-_BATCH_CHARACTERS = 2 << 20
+_BATCH_CHARACTERS = 4 << 20
 _ORIGINS: dict[type, Origin] = {
     str: "string",
     Number: "number",

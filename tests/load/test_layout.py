@@ -207,6 +207,22 @@ def test_a_short_account_line_above_a_table_with_no_header_is_a_title(load, acco
     assert load(**loaded.result.files[0].inferred).rows == loaded.rows
 
 
+CARD = "利用日,店,利用額,払戻,回,請求\n{}\n2023/07/01,駅,300,,1,300\n2023/07/02,店,90,,1,90\n"
+
+
+def test_a_card_holders_line_under_the_header_is_a_title(load):
+    loaded = load(CARD.format("****-****-****-1234 山田　太郎"))
+
+    assert loaded.table["利用額"].to_pylist() == [300, 90]
+    assert load(**loaded.result.files[0].inferred).rows == loaded.rows
+
+
+@pytest.mark.parametrize("line", ["2023/06/30", "2023/06/3O 駅", "R5.6.30;駅;5;;1;5", "不明,駅"])
+def test_a_broken_row_under_the_header_is_no_title(load, line):
+    with pytest.raises(DataError, match="where 6 are expected"):
+        load(CARD.format(line))
+
+
 @pytest.mark.parametrize("end", ["\x1a", "\r\n\x1a", "\r\n\x1a\r\n", "\x1a\x1a"])
 def test_the_end_of_file_byte_of_dos_is_no_data(load, end):
     assert load(f"id,name\r\n1,pen\r\n2,ink{end}").rows == [["1", "pen"], ["2", "ink"]]

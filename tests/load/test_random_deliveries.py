@@ -69,6 +69,8 @@ class Nights:
         self.delivered, self.loaded, self.places = {}, {}, {}
         # The files that have moved since the last run.
         self.moved, self.copies = set(), []
+        # Those whose last loaded version is in done/, while a correction waits in the inbox.
+        self.filed = set()
 
     def path(self, day):
         return self.inbox / self.places[day] / f"day{day}.csv"
@@ -78,19 +80,29 @@ class Nights:
         return {day for day, place in self.places.items() if place == "../archive"}
 
     def deliver_or_correct(self, day, rows):
-        if self.places.setdefault(day, ".") == "../archive":
+        is_a_copy = day in self.filed and rows == self.loaded[day]
+        if self.places.setdefault(day, ".") == "../archive" or is_a_copy:
             return
         # Moved, and with no row left in common, it would be a new file to any reader.
         if day not in self.moved or self.is_recognisable(day, rows):
             self.delivered[day] = rows
             write(self.path(day), as_csv(rows))
 
+    def correct_in_the_inbox(self, day, rows):
+        """The first version stays where it was filed."""
+        is_filed = self.places.get(day) == "done" and day not in self.moved
+        if is_filed and self.loaded.get(day) == self.delivered[day] != rows:
+            self.places[day] = "."
+            self.filed.add(day)
+            self.deliver_or_correct(day, rows)
+
     def is_recognisable(self, day, rows):
         return not self.loaded.get(day) or self.loaded[day].items() & rows.items()
 
     def move(self, day, place):
         is_settled = self.loaded == self.delivered or place != "../archive"
-        if is_settled and self.loaded.get(day) and self.is_recognisable(day, self.delivered[day]):
+        is_free = is_settled and day not in self.filed and self.loaded.get(day)
+        if is_free and self.is_recognisable(day, self.delivered[day]):
             before, self.places[day] = self.path(day), place
             self.path(day).parent.mkdir(exist_ok=True)
             before.rename(self.path(day))
@@ -131,7 +143,7 @@ class Nights:
         assert not self.copies
         assert rows_in(self.address) == self.expected()
         self.loaded = dict(self.delivered)
-        self.moved = self.gone
+        self.moved, self.filed = self.gone, set()
 
     def may_stop(self, problem):
         new = {day: rows for day, rows in self.delivered.items() if self.loaded.get(day) != rows}
@@ -152,6 +164,9 @@ class Nights:
         return any(is_so and words in problem for words, is_so in reasons.items())
 
     def take_back_what_is_new(self):
+        while self.filed:
+            self.path(day := self.filed.pop()).unlink()
+            self.places[day], self.delivered[day] = "done", self.loaded[day]
         for day in [*self.delivered]:
             if day not in self.loaded:
                 self.path(day).unlink()
@@ -180,6 +195,7 @@ class Nights:
         changes = {
             lambda: self.deliver_or_correct(day, rows): 2,
             lambda: self.deliver_or_correct(day, rows | kept): 4,
+            lambda: self.correct_in_the_inbox(day, rows | kept): 4,
             lambda: self.move(day, random.choice([".", "done", "../archive"])): 4,
             lambda: self.send_again(day): 1,
             lambda: self.copy(day): 0.5,

@@ -139,3 +139,11 @@ def test_a_column_that_added_up_in_an_earlier_file_has_to_again(load, tmp_path):
     assert load(path="*.csv", total_columns=["qty"]).table.num_rows == 6
     with pytest.raises(DataError, match="must add up"):
         load(path="2.csv", total_columns=["yen"])
+
+
+@pytest.mark.parametrize(("total", "is_offered"), [(451, True), (800, False)])
+def test_a_tolerance_is_offered_only_for_a_gap_that_rounding_can_make(load, total, is_offered):
+    with pytest.raises(DataError) as raised:
+        load(f"shop,yen\nnorth,300\nsouth,150\n合計,{total}\n")
+
+    assert ("total_tolerance" in raised.value.fix) == is_offered

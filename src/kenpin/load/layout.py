@@ -75,14 +75,14 @@ def find_layout(sample: Sequence[Record], spec: LoadSpec, file: str) -> Layout:
         start = 0 if spec.allow_missing_fields else table.count_account_lines()
     headers = records[start : start + header_rows]
     names = list(spec.columns) if by_position else _column_names(headers, records, width)
-    following = records[start + header_rows : start + header_rows + 1]
+    titles, following = records[:start], records[start + header_rows : start + header_rows + 1]
+    if headers and not (spec.like_embulk or spec.allow_missing_fields):
+        titles += filter(table.names_the_account, following)
     is_doubtful = spec.header is None and headers and following and table.is_label_row(following[0])
     doubtful_row = following[0] if is_doubtful else None
     is_in_doubt = not headers or len(names) != width
     likely_start = table.first_regular_line(start) if is_in_doubt else None
-    return Layout(
-        names, records[:start], headers, table.body, doubtful_row, likely_start, first_line
-    )
+    return Layout(names, titles, headers, table.body, doubtful_row, likely_start, first_line)
 
 
 def _table_width(records: Sequence[Record]) -> int:
@@ -149,6 +149,14 @@ class _Sample:
         # Names for all columns but one or two are a header that has lost some.
         is_far_short = len(re.split(r"[\t ,;|]+", record.text)) * 2 <= self.width
         return is_misplaced and (is_far_short or bool(re.search(r"\d{3}", record.text)))
+
+    def names_the_account(self, record: Record) -> bool:
+        """Tell a lone text under the header, such as a card's number and holder, from a row."""
+        is_lone = len(record.fields) == 1 and not record.fault and not record.text[0].isdigit()
+        is_far_short = len(re.split(r"[\t ,;|]+", record.text)) * 2 <= self.width
+        has_rows = bool(self.rows) and self.rows[-1].line > record.line
+        is_misplaced = self.typed.get(0) == "moment" and not self.body.fits(record)
+        return is_lone and is_far_short and has_rows and is_misplaced
 
     def first_regular_line(self, start: int) -> int | None:
         lines = self.records[start:_LONGEST_PREAMBLE]

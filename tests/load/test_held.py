@@ -1,10 +1,12 @@
 """A load that is staged and not published: what it would give, and what becomes of its files."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from kenpin.errors import DataError
 from kenpin.load.destinations import TableDestination
 from kenpin.load.job import LoadJob
 from kenpin.load.run import prepare_load, run_load
@@ -72,6 +74,17 @@ def test_a_correction_replaces_its_held_version_and_a_gone_file_still_counts(nig
     (tmp_path / "in/2").unlink()
 
     assert nights.publish({"1": "k,n\na,1\n"}) == [("a", 1), ("b", 2)]
+
+
+def test_a_held_file_that_was_moved_and_changed_is_not_loaded_twice(nights, tmp_path):
+    nights.using(mode="append").stage({"1": "k,n\na,-1\n"}).hold()
+    (tmp_path / "in/1").unlink()
+
+    with pytest.raises(DataError, match="moved and changed") as raised:
+        nights.stage({"fixed/1": "k,n\na,1\n"})
+
+    label = re.search(r"--remove (\S+)\.", raised.value.fix)[1]
+    assert nights.publish({}, remove=[label]) == [("a", 1)]
 
 
 @pytest.mark.parametrize("next_file", [{}, {"S": "k,n\nc,3\n"}])

@@ -7,13 +7,15 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
+from posixpath import dirname
 
-from kenpin.errors import some_of
+from kenpin.errors import DataError, some_of
 from kenpin.language import tr, translatable
 from kenpin.load.inputs import SHA256, InputFile, names_one_file
 from kenpin.load.job import LoadJob
-from kenpin.load.ledger import base_name
+from kenpin.load.ledger import are_two_days, base_name
 from kenpin.load.listing import name_order
 from kenpin.load.receipt import LoadedFile
 from kenpin.load.rejects import folder_name
@@ -69,6 +71,9 @@ class HeldFiles:
         offered = [file for file in unloaded if not self._has_successor(file, listed, scratch)]
         if not offered:
             return listed
+        if not self.job.spec.reused_name:
+            places = {place for place, _ in known} | {file.place for file in self.files}
+            _refuse_moved_versions(offered, [file for file in listed if file.place not in places])
         names = some_of([file.name for file in offered])
         self.notes.append(tr("Read from the copies that a held load kept: {names}.", names=names))
         return sorted([*offered, *listed], key=lambda file: name_order(file.name))
@@ -129,6 +134,25 @@ class HeldFiles:
             source=self.job.name,
             files=labels,
         )
+
+
+def _refuse_moved_versions(held: Sequence[InputFile], new: Sequence[InputFile]) -> None:
+    for gone, file in product(held, new):
+        is_next_day = are_two_days(dirname(gone.place), dirname(file.place))
+        if base_name(gone.place) == base_name(file.place) and not is_next_day:
+            raise DataError(
+                tr(
+                    "this file has the name of {name}, which is held and has left its place. It "
+                    "may be that file, moved and changed.",
+                    name=gone.name,
+                ),
+                file=file.name,
+                fix=tr(
+                    "If it corrects that file, run it once with --remove {name}.", name=_label(gone)
+                )
+                + "\n"
+                + tr("If it is another file, set `reused_name: true` for one run."),
+            )
 
 
 def _label(file: InputFile) -> str:

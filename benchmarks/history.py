@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from kenpin.checks.history.changes import find_changes
+from kenpin.checks.history.changes import examine
 from kenpin.checks.history.records import Observation
 from kenpin.checks.history.series import Seen
 
@@ -92,7 +92,7 @@ def score(tables: int, seed: int) -> Score:
         fault_day = 7 * rng.randrange(3, DAYS // 7) + rng.randrange(5)
         seen = list(simulate(rng, fault, fault_day))
         for end in range(1, len(seen) + 1):
-            kinds = {change.kind for change in find_changes(seen[:end], is_source=True)}
+            kinds = {change.kind for change in examine("t", seen[:end], is_source=True)[0]}
             if round((seen[end - 1].at - START) / timedelta(days=1)) == fault_day:
                 result.planted[fault] += 1
                 result.caught[fault] += bool(kinds & FAULTS[fault])

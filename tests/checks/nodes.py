@@ -4,9 +4,14 @@ from datetime import UTC, datetime
 from typing import get_args
 
 from kenpin.checks import Auditor, Stage
+from kenpin.checks.casts.audit import CastAudit
 from kenpin.checks.history.records import RunRecord, parse_record
 from kenpin.checks.protocol import AuditedRun
 from kenpin.project import Node
+
+
+def audit_model(model, warehouse, swaps=None):
+    return [] if model.is_ignored else CastAudit.of(model, warehouse, swaps).findings(warehouse)
 
 
 def node(name, sql=None, kind="model", kenpin=None, parents=(), config=None, **entry):

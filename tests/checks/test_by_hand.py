@@ -5,12 +5,12 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from kenpin.checks.casts.audit import audit_model
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.settings import parse_settings
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.load.values.numbers import amounts
 from kenpin.sql.literals import literal_sql
+from tests.checks.nodes import audit_model
 
 INT = "x ~ '^-?[0-9]+$'"
 STRIP = "nullif(regexp_replace(x, '[^0-9]', '', 'g'), '')"

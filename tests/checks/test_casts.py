@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kenpin.checks.casts.audit import audit_model
 from kenpin.checks.model import AuditedModel
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.sql.literals import literal_sql
+from tests.checks.nodes import audit_model
 
 # The CTE that goes before the cases under each key.
 OPENINGS = {

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from kenpin.checks.casts.audit import audit_model
 from kenpin.checks.model import AuditedModel
 from kenpin.engines import Column
 from kenpin.sql.literals import literal_sql
-from tests.checks.nodes import Nights, node
+from tests.checks.nodes import Nights, audit_model, node
 
 CASES = yaml.safe_load((Path(__file__).parent / "engine_cases.yml").read_text())
 FIRST_DAY = date(2023, 7, 12)

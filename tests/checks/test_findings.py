@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from kenpin.checks.casts.audit import CastAudit, audit_model, needs_audit
+from kenpin.checks.casts.audit import CastAudit, needs_audit
 from kenpin.checks.kept_plans import KeptPlans
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.settings import parse_settings
@@ -11,7 +11,7 @@ from kenpin.engines import ConnectionLostError, QueryError, Relation
 from kenpin.engines.duckdb import DuckDBWarehouse
 from kenpin.errors import KenpinError
 from kenpin.sql.parse import parse_query
-from tests.checks.nodes import Nights, node
+from tests.checks.nodes import Nights, audit_model, node
 
 CAST = "select day, try_cast(aaa as int) as n from raw"
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks.history import score
-from kenpin.checks.history.changes import find_changes
+from kenpin.checks.history.changes import examine
 from kenpin.checks.history.records import Observation
 from kenpin.checks.history.series import Seen
 
@@ -19,7 +19,7 @@ def kinds(rows, nulls=None, step=timedelta(days=1), is_source=True):
         )
         for run, count in enumerate(rows)
     ]
-    return [change.kind for change in find_changes(seen, is_source)]
+    return [change.kind for change in examine("t", seen, is_source)[0]]
 
 
 def running_total(days):

@@ -210,8 +210,9 @@ def test_a_short_account_line_above_a_table_with_no_header_is_a_title(load, acco
 CARD = "利用日,店,利用額,払戻,回,請求\n{}\n2023/07/01,駅,300,,1,300\n2023/07/02,店,90,,1,90\n"
 
 
-def test_a_card_holders_line_under_the_header_is_a_title(load):
-    loaded = load(CARD.format("****-****-****-1234 山田　太郎"))
+@pytest.mark.parametrize("padding", ["", ",,,,,"])
+def test_a_card_holders_line_under_the_header_is_a_title(load, padding):
+    loaded = load(CARD.format(f"****-****-****-1234 山田　太郎{padding}"))
 
     assert loaded.table["利用額"].to_pylist() == [300, 90]
     assert load(**loaded.result.files[0].inferred).rows == loaded.rows

@@ -152,8 +152,9 @@ class _Sample:
 
     def names_the_account(self, record: Record) -> bool:
         """Tell a lone text under the header, such as a card's number and holder, from a row."""
-        is_lone = len(record.fields) == 1 and not record.fault and not record.text[0].isdigit()
-        is_far_short = len(re.split(r"[\t ,;|]+", record.text)) * 2 <= self.width
+        text = record.cell(0)
+        is_lone = record.filled == [text] and not record.fault and not text[0].isdigit()
+        is_far_short = len(re.split(r"[\t ,;|]+", text)) * 2 <= self.width
         has_rows = bool(self.rows) and self.rows[-1].line > record.line
         is_misplaced = self.typed.get(0) == "moment" and not self.body.fits(record)
         return is_lone and is_far_short and has_rows and is_misplaced

@@ -156,13 +156,6 @@ def _resolved(query: exp.Expr, warehouse: Warehouse) -> Resolved | None:
         return None
 
 
-def audit_model(
-    model: AuditedModel, warehouse: Warehouse, swaps: Swaps | None = None
-) -> list[Finding]:
-    """Return the model's `nulled` and `altered` findings, or why it is `unchecked`."""
-    return [] if model.is_ignored else CastAudit.of(model, warehouse, swaps).findings(warehouse)
-
-
 def needs_audit(model: AuditedModel, dialect: str | None) -> bool:
     """Return False for a model that passes whatever its data, since nothing converts it."""
     if model.is_ignored:

@@ -42,10 +42,6 @@ class _Figures(NamedTuple):
     change: Change | None = None
 
 
-def find_changes(seen: Sequence[Seen], is_source: bool) -> list[Change]:
-    return examine("", seen, is_source)[0]
-
-
 def examine(model: str, seen: Sequence[Seen], is_source: bool) -> tuple[list[Change], list[Trend]]:
     """Judge the last observation by those before it, and return the figures that were judged."""
     changes = list(_columns_changed(seen)) if is_source else []

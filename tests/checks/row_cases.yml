@@ -43,6 +43,11 @@ cases:
   - {model: "select * from orders join (values ('paid')) as v(status) using (status)"}
   - {model: "select * from orders o join (select store_id, max(order_date) as last from orders group by 1) m on o.store_id = m.store_id and o.order_date = m.last"}
   - {model: "select a.order_id from orders a join orders b on a.order_id = b.order_id + 1"}
+  - {model: "select store_id, (select sum(amount) from orders join products using (sku)) as total from stores", then: [*unknown], second: [dropped error 1], everywhere: true}
+  - {model: "with j as (select * from orders join products using (sku)) select (select sum(amount) from j) as total", then: [*doubled], second: [repeated error 4]}
+  - {model: "select (select max(amount) from orders join products using (sku)) as most", then: [*doubled]}
+  - {model: "with t as (select store_id, (select count(*) from orders join products using (sku)) as n from stores) select store_id from t", then: [*unknown]}
+  - {model: "select store_id in (select store_id from orders join products using (sku)) as sells from stores", then: [*doubled]}
   - {model: "with unused as (select * from orders join products using (sku)) select * from stores", then: [*unknown]}
   - {model: "select * from products where sku not in (select sku from orders) and category = 'food'", then: ["update orders set sku = null where order_id = 1"], second: [dropped error 5], everywhere: true}
   - {model: "select * from products where sku not in (select sku from orders where sku is not null)", then: ["update orders set sku = null where order_id = 1"]}

@@ -24,8 +24,12 @@ class Usage:
         self._outputs: set[int] = set()
         # By SELECT, the items of FROM that read it. The query's own SELECTs have none.
         self._readers: dict[int, list[exp.Expr]] = defaultdict(list)
-        self._find_selects(query)
-        self._find_outputs(query)
+        queries, seen = [query], set[int]()
+        while queries:
+            seen.update(map(id, queries))
+            self._find_selects(queries)
+            self._find_outputs(queries)
+            queries = [value for value in self._values() if id(value) not in seen]
 
     @property
     def selects(self) -> list[exp.Select]:
@@ -47,8 +51,17 @@ class Usage:
     def _parts(self, select: exp.Expr) -> list[exp.Expr]:
         return [*self.outputs(select), *_clauses(select)]
 
-    def _find_selects(self, query: exp.Expr) -> None:
-        waiting = list(branches(query))
+    def _values(self) -> Iterator[exp.Expr]:
+        """Yield the subqueries that give an output one value for all rows, such as a total."""
+        for select in self.selects:
+            for output in self.outputs(select):
+                for node in output.walk(prune=lambda node: isinstance(node, exp.Query)):
+                    is_test = isinstance(node.parent, exp.In | exp.Any | exp.All | exp.Exists)
+                    if isinstance(node, exp.Subquery) and not (is_test or sources_read(node)):
+                        yield node.unnest()
+
+    def _find_selects(self, queries: list[exp.Expr]) -> None:
+        waiting = [select for query in queries for select in branches(query)]
         for select in waiting:
             if id(select) in self._selects or not isinstance(select, exp.Select):
                 continue
@@ -60,8 +73,9 @@ class Usage:
                         self._readers[id(inner)].append(source)
                         waiting.append(inner)
 
-    def _find_outputs(self, query: exp.Expr) -> None:
-        waiting = [output for select in branches(query) for output in select.expressions]
+    def _find_outputs(self, queries: list[exp.Expr]) -> None:
+        selects = (select for query in queries for select in branches(query))
+        waiting = [output for select in selects for output in select.expressions]
         for select in self._selects.values():
             waiting += _clauses(select)
             waiting += [source for source in sources_of(select) if sources_read(source)]

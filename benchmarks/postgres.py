@@ -3,8 +3,8 @@
 The data is the load benchmark's: nine columns of codes, Japanese text, numbers, dates and times.
 Each whole process is timed, loading a new table on a server that this script starts on loopback
 with PostgreSQL's default durability. psql is given the table; kenpin infers it and checks every
-value. The two tables are then compared. One run replaces a table that a view reads, which writes
-the rows twice. The goal is at most 1.5 times psql's time.
+value. The two tables are then compared. One run replaces a table that a view reads, which
+deletes the old rows and writes the new ones twice. The goal is at most 1.5 times psql's time.
 """
 
 import argparse

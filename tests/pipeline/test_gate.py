@@ -120,6 +120,7 @@ def test_one_bad_batch_holds_the_whole_microbatch_model(shop, kenpin):
         "build", shop.flag, f"--vars=begin: '{date.today() - timedelta(3)}'", "--format=json"
     )
     assert (run.code, found(run)) == (1, {("daily", "nulled")})
+    assert any("late rows" in note and "daily" in note for note in run.json["notes"])
     assert shop.rows("from duckdb_tables() where table_name = 'daily'") == []
 
 

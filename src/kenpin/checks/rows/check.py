@@ -13,7 +13,7 @@ from kenpin.checks.changed_inputs import ChangedInputs
 from kenpin.checks.model import AuditedModel
 from kenpin.checks.protocol import AuditedRun, Check, Verdict, Visit
 from kenpin.checks.rows.join_rule import Joins
-from kenpin.checks.rows.late_rows import LateRows
+from kenpin.checks.rows.late_rows import LateRows, is_microbatch
 from kenpin.checks.rows.mappings import Mappings
 from kenpin.checks.rows.merge_keys import MergeKeys
 from kenpin.checks.rows.not_in import NotIn
@@ -41,6 +41,9 @@ _HINT = re.compile("|".join(rule.hint for rule in RULES), re.IGNORECASE)
 _NO_HISTORY = translatable(
     "With no earlier build to compare with, `repeated`, `unmatched`, `unmapped` and `missed` "
     "could not be checked in full for {count} ({names})."
+)
+_IN_BATCHES = translatable(
+    "Not checked for late rows, which microbatch leaves out past its `lookback`: {count} ({names})."
 )
 # The numbers of a query and of a rule, the id of its subject, its counting SQL and its facts.
 Probe = tuple[int, int, str, str, Facts]
@@ -121,6 +124,7 @@ class RowRules(Check):
         is_partial = errors or visit.model.materialized == "incremental"
         measures = {**(before if is_partial else {}), **review.measures}
         notes = [tr(_NO_HISTORY)] * review.lacks_history
+        notes += [tr(_IN_BATCHES)] * is_microbatch(visit.node)
         return Verdict(findings, measures if measures or before else None, notes)
 
 

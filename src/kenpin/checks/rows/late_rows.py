@@ -20,6 +20,7 @@ from kenpin.checks.rows.merge_keys import adds_to_its_table, unique_keys
 from kenpin.checks.rows.query import ResolvedQuery
 from kenpin.checks.rows.rule import Facts, ModelReview, Rule
 from kenpin.checks.table_counts import day_sql
+from kenpin.project.nodes import Node
 from kenpin.results.audit import Finding
 from kenpin.sql.parse import to_sql
 from kenpin.sql.tree import bare, fill, operands_of, sources_of, sources_read
@@ -50,10 +51,7 @@ class LateRows(Rule[list[Watermark]]):
     is_about_table = True
 
     def subjects(self, query: ResolvedQuery, visit: Visit) -> Mapping[str, list[Watermark]]:
-        if (
-            visit.model.materialized != "incremental"
-            or visit.node.config.get("incremental_strategy") == "microbatch"
-        ):
+        if visit.model.materialized != "incremental" or is_microbatch(visit.node):
             return {}
         return {_ID: list(_watermarks(query, visit))}
 
@@ -104,6 +102,11 @@ class LateRows(Rule[list[Watermark]]):
         now = {"input": facts["input"], "by_day": _recent(rows), "lacking": lacking}
         review.measures[id] = before if findings else now
         yield from findings
+
+
+def is_microbatch(node: Node) -> bool:
+    strategy = node.config.get("incremental_strategy")
+    return node.materialized == "incremental" and strategy == "microbatch"
 
 
 def _watermarks(query: ResolvedQuery, visit: Visit) -> Iterator[Watermark]:

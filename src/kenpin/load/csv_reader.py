@@ -1,7 +1,9 @@
 """Reads delimited text as batches of text columns, with every line accounted for."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import reduce
@@ -31,9 +33,13 @@ BLOCK_BYTES = 6 << 20
 # The layout is read off this much of the start, and a footer is looked for in this much of the end.
 SAMPLE_BYTES = 128 << 10
 TAIL_BYTES = 32 << 10
+_BLOCKS_AT_ONCE = 2
 _LONGEST_ROW_BYTES = 64 << 20
 _END_OF_FILE_MARK = re.compile(rb"\x1a+(?:\r?\n)?\Z")
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x19]")
+
+# A block's columns of text, and how many lines they were.
+_Split = tuple[pa.Table, int]
 
 
 def read_csv(content: Content, spec: LoadSpec, tally: Tally) -> Batches:
@@ -64,7 +70,8 @@ class _Reader:
                 yield self._tokenized(sorter, last_line=head_end)
             cut = find_cut(self.pending, self._before_tail(), self.dialect.quote.encode())
             if cut and self.line > head_end:
-                if batch := self._parsed(sorter, self.pending[:cut]):
+                data = self.pending[:cut]
+                if batch := self._taken(sorter, data, self._split(sorter, data)):
                     self.pending = self.pending[cut:]
                     yield batch
                     yield from self._split_before_decoding(sorter)
@@ -81,15 +88,23 @@ class _Reader:
         codec = self.source.splittable_codec(self.dialect)
         if codec is None:
             return
-        data, self.pending = self.pending.decode().encode(codec), b""
-        while block := self.source.take_undecoded():
-            data += block
-            cut = find_cut(data, max(0, len(data) - self.tail_bytes), self.dialect.quote.encode())
-            if not cut or not (batch := self._parsed(sorter, data[:cut], codec)):
-                break
-            data = data[cut:]
-            yield batch
-        self.source.put_back(data)
+        rest, self.pending = self.pending.decode().encode(codec), b""
+        quote, ahead = self.dialect.quote.encode(), deque[tuple[bytes, Future[_Split | None]]]()
+        with ThreadPoolExecutor(_BLOCKS_AT_ONCE) as threads:
+            while True:
+                while len(ahead) < _BLOCKS_AT_ONCE and (block := self.source.take_undecoded()):
+                    rest += block
+                    if not (cut := find_cut(rest, max(0, len(rest) - self.tail_bytes), quote)):
+                        break
+                    data, rest = rest[:cut], rest[cut:]
+                    ahead.append((data, threads.submit(self._split, sorter, data, codec)))
+                if not ahead:
+                    break
+                if not (batch := self._taken(sorter, ahead[0][0], ahead[0][1].result(), codec)):
+                    break
+                ahead.popleft()
+                yield batch
+        self.source.put_back(b"".join([*(data for data, _ in ahead), rest]))
 
     def _records(self) -> Iterator[Record]:
         while not self.source.is_at_end:
@@ -190,10 +205,9 @@ class _Reader:
         if line_end := self.dialect.line_end_pattern.search(sample):
             self.tally.account.newline = next(k for k, v in LINE_ENDS.items() if v == line_end[0])
 
-    def _parsed(self, sorter: RowSorter, data: bytes, codec: str | None = None) -> RawBatch | None:
-        """Take whole lines with the fast parser, if they are regular. `codec` decodes them."""
-        line, dialect = self.line, self.dialect
-        parsed = parse_block(data, dialect, sorter.names)
+    def _split(self, sorter: RowSorter, data: bytes, codec: str | None = None) -> _Split | None:
+        """Split whole lines with the fast parser, if they are regular. `codec` decodes them."""
+        parsed = parse_block(data, self.dialect, sorter.names)
         if parsed is None:
             return None
         table, lines = parsed
@@ -201,6 +215,15 @@ class _Reader:
             return None
         if len(data) > self.spec.max_field_size and _longest(table) > self.spec.max_field_size:
             return None
+        return table, lines
+
+    def _taken(
+        self, sorter: RowSorter, data: bytes, split: _Split | None, codec: str | None = None
+    ) -> RawBatch | None:
+        """Take the next lines as they were split, if all are plain rows."""
+        if split is None:
+            return None
+        (table, lines), line, dialect = split, self.line, self.dialect
         is_questioned = lines != table.num_rows and sorter.questions_quotes
         if is_questioned and _may_swallow_rows(table, dialect.delimiter):
             return None

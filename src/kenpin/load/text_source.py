@@ -90,7 +90,9 @@ class TextSource:
         """Return the next bytes, or none if only `read` can go on."""
         if not self._has_more() or (self._awaits_detection and not is_plain_ascii(self._block)):
             return b""
-        data, self._taken = self._block[self._taken :], len(self._block)
+        # What was put back may be several blocks.
+        data = self._block[self._taken : self._taken + 2 * self._block_bytes]
+        self._taken += len(data)
         return data
 
     def put_back(self, data: bytes) -> None:

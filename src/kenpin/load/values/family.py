@@ -102,6 +102,9 @@ def matching(text: pa.Array, pattern: str) -> pa.Array:
 def matching_with(text: pa.Array, clue: bytes, pattern: str) -> pa.Array | None:
     """Return which values match a rare pattern with the two bytes `clue`; None if none does."""
     data, (first, second) = bytes_of(text), clue
+    # A column of digits is the usual one, and this is the fastest look at it.
+    if data.max(initial=0) < first:
+        return None
     starts = data[:-1] == first
     if not starts.any() or not (starts & (data[1:] == second)).any():
         return None

@@ -2,8 +2,8 @@
 
 By default, 20 models over 5 million rows: five casts in each of four staging models, built as
 tables or (`--staging view`) as views, and joins to products and customers. With `--small`, 200
-models of 1,000 rows, each with a cast, a join, a date and a test. The goal is a ratio of at most
-1.3.
+models of 1,000 rows, each with a cast, a join, a date and a test. The limit is a ratio of 1.3, and
+the goal 1.05. dbt has four threads, and no SQL has changed since the last build.
 """
 
 import argparse

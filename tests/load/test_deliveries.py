@@ -130,10 +130,13 @@ def test_an_append_stops_at_a_correction_whose_first_version_was_filed_away(inbo
     inbox.stops({"in/1.csv": csv(a=1, b=3)}, "has changed")
 
 
-def test_a_renamed_inbox_keeps_its_only_file_though_corrected(inbox):
-    inbox.using(BY_FILE).loads({"in/1.csv": csv(a=1, b=2)})
+@pytest.mark.parametrize("command", [BY_FILE, MERGE])
+def test_another_inbox_with_no_file_in_common_replaces_nothing_unasked(inbox, command):
+    inbox.using(command).loads({"in/1.csv": csv(a=1, b=2)})
+    inbox.move("in", "nas").using(command.replace("in", "nas", 1))
 
-    inbox.move("in", "nas").using("nas --mode by_file").loads({"nas/1.csv": csv(a=1, b=3)})
+    inbox.stops({"nas/1.csv": csv(a=1, b=3)}, "--remove in/1.csv")
+    inbox.loads({}, "--remove", "in/1.csv")
 
     assert inbox.rows() == rows(a=1, b=3)
 
@@ -151,6 +154,12 @@ def test_an_archived_files_name_is_free_for_another_day_or_shop(
     inbox.move(first, "archive").loads({f"{second}/s.csv": csv(**other)})
 
     assert inbox.rows() == sorted(rows(a=1, b=2) + rows(**other))
+
+
+def test_an_emptied_file_is_not_taken_for_another_empty_one(inbox):
+    inbox.using(BY_FILE).loads({"in/a/1.csv": csv(), "in/b/1.csv": csv(a=1)})
+
+    inbox.move("in/a", "archive").stops({"in/b/1.csv": csv()}, "now has none")
 
 
 def test_two_shops_may_use_one_file_name(inbox):

@@ -54,8 +54,12 @@ class Ledger:
         for file, number in self._in_their_places(files):
             if self.holds(file, self.records[number]):
                 self._found(file, number)
+        replacing = dict(self._in_their_places([f for f in files if f not in self.same]))
         for file in files:
-            if file not in self.same and (moved := self._moved_here(file)) is not None:
+            if file in self.same or (moved := self._moved_here(file)) is None:
+                continue
+            # Files with no rows are all alike, so one that was emptied is no other that has moved.
+            if self.records[moved].rows != 0 or file not in replacing:
                 self.moved[file] = self.records[moved].name
                 self._found(file, moved)
         for file, number in self._in_their_places([f for f in files if f not in self.same]):
@@ -205,11 +209,6 @@ class Ledger:
             if is_candidate and self.locate(number) is None:
                 return number
         return None
-
-    def has_folder(self, folder: str) -> bool:
-        if protocol_of(folder):
-            return any(place.startswith(folder) for place in self._listed)
-        return Path(folder).is_dir()
 
     def _found(self, file: InputFile, number: int) -> None:
         record = self.records[number]

@@ -1,9 +1,7 @@
 """A merge gives each key the row of the last file that has it, in whatever order files come."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,81 +9,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kenpin.errors import DataError, KenpinError, some_of
-from kenpin.language import tr, translatable
+from kenpin.language import tr
 from kenpin.load import provenance, warnings
 from kenpin.load.destinations import Destination
-from kenpin.load.faults import DESCRIBED, LINES_LISTED, Faults
 from kenpin.load.inputs import InputFile
-from kenpin.load.key_digests import KeyDigests
-from kenpin.load.keys import as_table, key_list, keys_of, plain_keys, query, without_rows
+from kenpin.load.keys import as_table, key_list, plain_keys, query, without_rows
+from kenpin.load.merge_keys import MergeKeys
 from kenpin.load.read import Part
 from kenpin.load.receipt import LoadedFile
 from kenpin.load.schema_change import Existing, conform
 from kenpin.load.selection import RELOAD_WITH_PROVENANCE, Selection
 from kenpin.load.spool import write_parquet
-from kenpin.samples import shown
-
-_KEY_FIX = translatable("A merge key must name exactly one row. Correct the file, or extend `key`.")
-
-
-@dataclass
-class MergeKeys:
-    """The key of each row that was read."""
-
-    parquet: Path
-    key: Sequence[str]
-    parts: Sequence[Part]
-    table: str = field(init=False)
-
-    def __post_init__(self) -> None:
-        ends = list(accumulate(part.tally.account.rows_loaded for part in self.parts))
-        self.table = keys_of(self.parquet, self.key, "new", ends)
-
-    @cached_property
-    def digests(self) -> KeyDigests:
-        return KeyDigests(self.table, self.key, self.parts, self.parquet.parent)
-
-    def add_faults(self, faults: Faults, read_lines: Callable[[], pa.ChunkedArray]) -> None:
-        """A key that is NULL, or repeated within one file, does not say which row is meant."""
-        columns = key_list(self.key)
-        is_null = " or ".join(f"k{index} is null" for index in range(len(self.key)))
-        found = query(
-            f"select part, count(*) over (partition by part, {is_null}) as alike,"
-            f" count(*) as times, min(row, {LINES_LISTED}) as rows, columns('^k')::varchar"
-            f" from {self.table} group by part, {columns} having count(*) > 1 or {is_null}"
-            f" qualify row_number() over (partition by part, {is_null} order by min(row))"
-            f" <= {DESCRIBED} order by min(row)",
-            self.parquet.parent,
-        )
-        lines = read_lines() if found.num_rows else None
-        groups: dict[tuple[int, int, bool], list[DataError]] = {}
-        for fault in found.to_pylist():
-            part, alike, times, rows, *values = fault.values()
-            error = self._fault(part, times, pc.take(lines, rows).to_pylist(), values)
-            groups.setdefault((part, alike, None in values), []).append(error)
-        for (_, alike, _), errors in groups.items():
-            faults.add_alike(errors, (), alike)
-
-    def _fault(
-        self, part: int, times: int, lines: list[int], values: list[str | None]
-    ) -> DataError:
-        key = ", ".join(
-            f"{name} = {'NULL' if value is None else shown(value)}"
-            for name, value in zip(self.key, values, strict=True)
-        )
-        at = ", ".join(map(str, lines)) + (", ..." if times > len(lines) else "")
-        if None not in values:
-            problem = tr(
-                "{times:,} rows have the same key: {key} (lines {at}).", times=times, key=key, at=at
-            )
-        elif times > 1:
-            problem = tr(
-                "{times:,} rows have no key: {key} (lines {at}).", times=times, key=key, at=at
-            )
-        else:
-            problem = tr("a row has no key: {key}.", key=key)
-        file = self.parts[part].tally.account.label
-        return DataError(problem, file=file, line=lines[0], fix=tr(_KEY_FIX))
 
 
 class Merge:
@@ -146,7 +80,8 @@ class Merge:
         if len(keys.parts) == 1 and not (self.gone or self.ended):
             return None
         self._refuse_untraceable_keys(keys, destination)
-        self._label_rereads(keys.parts)
+        if self.ended:
+            self._label_rereads(keys.parts)
         ranks = self._ranks()
         rows = self._with_winners(keys, ranks)
         folder, columns = keys.parquet.parent, key_list(keys.key)
@@ -176,19 +111,14 @@ class Merge:
         """A row that a correction brings back is labelled with its file's name at that time."""
         records = self.ledger.records
         for file, tally in parts:
-            if (
-                file in self.rereads
-                and self.ended
-                and records[number := self.ledger.same[file]].owners
-            ):
+            if file in self.rereads and records[number := self.ledger.same[file]].owners:
                 labels = [*(records[number].labels or [records[number].name]), tally.account.path]
                 records[number] = replace(records[number], labels=list(dict.fromkeys(labels)))
 
     def _refuse_untraceable_keys(self, keys: MergeKeys, destination: Destination) -> None:
         """Keys that a correction drops must not stay, so one that cannot find them drops none."""
-        if self.finds_dropped_keys or not (
-            self._corrected and self.existing and self.existing.rows
-        ):
+        has_rows = self.existing and self.existing.rows
+        if self.finds_dropped_keys or not (self._corrected and has_rows):
             return
         earlier = self._earlier_keys(keys, destination, self._ranks())
         known = as_table(earlier, keys.parquet.parent, "known")

@@ -26,19 +26,18 @@ def match_namesakes(ledger: Ledger, files: Sequence[InputFile]) -> dict[InputFil
         for number in numbers
     )
 
-    def is_evident(record: LoadedFile, file: InputFile) -> bool:
-        before = _delivered_at(record)
+    def is_evident(number: int, file: InputFile) -> bool:
+        before = _delivered_at(ledger.records[number])
         old, new = move = folders_of_move(before, file.place)
         if are_two_days(old, new):
             return False
+        is_in_renamed_inbox = ledger.is_here(number) and ledger.first_place(file) == before
         # Two folders may have a file in common by chance.
-        is_usual_move = seen[move] >= claims[move]
-        is_renamed = ledger.first_place(file) == before and not ledger.has_folder(old)
-        return before == file.place or is_usual_move or (is_renamed and not seen[move])
+        return before == file.place or is_in_renamed_inbox or seen[move] >= claims[move]
 
     doubtful, taken = {}, set(ledger.changed.values())
     for file, numbers in namesakes.items():
-        evident = [n for n in numbers if n not in taken and is_evident(ledger.records[n], file)]
+        evident = [n for n in numbers if n not in taken and is_evident(n, file)]
         if evident:
             ledger.take_as_changed(file, evident[-1])
             taken.add(evident[-1])

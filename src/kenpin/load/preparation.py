@@ -16,7 +16,8 @@ from kenpin.load import corrections, warnings
 from kenpin.load.destinations import RECEIPT_KEY, Delivery, Destination
 from kenpin.load.inputs import InputFile
 from kenpin.load.job import LoadJob
-from kenpin.load.merging import Merge, MergeKeys
+from kenpin.load.merge_keys import MergeKeys
+from kenpin.load.merging import Merge
 from kenpin.load.read import Reader
 from kenpin.load.receipt import LoadedFile, Receipt
 from kenpin.load.rejects import new_rejects_path

@@ -137,9 +137,10 @@ class HeldFiles:
 
 
 def _refuse_moved_versions(held: Sequence[InputFile], new: Sequence[InputFile]) -> None:
-    for gone, file in product(held, new):
-        is_next_day = are_two_days(dirname(gone.place), dirname(file.place))
-        if base_name(gone.place) == base_name(file.place) and not is_next_day:
+    names = {base_name(file.place) for file in held}
+    for gone, file in product(held, [each for each in new if base_name(each.place) in names]):
+        is_namesake = base_name(gone.place) == base_name(file.place)
+        if is_namesake and not are_two_days(dirname(gone.place), dirname(file.place)):
             raise DataError(
                 tr(
                     "this file has the name of {name}, which is held and has left its place. It "

@@ -147,17 +147,20 @@ class _Sample:
             return False
         is_misplaced = not self.body.fits(record) or not self._has_fitting_value(record)
         # Names for all columns but one or two are a header that has lost some.
-        is_far_short = len(re.split(r"[\t ,;|]+", record.text)) * 2 <= self.width
+        is_far_short = self._is_far_short(record.text)
         return is_misplaced and (is_far_short or bool(re.search(r"\d{3}", record.text)))
+
+    def _is_far_short(self, text: str) -> bool:
+        """Tell whether a text has too few parts to be a row, under any delimiter."""
+        return len(re.split(r"[\t ,;|]+", text)) * 2 <= self.width
 
     def names_the_account(self, record: Record) -> bool:
         """Tell a lone text under the header, such as a card's number and holder, from a row."""
         text = record.cell(0)
         is_lone = record.filled == [text] and not record.fault and not text[0].isdigit()
-        is_far_short = len(re.split(r"[\t ,;|]+", text)) * 2 <= self.width
         has_rows = bool(self.rows) and self.rows[-1].line > record.line
         is_misplaced = self.typed.get(0) == "moment" and not self.body.fits(record)
-        return is_lone and is_far_short and has_rows and is_misplaced
+        return is_lone and self._is_far_short(text) and has_rows and is_misplaced
 
     def first_regular_line(self, start: int) -> int | None:
         lines = self.records[start:_LONGEST_PREAMBLE]

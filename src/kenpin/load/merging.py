@@ -79,10 +79,10 @@ class Merge:
             self.key_digests = keys.digests.of_files()
         if len(keys.parts) == 1 and not (self.gone or self.ended):
             return None
-        self._refuse_untraceable_keys(keys, destination)
+        ranks = self._ranks()
+        self._refuse_untraceable_keys(keys, destination, ranks)
         if self.ended:
             self._label_rereads(keys.parts)
-        ranks = self._ranks()
         rows = self._with_winners(keys, ranks)
         folder, columns = keys.parquet.parent, key_list(keys.key)
         # A row that was read again is delivered only in place of a row of a version that ends.
@@ -115,13 +115,14 @@ class Merge:
                 labels = [*(records[number].labels or [records[number].name]), tally.account.path]
                 records[number] = replace(records[number], labels=list(dict.fromkeys(labels)))
 
-    def _refuse_untraceable_keys(self, keys: MergeKeys, destination: Destination) -> None:
+    def _refuse_untraceable_keys(
+        self, keys: MergeKeys, destination: Destination, ranks: dict[str, int]
+    ) -> None:
         """Keys that a correction drops must not stay, so one that cannot find them drops none."""
         has_rows = self.existing and self.existing.rows
         if self.finds_dropped_keys or not (self._corrected and has_rows):
             return
-        earlier = self._earlier_keys(keys, destination, self._ranks())
-        known = as_table(earlier, keys.parquet.parent, "known")
+        known = as_table(self._earlier_keys(keys, destination, ranks), keys.parquet.parent, "known")
         for file, record in self._corrected:
             rows = sum(part.tally.account.rows_loaded for part in keys.parts if part.file is file)
             if record.keys and record.rows:
@@ -140,6 +141,8 @@ class Merge:
 
     def _refuse_lost_fallbacks(self, earlier: str, rows: str, keys: MergeKeys) -> None:
         """Stop if a dropped key may have to go back to its row in a file that is gone."""
+        if not (self._corrected and self.missing):
+            return
         columns = key_list(keys.key)
         found = query(
             f"select label from {earlier} left join (select {columns}, max(rank) as rank from"

@@ -54,9 +54,7 @@ def _namesakes(ledger: Ledger, files: Sequence[InputFile]) -> dict[InputFile, li
     found = {}
     for file in files:
         numbers = by_name.get(plain_name(file.place))
-        is_known = file in ledger.same or (
-            file in ledger.changed and ledger.records[ledger.changed[file]].has_rows
-        )
+        is_known = file in ledger.changed and ledger.records[ledger.changed[file]].has_rows
         if not numbers or is_known:
             continue
         places = [_delivered_at(ledger.records[number]) for number in numbers]

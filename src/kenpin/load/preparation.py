@@ -269,7 +269,7 @@ class Preparation:
     def _settle(self, result: LoadResult) -> tuple[list[str], pa.Table | None]:
         """Return the key of a merge, and the marks of the destination's rows that go."""
         selection, existing = self.selection, self.existing
-        namesakes = {f: each for f, each in selection.namesakes.items() if f in selection.new}
+        namesakes = {f: selection.namesakes[f] for f in selection.new if f in selection.namesakes}
         if namesakes and existing and existing.rows and result.rows_loaded:
             key = self._merge_keys.key if self.merge else []
             corrections.refuse_moved_versions(

@@ -1,6 +1,5 @@
 """Whole numbers and decimals as people spell them, read without rounding."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 
 import pyarrow as pa
@@ -8,6 +7,14 @@ import pyarrow.compute as pc
 
 from kenpin.language import tr
 from kenpin.load.types import MAX_DECIMAL_DIGITS, ColumnType, Kind
+from kenpin.load.values.exact_numbers import (
+    WORD_DIGITS,
+    Extent,
+    holds_extent,
+    survives_double,
+    to_decimal,
+    to_long,
+)
 from kenpin.load.values.family import (
     Convert,
     Doubt,
@@ -15,7 +22,6 @@ from kenpin.load.values.family import (
     NumberHints,
     Reading,
     all_match,
-    every,
     longest_whole_number,
     matching,
     matching_with,
@@ -36,9 +42,6 @@ from kenpin.load.values.notation import (
 )
 from kenpin.samples import quotation
 
-# Engines compute up to 18 digits in one machine word.
-_WORD_DIGITS = 18
-_ROOM_TO_GROW = 3
 _GROUP_SEPARATORS = {".": ",", ",": ".\u00a0\u202f"}
 _NOT_FINITE = r"(?i)[-+]?(?:nan|inf|infinity)"
 # How Excel saves a whole number of 12 digits or more. The other digits are gone.
@@ -84,37 +87,6 @@ def without_exponent(number: str) -> str:
     return f"{Decimal(number):f}"
 
 
-@dataclass
-class _Extent:
-    """How large a column's numbers are, when read with one decimal mark."""
-
-    whole_digits: int = 1
-    scale: int = 0
-    exceeds_long: bool = False
-    breaks_double: bool = False
-
-    def widen(self, plain: pa.Array) -> None:
-        digits = pc.ascii_ltrim(plain, "-0")
-        length, point = pc.binary_length(digits), pc.find_substring(digits, ".")
-        whole = pc.if_else(pc.less(point, 0), length, point)
-        widest = pc.max(whole).as_py() or 0
-        self.whole_digits = max(self.whole_digits, widest)
-        self.scale = max(self.scale, (pc.max(pc.subtract(length, whole)).as_py() or 0) - 1)
-        if widest > _WORD_DIGITS:
-            self.exceeds_long |= _to_long(plain).null_count > plain.null_count
-        if self.exceeds_decimal:
-            self.breaks_double |= not every(_survives_double(plain))
-
-    @property
-    def exceeds_decimal(self) -> bool:
-        return self.whole_digits + self.scale > MAX_DECIMAL_DIGITS
-
-    def decimal(self) -> pa.DataType:
-        is_small = self.whole_digits + self.scale + _ROOM_TO_GROW <= _WORD_DIGITS
-        precision = _WORD_DIGITS if is_small else MAX_DECIMAL_DIGITS
-        return pa.decimal128(precision, min(self.scale, MAX_DECIMAL_DIGITS))
-
-
 class Numbers(Family):
     def __init__(
         self,
@@ -129,7 +101,7 @@ class Numbers(Family):
         self._is_strict = may_be_codes and declared is None
         self._is_mark_given = decimal_mark is not None
         # The marks under which the most values are numbers.
-        self._extents = {mark: _Extent() for mark in decimal_mark or ".,"}
+        self._extents = {mark: Extent() for mark in decimal_mark or ".,"}
         self._separated_example: str | None = None
         self._has_plus = self._has_minus = self._has_exponent = False
         self._is_comma_convincing = False
@@ -148,14 +120,14 @@ class Numbers(Family):
 
     def observe_plain(self, text: pa.Array) -> Convert | None:
         extent = self._extents.get(".")
-        if extent is None or self._has_plus or extent.whole_digits + extent.scale > _WORD_DIGITS:
+        if extent is None or self._has_plus or extent.whole_digits + extent.scale > WORD_DIGITS:
             return None
         if self._notation.examples.keys() - {NO_UNIT}:
             return None
         has_fraction = extent.scale and len(self._extents) == 1
         fraction = rf"(?:\.\d{{1,{extent.scale}}})?" if has_fraction else ""
         digits = None if has_fraction else longest_whole_number(text)
-        if digits and digits + extent.scale <= _WORD_DIGITS:
+        if digits and digits + extent.scale <= WORD_DIGITS:
             for each in self._extents.values():
                 each.whole_digits = max(each.whole_digits, digits)
         elif not all_match(text, rf"-?(?:0|[1-9]\d{{0,{extent.whole_digits - 1}}}){fraction}"):
@@ -163,7 +135,7 @@ class Numbers(Family):
         self._notation.observe_bare(text)
 
         def convert(reading: Reading) -> pa.Array:
-            if pa.types.is_floating(reading.type) or not _holds(reading.type, extent):
+            if pa.types.is_floating(reading.type) or not holds_extent(reading.type, extent):
                 return self._convert(text, text, reading)
             return text.cast(reading.type)
 
@@ -221,14 +193,14 @@ class Numbers(Family):
 
     def _convert(self, text: pa.Array, plain: pa.Array, reading: Reading) -> pa.Array:
         if pa.types.is_integer(reading.type):
-            return _to_long(plain)
+            return to_long(plain)
         if pa.types.is_decimal(reading.type):
-            return _to_decimal(plain, reading.type)
+            return to_decimal(plain, reading.type)
         doubles = pc.if_else(matching(text, _NOT_FINITE), text, plain).cast(pa.float64())
         if (pc.max(pc.binary_length(plain)).as_py() or 0) <= 15:
             return doubles
         # Whoever declares a double accepts its rounding of a fraction, but not of a whole number.
-        is_changed = pc.invert(_survives_double(plain)).fill_null(False)
+        is_changed = pc.invert(survives_double(plain)).fill_null(False)
         size = pc.abs(doubles)
         is_lost = pc.and_(is_changed, pc.or_(pc.greater_equal(size, 2.0**53), pc.equal(size, 0.0)))
         self._rounded |= some(is_changed)
@@ -257,7 +229,7 @@ class Numbers(Family):
             )
         return Reading(pa.float64(), variant)
 
-    def _doubt_about_meaning(self, extent: _Extent) -> Doubt | None:
+    def _doubt_about_meaning(self, extent: Extent) -> Doubt | None:
         notation = self._notation
         declare = "decimal" if extent.scale else "long"
         if len(notation.examples) > 1:
@@ -363,39 +335,3 @@ def _cut_by_excel(value: str) -> Doubt:
             "declare the column `decimal`."
         ),
     )
-
-
-def _holds(arrow_type: pa.DataType, extent: _Extent) -> bool:
-    if pa.types.is_integer(arrow_type):
-        return not extent.scale
-    room = arrow_type.precision - arrow_type.scale
-    return bool(extent.scale <= arrow_type.scale and extent.whole_digits <= room)
-
-
-def _to_decimal(plain: pa.Array, decimal: pa.DataType) -> pa.Array:
-    whole, scale = decimal.precision - decimal.scale, decimal.scale
-    fitting = null_unless(matching(plain, rf"-?0*\d{{0,{whole}}}(?:\.\d{{0,{scale}}}0*)?"), plain)
-    if (pc.max(pc.binary_length(fitting)).as_py() or 0) > _WORD_DIGITS:
-        # Arrow counts idle zeros against the digits that it can parse.
-        idle = rf"\A(-?)0*(\d+|)(\.\d{{0,{scale}}}|)0*\z"
-        fitting = pc.replace_substring_regex(fitting, idle, r"\10\2\3", max_replacements=1)
-    return fitting.cast(decimal)
-
-
-def _to_long(plain: pa.Array) -> pa.Array:
-    if every(matching(plain, rf"-?\d{{1,{_WORD_DIGITS}}}")):
-        return plain.cast(pa.int64())
-    wide = pa.decimal128(_WORD_DIGITS + 1, 0)
-    numbers = _to_decimal(plain, wide)
-    lowest, highest = (pa.scalar(Decimal(bound), wide) for bound in (-(2**63), 2**63 - 1))
-    in_range = pc.and_(pc.greater_equal(numbers, lowest), pc.less_equal(numbers, highest))
-    return null_unless(in_range, numbers).cast(pa.int64())
-
-
-def _survives_double(plain: pa.Array) -> pa.Array:
-    """Tell which numbers a double gives back with the same digits."""
-
-    def significant(text: pa.Array) -> pa.Array:
-        return pc.ascii_trim(pc.replace_substring_regex(text, r"[-.]|e.*", ""), "0")
-
-    return pc.equal(significant(plain), significant(plain.cast(pa.float64()).cast(pa.string())))

@@ -97,15 +97,16 @@ def test_a_renamed_inbox_keeps_its_corrected_files(inbox):
 
 
 @pytest.mark.parametrize("command", [APPEND, APPEND + PROVENANCE, BY_FILE, MERGE])
-def test_a_file_that_was_moved_and_changed_is_not_taken_for_a_new_one(any_inbox, command):
-    any_inbox.using(command).loads({"in/1.csv": csv(a=1, b=2), "in/2.csv": csv(c=3)})
-    any_inbox.move("in/1.csv", "in/done/1.csv")
+@pytest.mark.parametrize("first", ["in/1.csv", "in/new/1.csv"])
+def test_a_file_that_was_moved_and_changed_is_not_taken_for_a_new_one(any_inbox, command, first):
+    any_inbox.using(command).loads({first: csv(a=1, b=2), "in/2.csv": csv(c=3)})
+    any_inbox.move(first, "in/done/1.csv")
 
-    run = any_inbox.stops({"in/done/1.csv": csv(a=1, b=5)}, "in/1.csv", "moved and changed")
+    run = any_inbox.stops({"in/done/1.csv": csv(a=1, b=5)}, first, "moved and changed")
 
     if command != APPEND:
-        assert "--remove in/1.csv" in run.stdout
-        any_inbox.loads({}, "--remove", "in/1.csv")
+        assert f"--remove {first}" in run.stdout
+        any_inbox.loads({}, "--remove", first)
         any_inbox.loads()
         assert any_inbox.rows() == rows(a=1, b=5, c=3)
 
@@ -154,6 +155,17 @@ def test_an_archived_files_name_is_free_for_another_day_or_shop(
     inbox.move(first, "archive").loads({f"{second}/s.csv": csv(**other)})
 
     assert inbox.rows() == sorted(rows(a=1, b=2) + rows(**other))
+
+
+@pytest.mark.parametrize("command", [APPEND, BY_FILE, MERGE])
+def test_a_file_that_went_into_a_subfolder_is_suspected_with_no_row_in_common(inbox, command):
+    inbox.using(command).loads({"in/1.csv": csv(a=1)})
+
+    inbox.move("in/1.csv", "in/done/1.csv").stops({"in/done/1.csv": csv(b=2)}, "moved and changed")
+
+    inbox.loads({}, "--set=reused_name=true")
+    inbox.loads()
+    assert inbox.rows() == rows(a=1, b=2)
 
 
 def test_an_emptied_file_is_not_taken_for_another_empty_one(inbox):

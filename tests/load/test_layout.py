@@ -215,6 +215,7 @@ def test_a_card_holders_line_under_the_header_is_a_title(load, padding):
     loaded = load(CARD.format(f"****-****-****-1234 山田　太郎{padding}"))
 
     assert loaded.table["利用額"].to_pylist() == [300, 90]
+    assert not [note for note in loaded.result.notes if "loaded as data" in note]
     assert load(**loaded.result.files[0].inferred).rows == loaded.rows
 
 

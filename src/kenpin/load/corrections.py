@@ -1,5 +1,6 @@
 """Finds a loaded file's rows by their provenance, to replace them or take them out."""
 
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import accumulate
@@ -83,11 +84,17 @@ def refuse_moved_versions(
     destination: Destination,
     existing: Existing,
 ) -> None:
-    """Stop at a new file that shares rows, or a merge's keys, with a namesake that has left."""
+    """Stop at a new file that shares rows, or a merge's keys, with a namesake that has left.
+
+    One in a subfolder of its namesake's folder, as in done/, need share none.
+    """
+    pairs = [(file, record) for file, records in namesakes.items() for record in records]
+    for file, record in pairs:
+        if file.place.startswith(f"{posixpath.dirname(record.place)}/"):
+            raise _moved_version(file, record, can_remove=bool(key))
     columns = _comparable_columns(pq.read_schema(parquet), existing.schema)
     if not (columns := [name for name in columns if name in key or not key]):
         return
-    pairs = [(file, record) for file, records in namesakes.items() for record in records]
     files, records = [file for file, _ in pairs], [record for _, record in pairs]
     # In a merge, a later file may have taken over every one of its rows.
     if not key and all(each.owners for each in records) and FILE in existing.schema.names:
@@ -110,8 +117,8 @@ def _moved_version(file: InputFile, earlier: LoadedFile, can_remove: bool) -> Da
         )
     return DataError(
         tr(
-            "this file has the name of {name}, which has left its place, and some of its rows "
-            "are loaded already. It may be that file, moved and changed.",
+            "this file has the name of {name}, which was loaded and has left its place. It may be "
+            "that file, moved and changed.",
             name=earlier.name,
         ),
         file=file.name,

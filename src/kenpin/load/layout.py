@@ -76,8 +76,9 @@ def find_layout(sample: Sequence[Record], spec: LoadSpec, file: str) -> Layout:
     headers = records[start : start + header_rows]
     names = list(spec.columns) if by_position else _column_names(headers, records, width)
     titles, following = records[:start], records[start + header_rows : start + header_rows + 1]
-    if headers and not (spec.like_embulk or spec.allow_missing_fields):
-        titles += filter(table.names_the_account, following)
+    may_be_title = headers and following and not (spec.like_embulk or spec.allow_missing_fields)
+    if may_be_title and table.names_the_account(following[0]):
+        titles.append(following.pop())
     is_doubtful = spec.header is None and headers and following and table.is_label_row(following[0])
     doubtful_row = following[0] if is_doubtful else None
     is_in_doubt = not headers or len(names) != width

@@ -1,10 +1,10 @@
 """Finds a loaded file's rows by their provenance, to replace them or take them out."""
 
-import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import accumulate
 from pathlib import Path
+from posixpath import dirname
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -90,7 +90,7 @@ def refuse_moved_versions(
     """
     pairs = [(file, record) for file, records in namesakes.items() for record in records]
     for file, record in pairs:
-        if file.place.startswith(f"{posixpath.dirname(record.place)}/"):
+        if dirname(file.place).startswith(f"{dirname(record.place)}/"):
             raise _moved_version(file, record, can_remove=bool(key))
     columns = _comparable_columns(pq.read_schema(parquet), existing.schema)
     if not (columns := [name for name in columns if name in key or not key]):
